@@ -1,0 +1,138 @@
+"""Time stamps: reading them, checking their order and spacing, and continuing them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._input.arrays import as_floats, as_labelled, place
+
+_CLOCKS = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
+
+
+def as_dates_if_dates(index: pd.Index) -> pd.Index:
+    """Turn an index of `datetime` objects, or of ISO dates as text, into a DatetimeIndex."""
+    if index.inferred_type in ("date", "datetime"):
+        return pd.DatetimeIndex(index)
+    if index.inferred_type == "string" and index.str.match(r"\d{4}-\d\d(-\d\d|$)").all():
+        try:
+            return pd.to_datetime(index, format="ISO8601")
+        except ValueError:
+            return index
+    return index
+
+
+def read_times(times: Any, name: str) -> pd.Index:
+    """Numbers, dates or durations, one for each row."""
+    times = as_labelled(times)
+    if np.ndim(times) != 1 or len(times) == 0:
+        raise ValueError(f"{name} must be one column of time stamps; got shape {np.shape(times)}")
+    index = as_dates_if_dates(pd.Index(times))
+    if not isinstance(index, _CLOCKS):
+        return pd.Index(as_floats(times, name))
+    if index.hasnans:
+        raise ValueError(f"{name} must have no missing values; got NaT{place(index.isna())}")
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+
+
+def same_kind(a: pd.Index, b: pd.Index) -> bool:
+    """Whether both hold numbers, or both the same sort of time stamp."""
+    if isinstance(a, _CLOCKS) or isinstance(b, _CLOCKS):
+        return type(a) is type(b)
+    return _is_numeric(a) and _is_numeric(b)
+
+
+def on_same_clock(future: pd.Index, past: pd.Index) -> pd.Index:
+    """`future` in the time zone of `past`, which must be of the same kind."""
+    zone = getattr(past, "tz", None)
+    if not same_kind(future, past) or (zone is None) != (getattr(future, "tz", None) is None):
+        raise TypeError(f"future_times must be like times ({past.dtype}); got {future.dtype}")
+    return future if zone is None else future.tz_convert(zone)
+
+
+def differences(stamps: pd.Index, unit: str) -> np.ndarray:
+    """The time between neighbours; dates and durations are counted in `unit`s."""
+    if isinstance(stamps, _CLOCKS):
+        return np.asarray((stamps[1:] - stamps[:-1]) / pd.Timedelta(1, unit))
+    return np.diff(stamps.to_numpy(dtype=float))
+
+
+def require_order(stamps: pd.Index, name: str) -> None:
+    """Refuse time stamps that go backwards."""
+    if not stamps.is_monotonic_increasing:
+        at = int(np.argmin(np.asarray(stamps[1:] >= stamps[:-1])))
+        raise ValueError(
+            f"{name} must run forwards in time; got {stamps[at + 1]} after {stamps[at]}. "
+            "Sort the rows, or pass groups= if they hold several sequences"
+        )
+
+
+def require_even(labels: pd.Index) -> None:
+    """Refuse an index of times under which one row is not one step.
+
+    Dates are times, and so are numbers in an index that has a name, such as "year". Numbers
+    without a name are row numbers left over from a larger table, and say nothing about time.
+    """
+    if not (isinstance(labels, _CLOCKS) or (labels.name is not None and _is_numeric(labels))):
+        return
+    if labels.hasnans:
+        raise ValueError(f"y's index must have no missing times; got one{place(labels.isna())}")
+    require_order(labels, "y's index")
+    if len(labels) < 2 or _step(labels) is not None:
+        return
+    gaps = np.diff(labels.asi8 if isinstance(labels, _CLOCKS) else labels.to_numpy(dtype=float))
+    at = int(np.argmax(np.where(gaps == 0, np.inf, np.abs(gaps - np.median(gaps)))))
+    raise ValueError(
+        f"y's index must be evenly spaced, since each row is one step; got {labels[at + 1]} right "
+        f"after {labels[at]}. Add the missing rows as NaN (y.asfreq or y.reindex), pass times= if "
+        "the model takes it, or pass y.to_numpy() to count each row as one step"
+    )
+
+
+def following(labels: pd.Index, steps: int, timed: bool) -> pd.Index:
+    """The next `steps` labels, or the next positions where the labels have no even step."""
+    step = _step(labels)
+    if step is None:
+        if timed:
+            raise ValueError(
+                "future_times is needed: times has no even step, so steps= does not say when "
+                "the forecasts are for"
+            )
+        if len(labels) == 1 and pd.api.types.is_integer_dtype(labels):
+            return pd.Index(labels[-1] + np.arange(1, steps + 1))
+        return pd.Index(np.arange(len(labels), len(labels) + steps), dtype=object)
+    if isinstance(labels, pd.DatetimeIndex):
+        return pd.date_range(labels[-1], periods=steps + 1, freq=step, unit=labels.unit)[1:]
+    return pd.Index([labels[-1] + k * step for k in range(1, steps + 1)])
+
+
+def _is_numeric(index: pd.Index) -> bool:
+    return pd.api.types.is_any_real_numeric_dtype(index)
+
+
+def _step(labels: pd.Index) -> Any:
+    """The even, positive step between labels, or None."""
+    if isinstance(labels, pd.DatetimeIndex):
+        if labels.freq is not None:
+            return labels.freq
+        if len(labels) > 2 and (frequency := pd.infer_freq(labels)) is not None:
+            return frequency
+        if (months := _months_apart(labels)) is not None:
+            return months
+    if isinstance(labels, pd.PeriodIndex):
+        return 1 if len(labels) == 1 else _step(pd.Index(labels.asi8 // labels.freq.n))
+    if len(labels) < 2 or not (isinstance(labels, _CLOCKS) or _is_numeric(labels)):
+        return None
+    gaps = labels[1:] - labels[:-1]
+    if pd.api.types.is_float_dtype(labels):
+        step = (labels[-1] - labels[0]) / len(gaps)
+        return step if step > 0 and np.allclose(gaps, step, rtol=1e-6, atol=0) else None
+    return gaps[0] if labels[1] > labels[0] and (gaps == gaps[0]).all() else None
+
+
+def _months_apart(dates: pd.DatetimeIndex) -> Any:
+    """An even step in months on one day of the month, which `infer_freq` does not find."""
+    months = np.unique(np.diff(dates.year * 12 + dates.month))
+    if len(months) == 1 and months[0] > 0 and dates.day.nunique() == 1:
+        return pd.DateOffset(months=int(months[0]))
+    return None

@@ -1,0 +1,148 @@
+"""Series in time: values with gaps, their labels, time stamps and groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._input import clock
+from bayesmodels._input.arrays import (
+    as_array,
+    as_count,
+    as_floats,
+    as_labelled,
+    column_labels,
+    place,
+    require_same_rows,
+    row_labels,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One or several sequences, with rows in the order the user gave them."""
+
+    values: np.ndarray  # (time, series); NaN is a gap
+    labels: pd.Index  # one for each row; the time stamps if `timed`
+    columns: pd.Index | None = None  # None where y had one axis
+    groups: pd.Index | None = None  # one label for each row
+    timed: bool = False  # whether the user passed times=
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The sequence of each row, numbered in order of first appearance."""
+        if self.groups is None:
+            return np.zeros(len(self), dtype=np.int64)
+        return pd.factorize(self.groups)[0].astype(np.int64)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Row numbers, sequence by sequence."""
+        return np.argsort(self.codes, kind="stable")
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Sequence g is the rows `order[bounds[g]:bounds[g + 1]]`."""
+        return np.concatenate([[0], np.cumsum(np.bincount(self.codes))])
+
+    def sequences(self) -> Iterator[np.ndarray]:
+        """The row numbers of each sequence."""
+        yield from np.split(self.order, self.bounds[1:-1])
+
+    def elapsed(self, unit: str) -> np.ndarray:
+        """The time from each row to the next of its sequence, 0 at the last. Dates count `unit`s."""
+        steps = np.zeros(len(self))
+        steps[self.order[:-1]] = clock.differences(self.labels[self.order], unit)
+        steps[self.order[self.bounds[1:] - 1]] = 0
+        return steps
+
+    def extended(self, steps: Any, times: Any = None) -> "Series":
+        """This series with unobserved rows appended, the same number to each sequence."""
+        if times is not None:
+            if not self.timed:
+                raise TypeError("future time stamps need the series' own: pass times= with y")
+            future = clock.read_times(times, "future_times")
+            if steps is not None and as_count(steps, "steps", least=1) != len(future):
+                raise ValueError(f"steps must match the {len(future)} future_times; got {steps}")
+            future = clock.on_same_clock(future, self.labels)
+            parts = [future for _ in self.sequences()]
+        elif steps is None:
+            raise TypeError("steps is needed: how many steps ahead to forecast")
+        else:
+            steps = as_count(steps, "steps", least=1)
+            parts = [clock.following(self.labels[r], steps, self.timed) for r in self.sequences()]
+        labels = self.labels
+        if not all(clock.same_kind(part, labels) for part in parts):
+            labels = pd.RangeIndex(len(self))  # labels that cannot continue give way to positions
+            parts = [pd.RangeIndex(len(r), len(r) + len(parts[0])) for r in self.sequences()]
+        groups = self.groups
+        if groups is not None:
+            groups = groups.append(groups.unique().repeat(len(parts[0])))
+        gaps = np.full((len(parts) * len(parts[0]), self.values.shape[1]), np.nan)
+        longer = replace(
+            self, values=np.vstack([self.values, gaps]), labels=labels.append(parts), groups=groups
+        )
+        if times is not None:
+            for rows in longer.sequences():
+                clock.require_order(longer.labels[rows], "times followed by future_times")
+        return longer
+
+
+def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
+    """Read `y` with its optional time stamps and sequence labels."""
+    if y is None:
+        raise TypeError("y is needed: a series, with time along the first axis; got None")
+    y = as_labelled(y)
+    values = as_floats(y, "y", gaps=True)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y must have shape (time,) or (time, series); got {values.shape}")
+    if values.size == 0:
+        raise ValueError(f"y must have at least one row and column; got shape {values.shape}")
+    columns = column_labels(y, "y")
+    if columns is None and values.ndim == 2:
+        columns = pd.RangeIndex(values.shape[1])
+
+    labels = row_labels(y)
+    if times is not None:
+        labels = clock.read_times(times, "times")
+        require_same_rows(y, len(values), times, len(labels), "times")
+    elif labels is None:
+        labels = pd.RangeIndex(len(values))
+    elif isinstance(labels, pd.MultiIndex):
+        raise ValueError(
+            "y must have a plain index; got a MultiIndex. Pass the level that tells sequences "
+            "apart as groups=, and drop it from the index"
+        )
+    else:
+        labels = clock.as_dates_if_dates(labels)
+
+    series = Series(
+        values.reshape(len(values), -1),
+        labels,
+        columns,
+        None if groups is None else _read_groups(groups, y, len(values)),
+        timed=times is not None,
+    )
+    for rows in series.sequences():
+        stamps = labels if series.groups is None else labels[rows]
+        if series.timed:
+            clock.require_order(stamps, "times")
+        else:
+            clock.require_even(stamps)
+    return series
+
+
+def _read_groups(groups: Any, y: Any, n_rows: int) -> pd.Index:
+    array = as_array(groups, "groups")
+    if array.ndim != 1:
+        raise ValueError(f"groups must be one label for each row of y; got shape {array.shape}")
+    require_same_rows(y, n_rows, groups, len(array), "groups")
+    if (missing := pd.isna(array)).any():
+        raise ValueError(f"groups must label every row; got a missing label{place(missing)}")
+    return pd.Index(array).infer_objects()

@@ -1,0 +1,3 @@
+"""Plots. Each takes `ax=` and returns the axes it drew on."""
+
+__all__: list[str] = []

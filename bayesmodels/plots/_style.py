@@ -1,0 +1,32 @@
+"""The look that all plots share. Colours are Okabe and Ito's, safe for colour-blind readers."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, YELLOW, GREY = "#CC79A7", "#56B4E9", "#F0E442", "#555555"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, GREY)
+
+
+def panels(ax: Any, count: int, columns: int = 1, size: tuple[float, float] = (7, 3.2)) -> list[Axes]:
+    """The user's axes, or `count` new ones of `size` inches each, in rows of `columns`."""
+    if ax is not None:
+        given = list(np.ravel(ax))
+        if len(given) != count:
+            raise ValueError(f"ax must hold {count} axes for this plot; got {len(given)}")
+        return given
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    made = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for axes in made:
+        axes.spines[["top", "right"]].set_visible(False)
+    return made
+
+
+def panel(ax: Axes | None, size: tuple[float, float] = (7, 3.2)) -> Axes:
+    """The user's axes, or a new one."""
+    return panels(ax, 1, size=size)[0]
