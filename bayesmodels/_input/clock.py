@@ -90,14 +90,17 @@ def require_even(labels: pd.Index) -> None:
 
 
 def following(labels: pd.Index, steps: int, timed: bool) -> pd.Index:
-    """The next `steps` labels, or the next positions where the labels have no even step."""
+    """The next `steps` labels. Uneven time stamps go on by their median step.
+
+    Other labels that have no even step give way to positions.
+    """
     step = _step(labels)
+    if step is None and timed:
+        gaps = pd.Series(labels.unique()).diff().dropna()
+        if gaps.empty:
+            raise ValueError("future_times is needed: one time stamp gives no step to go on by")
+        step = gaps.median()
     if step is None:
-        if timed:
-            raise ValueError(
-                "future_times is needed: times has no even step, so steps= does not say when "
-                "the forecasts are for"
-            )
         if len(labels) == 1 and pd.api.types.is_integer_dtype(labels):
             return pd.Index(labels[-1] + np.arange(1, steps + 1))
         return pd.Index(np.arange(len(labels), len(labels) + steps), dtype=object)

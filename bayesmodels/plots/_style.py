@@ -11,7 +11,9 @@ PURPLE, SKY, YELLOW, GREY = "#CC79A7", "#56B4E9", "#F0E442", "#555555"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, GREY)
 
 
-def panels(ax: Any, count: int, columns: int = 1, size: tuple[float, float] = (7, 3.2)) -> list[Axes]:
+def panels(
+    ax: Any, count: int, columns: int = 1, size: tuple[float, float] = (7, 3.2)
+) -> list[Axes]:
     """The user's axes, or `count` new ones of `size` inches each, in rows of `columns`."""
     if ax is not None:
         given = list(np.ravel(ax))

@@ -1,0 +1,121 @@
+"""Basis functions, which turn the predictors of a regression into its features.
+
+Any callable from an array of predictors to an array of features will do as well. None of these
+includes a constant column: the regression's intercept is that.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesmodels._input.arrays import as_count, as_floats
+
+__all__ = ["Gaussian", "Polynomial", "Sigmoid"]
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """x, x², …, x^degree; with several predictors, every product up to that total degree.
+
+    >>> Polynomial(3)([2.0]).tolist()
+    [[2.0, 4.0, 8.0]]
+    """
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "degree", as_count(self.degree, "degree"))
+
+    def _powers(self, columns: int) -> list[np.ndarray]:
+        return [
+            np.bincount(factors, minlength=columns)
+            for degree in range(1, self.degree + 1)
+            for factors in combinations_with_replacement(range(columns), degree)
+        ]
+
+    def __call__(self, x: Any) -> np.ndarray:
+        x = _rows(x)
+        features = [np.prod(x**powers, axis=1) for powers in self._powers(x.shape[1])]
+        return np.reshape(features, (len(features), len(x))).T
+
+    def names(self, columns: tuple[str, ...]) -> list[str]:
+        """A label for each feature."""
+        return [
+            "*".join(
+                name if k == 1 else f"{name}^{k}"
+                for name, k in zip(columns, powers, strict=True)
+                if k
+            )
+            for powers in self._powers(len(columns))
+        ]
+
+
+class _Local:
+    """One feature for each center, which changes over a distance of `width`."""
+
+    def __init__(self, centers: Any, width: Any) -> None:
+        self._centers = _rows(as_floats(centers, "centers"), "centers")
+        self._width = as_floats(width, "width")
+        if not self._centers.size:
+            raise ValueError("centers must hold at least one center; got none")
+        if self._width.shape not in ((), (len(self._centers),)) or (self._width <= 0).any():
+            raise ValueError(
+                f"width must be positive, one number or one for each center; got {width}"
+            )
+
+    @property
+    def centers(self) -> np.ndarray:
+        return (
+            self._centers.squeeze(axis=1).copy()
+            if self._centers.shape[1] == 1
+            else self._centers.copy()
+        )
+
+    @property
+    def width(self) -> Any:
+        return self._width.copy()[()]
+
+    def _offsets(self, x: Any) -> np.ndarray:
+        """(x − center) / width, as (row, center, predictor)."""
+        x = _rows(x)
+        if x.shape[1] != self._centers.shape[1]:
+            raise ValueError(
+                f"x must have {self._centers.shape[1]} column(s), as the centers do; got {x.shape[1]}"
+            )
+        return (x[:, None] - self._centers) / self._width[..., None]
+
+    def names(self, columns: tuple[str, ...]) -> list[str]:
+        """A label for each feature."""
+        return [f"{type(self).__name__.lower()}{i}" for i in range(len(self._centers))]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self._centers)} centers, width={self._width.tolist()})"
+
+
+class Gaussian(_Local):
+    """exp(−‖x − center‖² / (2 width²)). With several predictors, each center is a row."""
+
+    def __call__(self, x: Any) -> np.ndarray:
+        return np.exp(-0.5 * np.sum(self._offsets(x) ** 2, axis=2))
+
+
+class Sigmoid(_Local):
+    """1 / (1 + exp(−(x − center) / width)), for one predictor."""
+
+    def __init__(self, centers: Any, width: Any) -> None:
+        super().__init__(centers, width)
+        if self._centers.shape[1] != 1:
+            raise ValueError(
+                f"centers must be one list of numbers; got shape {self._centers.shape}"
+            )
+
+    def __call__(self, x: Any) -> np.ndarray:
+        return special.expit(self._offsets(x)[..., 0])
+
+
+def _rows(x: Any, name: str = "x") -> np.ndarray:
+    x = as_floats(x, name)
+    return x if x.ndim == 2 else x.reshape(-1, 1)

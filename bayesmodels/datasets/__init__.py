@@ -1,0 +1,38 @@
+"""Small real data sets. Each function's docstring credits its source and gives its licence."""
+
+from importlib import resources
+
+import pandas as pd
+
+__all__ = ["longley", "nile", "stack_loss"]
+
+
+def _read(name: str) -> pd.DataFrame:
+    with resources.files(__name__).joinpath(f"{name}.csv").open() as file:
+        return pd.read_csv(file)
+
+
+def nile() -> pd.Series:
+    """The Nile's yearly flow at Aswan, 1871 to 1970, in 10⁸ m³, indexed by year.
+
+    Cobb (1978), Biometrika 65, 243–251. Public domain; as shipped by statsmodels.
+    """
+    return _read("nile").set_index("year")["flow"].astype(float)
+
+
+def longley() -> pd.DataFrame:
+    """US employment (`employed`) and six nearly collinear predictors of it, 1947 to 1962.
+
+    Longley (1967), Journal of the American Statistical Association 62, 819–841. Public domain;
+    as shipped by statsmodels.
+    """
+    return _read("longley").astype(float)
+
+
+def stack_loss() -> pd.DataFrame:
+    """21 days of a plant that oxidises ammonia: its `loss`, in tenths of a percent, and 3 settings.
+
+    Brownlee (1965), Statistical Theory and Methodology in Science and Engineering. Public domain;
+    as shipped by statsmodels.
+    """
+    return _read("stack_loss").astype(float)

@@ -1,0 +1,167 @@
+"""The distribution of a series under a linear Gaussian state-space model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmodels._input.arrays import as_count, as_floats
+from bayesmodels._input.series import read_series
+from bayesmodels.distributions import pieces as layout
+from bayesmodels.distributions.kalman_op import Kalman, LinearGaussianRV
+from bayesmodels.distributions.user_priors import shape_of
+from bayesmodels.exact.kalman.system import System
+
+ONE_SEQUENCE = (np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class LinearGaussian(pm.distributions.Continuous):
+    """A whole series, (time,) or (time, series), with its states integrated out.
+
+    The pieces are those of `LinearGaussianSSM`, each an array or a tensor. NaN in `observed` is a
+    gap, and is integrated out too rather than imputed. Under a diffuse start, draws begin at the
+    smoothed first state of the observed series; with none observed there are no draws.
+
+    Parameters
+    ----------
+    steps : int, optional
+        The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying piece says.
+    groups : array, optional
+        One label for each row: independent sequences that share the pieces.
+
+    Examples
+    --------
+    >>> import pymc as pm, numpy as np, bayesmodels as bm
+    >>> with pm.Model() as model:
+    ...     phi = pm.Uniform("phi", -1, 1)
+    ...     y = bm.distributions.LinearGaussian(
+    ...         "y", transition=[[phi]], observation=[[1]], transition_cov=[[1]],
+    ...         observation_cov=[[0.1]], initial_cov="stationary", observed=[0.3, np.nan, -0.4],
+    ...     )
+    """
+
+    rv_type = LinearGaussianRV
+
+    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+        if observed is not None:
+            if not layout.is_symbolic(observed):
+                observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
+            kwargs["like"] = observed
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+
+    @classmethod
+    def dist(
+        cls,
+        transition: Any,
+        observation: Any,
+        transition_cov: Any,
+        observation_cov: Any,
+        initial_mean: Any = 0,
+        initial_cov: Any = "diffuse",
+        transition_offset: Any = 0,
+        observation_offset: Any = 0,
+        *,
+        steps: Any = None,
+        groups: Any = None,
+        like: Any = None,
+        shape: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        start = layout.read_start(initial_cov)
+        given = System(
+            transition, transition_offset, transition_cov, observation, observation_offset,
+            observation_cov, initial_mean, initial_cov,
+        )._asdict()  # fmt: skip
+        if start is not None:
+            del given["initial_cov"]
+        pieces = {name: as_piece(name, value) for name, value in given.items()}
+        shapes = {name: shape_of(piece) for name, piece in pieces.items()}
+        m, p = layout.sizes(shapes)
+        lengths = [layout.time_steps(name, shape, m, p) for name, shape in shapes.items()]
+
+        rows = ONE_SEQUENCE
+        if groups is not None:
+            series = read_series(np.zeros(len(groups)), groups=groups)
+            rows, lengths = (series.order, series.bounds), [len(series), *lengths]
+        if like is None:
+            steps = next(filter(None, lengths), None) if steps is None else steps
+            like = _blank(shape, steps, p, flat=len(shapes["observation"]) < 2 and p == 1)
+        like = pt.as_tensor(like).astype("float64")
+        if like.type.shape[0] != 0:
+            length, *columns = shape_of(like)
+            if (columns or [1]) != [p]:
+                raise ValueError(f"observed must have shape (time, {p}); got {(length, *columns)}")
+            layout.require_lengths(shapes, length)
+            if groups is not None and len(groups) != length:
+                raise ValueError(f"groups must label each of the {length} rows; got {len(groups)}")
+        return cls.of_system(layout.assemble(pieces, shapes, start), like, rows, **kwargs)
+
+    @classmethod
+    def of_system(cls, system: System, like: Any, rows: tuple[Any, Any], **kwargs: Any) -> Any:
+        """The distribution of pieces that are already in the kernels' layout."""
+        return super().dist([like, *system, *rows], **kwargs)
+
+    @classmethod
+    def rv_op(cls, like: Any, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
+        rng = pt.random.shared_rng(seed=None) if rng is None else rng
+        op = LinearGaussianRV.of_rank(like.ndim)
+        return op(like, *parameters, size=size, rng=rng, return_next_rng=True)[1]
+
+    def support_point(rv: Any, size: Any, *parameters: Any) -> Any:
+        return pt.zeros_like(rv)
+
+    def logp(value: Any, like: Any, *parameters: Any) -> Any:
+        batch = parameters[0].ndim - 3
+        flat = like.ndim - batch == 1
+        if value.ndim == 1 or (flat and value.type.shape[-1] != 1):
+            value = value[..., None]
+        series, states = parameters[3].type.shape[-2:]
+        op = Kalman((states, series))
+        if batch == 0 and value.ndim == 2:
+            return op(value, *parameters)[0]
+        core = "(t,n),(a,m,m),(c,m),(q,m,m),(b,p,m),(d,p),(r,p,p),(k,m),(k,m,m),(o),(g)->()"
+        return pt.vectorize(lambda *inputs: op(*inputs)[0], signature=core)(value, *parameters)
+
+
+def as_tensor(value: Any) -> Any:
+    """A float tensor, from nested lists that may mix numbers and tensors."""
+    if isinstance(value, list | tuple) and has_tensor(value):
+        return pt.stack([as_tensor(entry) for entry in value])
+    return pt.as_tensor(value if layout.is_symbolic(value) else np.asarray(value, float)).astype(
+        "float64"
+    )
+
+
+def has_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(has_tensor, value))
+    return layout.is_symbolic(value)
+
+
+def as_piece(name: str, value: Any) -> Any:
+    """A piece as a tensor whose type knows its last axes. Numbers are checked."""
+    if not has_tensor(value):
+        return pt.as_tensor(layout.read_piece(name, value))
+    piece = as_tensor(value)
+    if piece.ndim < 2 or None not in piece.type.shape[-2:] or name.endswith("_offset"):
+        return piece
+    return pt.specify_shape(piece, (None,) * (piece.ndim - 2) + shape_of(piece)[-2:])
+
+
+def _blank(shape: Any, steps: Any, series: int, flat: bool) -> Any:
+    """A series that is all gaps, to carry the shape of a draw."""
+    if shape is None:
+        columns = () if flat else (series,)
+        if steps is None:
+            return pt.as_tensor(np.empty((0, *columns)))  # enough for logp; a draw asks for steps
+        shape = (
+            steps if layout.is_symbolic(steps) else as_count(steps, "steps", least=1),
+            *columns,
+        )
+    shape = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
+    if len(shape) > 2:
+        raise ValueError(
+            f"shape must be (time,) or (time, series), with size= for more; got {shape}"
+        )
+    return pt.full(shape, np.nan, dtype="float64")

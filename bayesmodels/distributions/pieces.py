@@ -1,0 +1,179 @@
+"""The pieces of a linear Gaussian model, from the forms that users write to the kernels' layout.
+
+The same code serves PyTensor variables, arrays, and stacks of arrays: it works on the last axes,
+and is told each piece's own shape. It does not load PyMC.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesmodels._input.arrays import as_floats
+from bayesmodels.exact.kalman.stationary import stationary
+from bayesmodels.exact.kalman.system import NDIMS, System
+
+type Shape = tuple[int, ...]
+
+_STARTS = ("diffuse", "stationary")
+
+
+def read_piece(name: str, value: Any) -> np.ndarray:
+    """A piece given as numbers. A covariance must be symmetric and positive semi-definite."""
+    piece = as_floats(value, name, infinite=name == "initial_cov")
+    if not name.endswith("_cov") or not piece.size:
+        return piece
+    square = piece.ndim > 1 and piece.shape[-1] == piece.shape[-2]
+    variances = np.diagonal(piece, axis1=-2, axis2=-1) if square else piece
+    if (variances < 0).any():
+        raise ValueError(f"{name} must have no negative variance; got {variances.min():g}")
+    if not square:
+        return piece
+    across = np.where(np.eye(piece.shape[-1], dtype=bool), 0, piece)
+    sds = np.sqrt(np.where(np.isinf(variances), 0, variances))
+    scale = sds[..., None] * sds[..., None, :]
+    if (across[scale == 0] != 0).any() or np.isinf(across).any():
+        raise ValueError(
+            f"{name} must be positive semi-definite; it has a covariance beside a variance that "
+            "is zero or infinite"
+        )
+    correlation = across / np.where(scale == 0, 1, scale)
+    if np.abs(correlation - correlation.mT).max() > 1e-7:
+        raise ValueError(f"{name} must be symmetric; got one that differs from its transpose")
+    if (lowest := 1 + np.linalg.eigvalsh(correlation).min()) < -1e-10:
+        raise ValueError(
+            f"{name} must be positive semi-definite; its correlations have the eigenvalue {lowest:.3g}"
+        )
+    return piece
+
+
+def read_start(value: Any) -> tuple[str, ...] | None:
+    """The words of `initial_cov="diffuse"` or `["diffuse", "stationary"]`; None for other forms."""
+    words = (value,) if isinstance(value, str) else value
+    if not (isinstance(words, list | tuple) and any(isinstance(word, str) for word in words)):
+        return None
+    if not all(isinstance(word, str) and word in _STARTS for word in words):
+        raise ValueError(
+            'initial_cov must be a covariance, "diffuse", "stationary", or one of those words '
+            f"for each state; got {value!r}"
+        )
+    return tuple(words)
+
+
+def sizes(shapes: Mapping[str, Shape]) -> tuple[int, int]:
+    """The numbers of states and of series."""
+    transition, observation = shapes["transition"], shapes["observation"]
+    return transition[-1] if len(transition) > 1 else 1, observation[-2] if len(
+        observation
+    ) > 1 else 1
+
+
+def full_shape(name: str, m: int, p: int) -> Shape:
+    """A piece's shape when it is constant in time and written out in full."""
+    n = p if name.startswith("observation") else m
+    if name in ("transition", "observation"):
+        return n, m
+    return (n, n) if name.endswith("_cov") else (n,)
+
+
+def time_steps(name: str, shape: Shape, m: int, p: int) -> int | None:
+    """The length of a piece's time axis, or None if it has none. Refuses a shape that is no form.
+
+    Besides the full shape, a number fills an offset or mean, and a number or vector is the
+    diagonal of a covariance. Where the full shape holds one number, a vector runs over time.
+    """
+    full = full_shape(name, m, p)
+    single = np.prod(full) == 1
+    short = [(), full[:1]] if name.endswith("_cov") or len(full) == 1 or single else []
+    if shape == full or shape in short or (name == "observation" and p == 1 and shape == (m,)):
+        return None
+    if not name.startswith("initial"):
+        if shape[1:] == full or (single and len(shape) == 1):
+            return shape[0] if shape[0] != 1 else None
+        full_text = f"{full}, or {('T', *full)} to vary in time".replace("'", "")
+    else:
+        full_text = str(full)
+    raise ValueError(
+        f"{name} must have shape {full_text}, for {m} state(s) and {p} series; got {shape}"
+    )
+
+
+def require_lengths(shapes: Mapping[str, Shape], length: int) -> None:
+    """Refuse a time-varying piece that does not have one entry for each row."""
+    for name, shape in shapes.items():
+        if (steps := time_steps(name, shape, *sizes(shapes))) not in (None, length):
+            raise ValueError(
+                f"{name} varies in time, so it must have one entry for each of y's {length} rows; "
+                f"got {steps}"
+            )
+
+
+def expand(name: str, piece: Any, shape: Shape, m: int, p: int) -> Any:
+    """One piece with the axes that `System` describes."""
+    full, ndim = full_shape(name, m, p), getattr(NDIMS, name)
+    if len(shape) == ndim:
+        return piece
+    if len(shape) == 1 and np.prod(full) == 1:
+        return piece[(..., *[None] * (ndim - 1))]
+    if name.endswith("_cov") and len(shape) < 2:
+        piece = _diagonal(piece if shape else piece[..., None], full[0])
+    elif not shape:
+        piece = piece[(..., *[None] * len(full))] * np.ones(full)
+    elif len(shape) < len(full):
+        piece = piece[..., None, :]
+    return piece[(..., None, *[slice(None)] * len(full))]
+
+
+def assemble(
+    pieces: Mapping[str, Any], shapes: Mapping[str, Shape], start: tuple[str, ...] | None
+) -> System:
+    """The system of these pieces. `start`, if given, stands in place of `initial_cov`."""
+    m, p = sizes(shapes)
+    out = {name: expand(name, pieces[name], shape, m, p) for name, shape in shapes.items()}
+    if start is None:
+        return System(**out)
+    if len(start) not in (1, m):
+        raise ValueError(f"initial_cov must have one word for each of {m} states; got {len(start)}")
+    settled = np.broadcast_to([word == "stationary" for word in start], m)
+    out["initial_cov"] = np.diag(np.where(settled, 0, np.inf))[None]
+    if settled.any():
+        both = np.outer(settled, settled).astype(float)
+        mean, cov = _stationary(
+            out["transition"][..., 0, :, :] * both,
+            out["transition_offset"][..., 0, :] * settled,
+            out["transition_cov"][..., 0, :, :] * both,
+        )
+        out["initial_mean"] = mean[..., None, :] + out["initial_mean"] * ~settled
+        out["initial_cov"] = cov[..., None, :, :] + out["initial_cov"]
+    return System(**out)
+
+
+def is_symbolic(*values: Any) -> bool:
+    """Whether any is a PyTensor variable, told without importing PyTensor."""
+    return any(
+        base.__module__.startswith("pytensor.") for value in values for base in type(value).__mro__
+    )
+
+
+def _diagonal(variances: Any, n: int) -> Any:
+    eye = np.eye(n, dtype=bool)
+    if is_symbolic(variances):
+        import pytensor.tensor as pt
+
+        return pt.switch(eye, variances[..., None], 0.0)
+    return np.where(eye, variances[..., None], 0.0)
+
+
+def _stationary(A: Any, c: Any, Q: Any) -> tuple[Any, Any]:
+    if is_symbolic(A, c, Q):
+        from bayesmodels.distributions.stationary_op import Stationary
+
+        return Stationary()(A, c, Q)
+    return _stacked_stationary(A, c, Q)
+
+
+_stacked_stationary = np.vectorize(
+    lambda *arrays: stationary(*(np.array(x, order="C") for x in arrays)),
+    signature="(m,m),(m),(m,m)->(m),(m,m)",
+    otypes=[float, float],
+)

@@ -1,0 +1,112 @@
+"""Priors, as the exact verbs and the PyMC model each need them. This module does not load PyMC."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import stats
+
+from bayesmodels.exact.domains import POSITIVE, UNIT, Domain, Interval
+
+if TYPE_CHECKING:
+    from bayesmodels.distributions.scope import Scope
+
+type Values = Mapping[str, Any]
+"""Parameters by name. Known ones have their own shape; others have one more axis in front."""
+
+
+class Prior(ABC):
+    """The prior of one parameter. `others` holds the parameters that it may depend on."""
+
+    shape: tuple[int, ...]
+    proper = True
+
+    @property
+    @abstractmethod
+    def domain(self) -> Domain:
+        """Its support."""
+
+    @abstractmethod
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        """One number for each value in a stack."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        """A stack of draws."""
+
+    @abstractmethod
+    def typical(self) -> np.ndarray:
+        """A value in the bulk."""
+
+    @abstractmethod
+    def distribution(self) -> Any:
+        """A new unnamed PyMC distribution of this prior's shape."""
+
+    def register(self, scope: "Scope", name: str, dims: tuple[str, ...], others: Values) -> Any:
+        """Add the parameter to a PyMC model."""
+        return scope.variable(name, self.distribution(), dims)
+
+    def named_as(self, family: str) -> list[np.ndarray] | None:
+        """The arguments, in PyMC's order, if this is the PyMC distribution of that name."""
+        return None
+
+
+# PyMC's name and arguments, to SciPy's distribution and its support.
+_FAMILIES: dict[str, Callable[..., tuple[Any, Domain]]] = {
+    "Beta": lambda alpha, beta: (stats.beta(alpha, beta), UNIT),
+    "Gamma": lambda alpha, beta: (stats.gamma(alpha, scale=1 / beta), POSITIVE),
+    "HalfNormal": lambda sigma: (stats.halfnorm(scale=sigma), POSITIVE),
+    "LogNormal": lambda mu, sigma: (stats.lognorm(sigma, scale=np.exp(mu)), POSITIVE),
+    "Normal": lambda mu, sigma: (stats.norm(mu, sigma), Interval(center=mu, scale=sigma)),
+}
+
+
+class Standard(Prior):
+    """Independent entries from a family that SciPy and PyMC both have: the default priors."""
+
+    def __init__(self, family: str, shape: tuple[int, ...] = (), **arguments: Any) -> None:
+        self.family, self.shape = family, shape
+        self.arguments = {key: np.asarray(value, dtype=float) for key, value in arguments.items()}
+
+    @cached_property
+    def _scipy(self) -> tuple[Any, Domain]:
+        return _FAMILIES[self.family](**self.arguments)
+
+    @property
+    def domain(self) -> Domain:
+        return self._scipy[1]
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        return self._scipy[0].logpdf(x).reshape(len(x), -1).sum(axis=1)
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        return self._scipy[0].rvs(size=(count, *self.shape), random_state=rng)
+
+    def typical(self) -> np.ndarray:
+        return np.broadcast_to(self._scipy[0].median(), self.shape)
+
+    def distribution(self) -> Any:
+        import pymc as pm
+
+        from bayesmodels.distributions.scope import swappable
+
+        arguments = {key: swappable(value) for key, value in self.arguments.items()}
+        return getattr(pm, self.family).dist(**arguments, shape=self.shape)
+
+    def named_as(self, family: str) -> list[np.ndarray] | None:
+        return list(self.arguments.values()) if family == self.family else None
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{key}={brief(value)}" for key, value in self.arguments.items())
+        return f"{self.family}({listed})"
+
+
+def brief(value: Any) -> str:
+    """An array, short enough for one line."""
+    value = np.asarray(value)
+    if value.size > 12:
+        return f"<array of shape {value.shape}>"
+    text = np.array2string(value, separator=", ", formatter={"float_kind": "{:.6g}".format})
+    return " ".join(text.split())

@@ -1,0 +1,193 @@
+"""What a user gives as a parameter in PyMC's terms: a prior, or a variable of their own model."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob import transforms
+from pymc.printing import str_for_dist
+from pytensor.compile import SharedVariable
+from pytensor.graph import rewrite_graph
+from pytensor.graph.traversal import graph_inputs
+
+from bayesmodels.distributions.graphs import (
+    ArrayFunction,
+    batched_function,
+    is_random,
+    numpy_function,
+    random_ancestors,
+)
+from bayesmodels.distributions.priors import Prior, Values
+from bayesmodels.exact.domains import Domain, Interval
+
+
+def interpret(variable: Any, name: str) -> Any:
+    """Check a PyTensor variable given as a parameter. One that is just a number becomes that."""
+    if not isinstance(variable, pt.TensorVariable):
+        raise TypeError(f"{name} must be a number, a prior or a tensor; got {variable.type}")
+    if is_prior(variable):
+        if not variable.dtype.startswith("float"):
+            raise TypeError(f"{name} needs a continuous prior for NUTS; got {describe(variable)}")
+        named, unnamed = random_ancestors([pm.logp(variable, variable.type(), warn_rvs=False)])
+    else:
+        named, unnamed = random_ancestors([variable])
+    if unnamed:
+        raise ValueError(
+            f"{name} has an unnamed prior nested in it, {describe(unnamed[0])}, which would never "
+            "be sampled. Make that a named variable of an enclosing pm.Model"
+        )
+    if (
+        is_prior(variable)
+        or named
+        or any(isinstance(v, SharedVariable) for v in graph_inputs([variable]))
+    ):
+        return variable
+    return numpy_function([], [variable])()[0]
+
+
+def is_prior(variable: Any) -> bool:
+    """Whether this is an unnamed distribution, as `pm.Normal.dist()` makes."""
+    return is_random(variable) and variable.name is None
+
+
+def describe(variable: Any) -> str:
+    """A distribution or expression, in a few words."""
+    if is_prior(variable):
+        return str_for_dist(variable).removeprefix("<unnamed> ~ ")
+    return variable.name or "<expression>"
+
+
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """The shape of a variable, without drawing from it."""
+    if None not in variable.type.shape:
+        return variable.type.shape
+    shape = rewrite_graph(variable.shape, include=("ShapeOpt", "canonicalize"), clone=True)
+    return tuple(int(n) for n in numpy_function([], [shape])()[0])
+
+
+def is_unbounded(variable: Any) -> bool:
+    """Whether a distribution's support is all of space."""
+    return _default_transform(variable.owner.op, variable) is None
+
+
+def bounds(variable: Any) -> tuple[Any, Any] | None:
+    """The ends of a prior's support, or None if it is no interval or hangs on other variables."""
+    transform = _default_transform(variable.owner.op, variable)
+    if transform is None:
+        return -np.inf, np.inf
+    simple = {
+        transforms.LogTransform: (0.0, np.inf),
+        transforms.LogOddsTransform: (0.0, 1.0),
+        transforms.CircularTransform: (-np.pi, np.pi),
+    }
+    if type(transform) in simple:
+        return simple[type(transform)]
+    if not isinstance(transform, transforms.IntervalTransform):
+        return None
+    lower, upper = transform.args_fn(*variable.owner.inputs)
+    ends = [
+        pt.as_tensor(-np.inf if lower is None else lower),
+        pt.as_tensor(np.inf if upper is None else upper),
+    ]
+    if random_ancestors(ends)[0]:
+        return None
+    lower, upper = numpy_function([], ends)()
+    return lower.astype(float), upper.astype(float)
+
+
+class UserPrior(Prior):
+    """An unnamed PyMC distribution, broadcast to its parameter's shape."""
+
+    def __init__(self, given: Any, name: str, shape: tuple[int, ...] | None) -> None:
+        own = shape_of(given)
+        self._given, self._name, self.shape = given, name, own if shape is None else shape
+        self._core = given.owner.op.ndim_supp
+        fits = len(own) <= len(self.shape) and all(
+            n == wanted or (n == 1 and axis >= self._core)
+            for axis, (n, wanted) in enumerate(zip(own[::-1], self.shape[::-1], strict=False))
+        )
+        if not fits:
+            raise ValueError(
+                f"{name} needs a prior that broadcasts to {self.shape}; got shape {own}"
+            )
+        self.proper = not isinstance(given.owner.op, pm.Flat | pm.HalfFlat)
+
+    def __reduce__(self) -> Any:
+        return type(self), (self._given, self._name, self.shape)  # without the cached functions
+
+    def __repr__(self) -> str:
+        return describe(self._given)
+
+    def distribution(self) -> Any:
+        # Always a copy: registering a variable renames it.
+        return change_dist_size(self._given, self.shape[: len(self.shape) - self._core])
+
+    @cached_property
+    def _free(self) -> Any:
+        """The distribution, which exact verbs can use only if it stands by itself."""
+        if named := random_ancestors([self._given])[0]:
+            raise ValueError(
+                f"{self._name}'s prior depends on {named[0].name!r}, a variable of an enclosing "
+                "model, so only model() can use it"
+            )
+        return self.distribution()
+
+    @cached_property
+    def _log_density(self) -> ArrayFunction:
+        value = pt.tensor(dtype="float64", shape=self.shape)
+        return batched_function([value], [pm.logp(self._free, value).sum()])
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        return np.broadcast_to(self._log_density(x)[0], len(x))
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        if not self.proper:
+            raise ValueError(f"{self._name} needs a proper prior to be drawn from; got {self!r}")
+        stack = change_dist_size(self._free, (count,), expand=True)
+        return np.asarray(pm.draw(stack, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
+
+    def typical(self) -> np.ndarray:
+        return numpy_function([], [support_point(self._free)])()[0].astype(float)
+
+    @cached_property
+    def domain(self) -> Domain:
+        ends = bounds(self._free)
+        if ends is None:
+            return _Transformed(self._free, self.typical())
+        if not self.proper or (np.isfinite(ends[0]) | np.isfinite(ends[1])).all():
+            return Interval(*ends)
+        low, middle, high = np.quantile(
+            self.draw(99, np.random.default_rng(0), {}), [0.2, 0.5, 0.8], axis=0
+        )
+        return Interval(*ends, center=middle, scale=(high - low) / 2)
+
+    def named_as(self, family: str) -> list[np.ndarray] | None:
+        node = self._given.owner
+        if not isinstance(node.op, getattr(pm, family)) or random_ancestors([self._given])[0]:
+            return None
+        return [x.astype(float) for x in numpy_function([], node.op.dist_params(node))()]
+
+
+class _Transformed:
+    """A support that is no interval, through the transform that PyMC samples it with."""
+
+    def __init__(self, variable: Any, example: np.ndarray) -> None:
+        transform = _default_transform(variable.owner.op, variable)
+        x = pt.tensor(dtype="float64", shape=example.shape)
+        self._forward = _row_by_row(x, transform.forward(x, *variable.owner.inputs))
+        u = pt.tensor(dtype="float64", shape=self._forward(example[None]).shape[1:])
+        self.constrain = _row_by_row(u, transform.backward(u, *variable.owner.inputs))
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        return self._forward(x)
+
+
+def _row_by_row(argument: Any, result: Any) -> Callable[[np.ndarray], np.ndarray]:
+    function = numpy_function([argument], [result])
+    return lambda stack: np.array([function(row)[0] for row in stack])

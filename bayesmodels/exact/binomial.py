@@ -1,0 +1,56 @@
+"""Counts of heads when the chance of heads is uncertain."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special, stats
+
+from bayesmodels.exact.marginals import Marginal, Tabulated
+
+
+def log_beta_ratio(alpha: float, beta: float, heads: int, tails: int) -> float:
+    """The log probability of one sequence of flips under a Beta prior."""
+    return float(special.betaln(alpha + heads, beta + tails) - special.betaln(alpha, beta))
+
+
+class BinomialMixture(Marginal):
+    """Heads in n flips, averaged over a tabulated chance. `pdf` is the probability mass."""
+
+    discrete = True
+
+    def __init__(self, n: int, chance: Tabulated) -> None:
+        self._n, self._chance = n, chance
+        self._nodes, log_weights = chance.nodes()
+        self._weights = np.exp(log_weights)
+        # Each binomial must be wide enough to overlap those of the neighbouring nodes.
+        spacing = np.diff(np.arcsin(np.sqrt(self._nodes)))[self._weights[1:] > 1e-12].max()
+        if n > (most := int(0.1 / spacing**2)):
+            raise ValueError(
+                f"n must be at most {most:,} under this prior, which is no Beta; got {n:,}"
+            )
+
+    def mean(self) -> Any:
+        return self._n * self._chance.mean()
+
+    def var(self) -> Any:
+        n, mean = self._n, self._chance.mean()
+        return n * mean * (1 - mean) + n * (n - 1) * self._chance.var()
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return stats.binom.pmf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
+
+    pmf = pdf
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return stats.binom.cdf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
+
+    def ppf(self, q: ArrayLike) -> Any:
+        q = np.asarray(q, dtype=float)
+        low, high = np.full(q.shape, -1), np.full(q.shape, self._n)
+        while np.any(high - low > 1):
+            middle = (low + high + 1) // 2
+            counts, which = np.unique(middle, return_inverse=True)
+            enough = (self.cdf(counts)[which] >= q) | (middle == high)
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return np.where((q >= 0) & (q <= 1), high, np.nan)[()]

@@ -1,0 +1,91 @@
+"""The sets that parameters live in, each with a map from unconstrained coordinates."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import special
+
+_FARTHEST_LOG = 150.0  # squares and products of exp(±150) still fit in a float
+
+
+class Domain(Protocol):
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        """Values, from coordinates. The first axis counts points."""
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        """Coordinates, from values. The first axis counts points."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Entries between bounds. On the whole line, `center` and `scale` make coordinates unit-free."""
+
+    lower: Any = -np.inf
+    upper: Any = np.inf
+    center: Any = 0.0
+    scale: Any = 1.0
+
+    def _choose(self, both: Any, below: Any, above: Any, neither: Any) -> np.ndarray:
+        low, high = np.isfinite(self.lower), np.isfinite(self.upper)
+        return np.where(low, np.where(high, both, below), np.where(high, above, neither))
+
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            width = self.upper - self.lower
+            inside = np.where(
+                u < 0, self.lower + width * special.expit(u), self.upper - width * special.expit(-u)
+            )
+            return self._choose(
+                inside,
+                self.lower + np.exp(u),
+                self.upper - np.exp(-u),
+                self.center + self.scale * u,
+            )
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below, above = np.log(x - self.lower), -np.log(self.upper - x)
+            return self._choose(below + above, below, above, (x - self.center) / self.scale)
+
+    def log_slope(self, u: np.ndarray) -> np.ndarray:
+        """log dx/du, entry by entry."""
+        inside = np.log(self.upper - self.lower) + special.log_expit(u) + special.log_expit(-u)
+        return self._choose(inside, u, -u, np.log(self.scale))
+
+    def resolves(self, u: np.ndarray) -> np.ndarray:
+        """Whether floating point still tells the value at u from the bounds."""
+        x = self.constrain(u)
+        near = np.abs(u) < _FARTHEST_LOG
+        return (
+            self._choose(near, near, near, np.abs(u) < 1e30) & (self.lower < x) & (x < self.upper)
+        )
+
+    def entries(self, shape: tuple[int, ...]) -> list["Interval"]:
+        """One interval for each entry of an array of this shape."""
+        parts = [np.broadcast_to(v, shape).ravel() for v in vars(self).values()]
+        return [Interval(*map(float, entry)) for entry in zip(*parts, strict=True)]
+
+
+REAL, POSITIVE, UNIT = Interval(), Interval(0.0), Interval(0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Covariances:
+    """Positive definite matrices, by the Cholesky factor with the logarithm of its diagonal."""
+
+    scale: np.ndarray  # a typical standard deviation for each row
+
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        n = len(self.scale)
+        root = np.zeros((len(u), n, n))
+        root[:, *np.tril_indices(n)] = u
+        root[:, range(n), range(n)] = np.exp(root[:, range(n), range(n)])
+        root *= self.scale[:, None]
+        return root @ root.mT
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        n = len(self.scale)
+        root = np.linalg.cholesky(x) / self.scale[:, None]
+        root[:, range(n), range(n)] = np.log(root[:, range(n), range(n)])
+        return root[:, *np.tril_indices(n)]

@@ -1,0 +1,219 @@
+"""The adjoint of the filter: one backward sweep gives the gradient for every piece.
+
+r is the gradient of the log-likelihood in the state's mean, and ½(r rᵀ − N) that in its
+covariance; r1 and N1 are their terms in 1/κ. docs/gradients.md has the derivation.
+"""
+
+from typing import Any
+
+from numpy import ndarray
+
+from bayesmodels.exact.jit import inlined
+from bayesmodels.exact.kalman import algebra as la
+from bayesmodels.exact.kalman.forward import Tape, pattern_changed
+
+
+@inlined
+def _absorb(N: ndarray, Z: ndarray, j: int, g: ndarray, D: float) -> None:
+    """N += D z zᵀ − z gᵀ − g zᵀ, which takes N back through one entry."""
+    for i in range(len(g)):
+        for k in range(len(g)):
+            N[i, k] += Z[j, i] * (D * Z[j, k] - g[k]) - g[i] * Z[j, k]
+
+
+@inlined
+def _retreat(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -> None:
+    """NA = N A, and then N = Aᵀ N A."""
+    la.clear(W)
+    la.add_product(W, AT, N)
+    la.transpose(NA, W)
+    la.clear(N)
+    la.add_product(N, AT, NA)
+    la.symmetrise(N)
+
+
+@inlined
+def _unmix(L: ndarray, X: ndarray) -> None:
+    """X = L⁻ᵀ X, which undoes `decorrelate` for a gradient."""
+    for j in range(len(L) - 1, 0, -1):
+        for k in range(j):
+            for i in range(X.shape[1]):
+                X[k, i] -= L[j, k] * X[j, i]
+
+
+def build_adjoint(states: int, series: int, scratch: Any) -> Any:
+    """The sweep for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
+
+    def adjoint(
+        y: ndarray, rows: ndarray, copy: int, system: Any, tape: Tape, diffuse_steps: int, out: Any
+    ) -> None:
+        """Add one sequence's gradients to those arrays of `out` that are not empty."""
+        A, _, _, B, _, R, _, _ = system
+        gy, gA, gc, gQ, gB, gd, gR, ga0, gP0 = out
+        m = states if states else A.shape[1]
+        p = series if series else B.shape[1]
+        r, r1, s, g, g1, work = (
+            scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,))
+        )  # fmt: skip
+        N, N1, after, AT = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
+        NA, NA1, W, NAP = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
+        P, Pinf, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
+        C, G, GN, GB = scratch((p, m)), scratch((p, m)), scratch((p, m)), scratch((p, m))
+        u, D, Dt = scratch((p, 1)), scratch((p, p)), scratch((p, p))
+        L, Z_all, h_all = scratch((p, p)), scratch((1, p, m)), scratch((p,))
+
+        first, n = copy * p, len(rows)
+        moments = gA.size > 0 or gB.size > 0
+        for i in range(m):
+            r[i] = r1[i] = 0.0
+        la.clear(N)
+        la.clear(N1)
+        frozen = correlated = False  # frozen: N has settled, and so has all that depends on it
+        for step in range(n - 1, -1, -1):
+            t, source = rows[step], tape.source[step]
+            last, diffuse = step == n - 1, step < diffuse_steps
+            shared = not last and source == tape.source[step + 1]
+            frozen = shared and step < n - 2 and (frozen or la.settled(N, after))
+            if not shared:
+                if (
+                    last
+                    or len(B) > 1
+                    or len(R) > 1
+                    or pattern_changed(y, t, rows[step + 1], first, p)
+                ):
+                    correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
+                    la.load(Z_all, 0, Z)
+                la.load(tape.gain, source, K)
+                if moments:
+                    la.load(tape.cov, source, P)
+                    if diffuse:
+                        la.load(tape.diffuse_cov, step, Pinf)
+
+            # Back through the transition from this step to the next.
+            if last or len(A) > 1:
+                ta = t if len(A) > 1 else 0
+                for i in range(m):
+                    for k in range(m):
+                        AT[i, k] = A[ta, k, i]
+            if not frozen:
+                la.assign(after, N)
+                _retreat(N, AT, NA, W)
+                if diffuse:
+                    _retreat(N1, AT, NA1, W)
+                if gA.size:
+                    la.clear(NAP)
+                    la.add_product(NAP, NA, P)
+                    if diffuse:
+                        la.add_product(NAP, NA1, Pinf)
+            for i in range(m):
+                work[i] = r[i]
+            for i in range(m):
+                r[i] = la.dot(AT, i, work)
+            if diffuse:
+                for i in range(m):
+                    g[i] = r1[i]
+                for i in range(m):
+                    r1[i] = la.dot(AT, i, g)
+            if moments:
+                for i in range(m):  # the smoothed state
+                    s[i] = tape.mean[step, i] + la.dot(P, i, r)
+                    if diffuse:
+                        s[i] += la.dot(Pinf, i, r1)
+            if gA.size:
+                at = t if len(gA) > 1 else 0
+                for i in range(m):
+                    for k in range(m):
+                        gA[at, i, k] += work[i] * s[k] - NAP[i, k]
+            if gQ.size:
+                at = t if len(gQ) > 1 else 0
+                for i in range(m):
+                    for k in range(m):
+                        gQ[at, i, k] += 0.5 * (work[i] * work[k] - after[i, k])
+            if gc.size:
+                at = t if len(gc) > 1 else 0
+                for i in range(m):
+                    gc[at, i] += work[i]
+
+            # G holds the gains of the whole row, and GB = G (N P − I).
+            if gB.size and not frozen:
+                la.assign(G, K)
+                for j in range(1, p):
+                    for i in range(m):
+                        work[i] = Z[j, i]
+                    for k in range(j):
+                        overlap = la.dot(G, k, work)
+                        for i in range(m):
+                            G[k, i] -= overlap * K[j, i]
+                for j in range(p):
+                    for i in range(m):
+                        GB[j, i] = -G[j, i]
+                la.clear(GN)
+                la.add_product(GN, G, N)
+                la.add_product(GB, GN, P)
+                if diffuse:
+                    la.clear(GN)
+                    la.add_product(GN, G, N1)
+                    la.add_product(GB, GN, Pinf)
+                if correlated:
+                    _unmix(L, GB)
+
+            # Back through the row's entries. D is the covariance of u, and C[k] that of r and u[k].
+            for j in range(p - 1, -1, -1):
+                v, precision = tape.innovation[step, j], tape.precision[source, j]
+                u[j, 0] = v * precision - la.dot(K, j, r)
+                if not frozen:
+                    la.combine(g, K, j, N)
+                    D[j, j] = precision + la.dot(K, j, g)
+                    if diffuse:
+                        infinite = tape.diffuse_precision[step, j]
+                        la.combine(g1, K, j, N1)
+                        u1, D1 = v * infinite - la.dot(K, j, r1), infinite + la.dot(K, j, g1)
+                        for i in range(m if infinite > 0.0 else 0):
+                            K1 = tape.diffuse_gain[step, j, i]
+                            u1 -= K1 * r[i]
+                            D1 += 2.0 * K1 * g[i]
+                            for k in range(m):
+                                g1[k] += K1 * N[i, k]
+                        for i in range(m):
+                            r1[i] += Z[j, i] * u1
+                        _absorb(N1, Z, j, g1, D1)
+                    if gR.size and p > 1:
+                        for i in range(m):
+                            work[i] = K[j, i]
+                            C[j, i] = Z[j, i] * D[j, j] - g[i]
+                        for k in range(j + 1, p):
+                            D[j, k] = D[k, j] = -la.dot(C, k, work)
+                            for i in range(m):
+                                C[k, i] += Z[j, i] * D[j, k]
+                    _absorb(N, Z, j, g, D[j, j])
+                for i in range(m):
+                    r[i] += Z[j, i] * u[j, 0]
+            if correlated:
+                _unmix(L, u)
+                if gR.size and not frozen:
+                    _unmix(L, D)
+                    la.transpose(Dt, D)
+                    _unmix(L, Dt)
+                    la.assign(D, Dt)
+
+            for j in range(p):
+                if gy.size:
+                    gy[t, first + j] = -u[j, 0]
+                if gd.size:
+                    gd[t if len(gd) > 1 else 0, j] += u[j, 0]
+                if gB.size:
+                    at = t if len(gB) > 1 else 0
+                    for i in range(m):
+                        gB[at, j, i] += u[j, 0] * s[i] + GB[j, i]
+                if gR.size:
+                    at = t if len(gR) > 1 else 0
+                    for k in range(p):
+                        gR[at, j, k] += 0.5 * (u[j, 0] * u[k, 0] - D[j, k])
+
+        for i in range(m):
+            if ga0.size:
+                ga0[copy, i] += r[i]
+            for k in range(m if gP0.size else 0):
+                gP0[copy, i, k] += 0.5 * (r[i] * r[k] - N[i, k])
+
+    return adjoint

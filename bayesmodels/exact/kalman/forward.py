@@ -1,0 +1,230 @@
+"""The covariance form of the Kalman filter, one observed entry at a time.
+
+The state's covariance is P + κ UᵀU as κ → ∞, where the rows of U span what is still diffuse.
+An entry that sees U removes exactly one of its rows, so no threshold depends on the data's units.
+Once a time-invariant filter's covariance has settled, only the mean is updated.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from bayesmodels.exact.jit import inlined
+from bayesmodels.exact.kalman import algebra as la
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+class Tape(NamedTuple):
+    """What the filter leaves for its adjoint. Axis 0 counts the steps of one sequence."""
+
+    source: ndarray  # the step whose gains and covariance this one shares: itself, until settled
+    gain: ndarray  # K: (step, p, m)
+    precision: ndarray  # 1/F: (step, p); 0 for a gap or a diffuse entry
+    innovation: ndarray  # v: (step, p)
+    mean: ndarray  # filtered: (step, m)
+    cov: ndarray  # filtered P: (step, m, m)
+    diffuse_gain: ndarray  # the term of K in 1/κ
+    diffuse_precision: ndarray  # the term of 1/F in 1/κ
+    diffuse_cov: ndarray  # filtered UᵀU
+
+
+@inlined
+def pattern_changed(y: ndarray, t: int, other: int, first: int, p: int) -> bool:
+    """Whether two rows have their gaps in different places."""
+    changed = False
+    for j in range(first, first + p):
+        changed |= np.isnan(y[t, j]) != np.isnan(y[other, j])
+    return changed
+
+
+@inlined
+def _condition(
+    P: ndarray, M: ndarray, K: ndarray, Z: ndarray, j: int, h: float, work: ndarray
+) -> None:
+    """P = (I − K z) P (I − K z)ᵀ + h K Kᵀ, in an order that stays accurate when h is tiny."""
+    m = len(M)
+    for i in range(m):
+        for k in range(m):
+            P[i, k] -= M[i] * K[j, k]
+    la.combine(work, Z, j, P)
+    for k in range(m):
+        work[k] -= h * K[j, k]
+    for i in range(m):
+        for k in range(m):
+            P[i, k] -= K[j, i] * work[k]
+    la.symmetrise(P)
+
+
+@inlined
+def _forget_rounding(P: ndarray, before: ndarray) -> None:
+    """After a noise-free entry, give states that it has fixed a variance of exactly zero."""
+    for i in range(len(P)):
+        if P[i, i] <= 1e-14 * before[i, i]:
+            for k in range(len(P)):
+                P[i, k] = P[k, i] = 0.0
+
+
+def build_forward(states: int, series: int, scratch: Any) -> Any:
+    """The filter for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
+
+    def forward(
+        y: ndarray, rows: ndarray, copy: int, system: Any, tape: Tape, keep: bool, terms: ndarray
+    ) -> tuple[float, int]:
+        """Filter one sequence. Returns its log-likelihood and its number of diffuse steps.
+
+        `keep` stores the filtered moments. `terms`, unless empty, gets each entry's v, F and F∞.
+        """
+        A, c, Q, B, d, R, a0, P0 = system
+        m = states if states else A.shape[1]
+        p = series if series else B.shape[1]
+        a, M, work, e, variance = (
+            scratch((m,)),
+            scratch((m,)),
+            scratch((m,)),
+            scratch((p,)),
+            scratch((p,)),
+        )
+        P, before, At, Qt = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
+        W, Wt, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
+        h, precision = scratch((p,)), scratch((p,))
+        # Arrays that helpers see are kept apart, so that the others can live in registers.
+        U, L, Z_all, h_all = scratch((m, m)), scratch((p, p)), scratch((1, p, m)), scratch((p,))
+        A_all, spare = scratch((1, m, m)), scratch((m,))
+
+        first, n = copy * p, len(rows)
+        invariant = len(A) == 1 and len(Q) == 1 and len(B) == 1 and len(R) == 1
+        diffuse = la.start_diffuse(P0, copy, U)
+        for i in range(m):
+            a[i] = a0[copy, i]
+            for k in range(m):
+                unknown = P0[copy, i, i] == np.inf or P0[copy, k, k] == np.inf
+                P[i, k] = 0.0 if unknown else 0.5 * (P0[copy, i, k] + P0[copy, k, i])
+
+        total, product, count, diffuse_steps, source = 0.0, 1.0, 0, 0, 0
+        steady = correlated = False
+        for step in range(n):
+            t = rows[step]
+            if (
+                step == 0
+                or len(B) > 1
+                or len(R) > 1
+                or pattern_changed(y, t, rows[step - 1], first, p)
+            ):
+                correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
+                la.load(Z_all, 0, Z)
+                for j in range(p):
+                    h[j] = h_all[j]
+                steady = False
+            if not steady:
+                source = step
+                la.assign(before, P)
+                diffuse_steps += diffuse > 0
+            tape.source[step] = source
+
+            td = t if len(d) > 1 else 0
+            for j in range(p):
+                seen = not np.isnan(y[t, first + j])
+                e[j] = y[t, first + j] - d[td, j] if seen else 0.0
+                for k in range(j if correlated else 0):
+                    e[j] -= L[j, k] * e[k]
+                v = e[j] - la.dot(Z, j, a) if seen else 0.0
+                infinite = 0.0
+                if not steady:
+                    la.combine(M, Z, j, P)
+                    F = la.dot(Z, j, M) + h[j] if seen else 0.0
+                    if h[j] == 0.0:
+                        size = 0.0
+                        for i in range(m):
+                            size += Z[j, i] * Z[j, i] * before[i, i]
+                        F = 0.0 if 1e-14 * size >= F else F
+                    if seen and diffuse > 0:
+                        length = la.concentrate(U, diffuse, Z_all[0], j, m)
+                        infinite = length * length
+                        if infinite > 0.0:
+                            diffuse -= 1
+                            for i in range(m):
+                                K[j, i] = U[diffuse, i] / length
+                                tape.diffuse_gain[step, j, i] = (M[i] - K[j, i] * F) / infinite
+                    if step < diffuse_steps:
+                        tape.diffuse_precision[step, j] = 1.0 / infinite if infinite > 0.0 else 0.0
+                    if infinite > 0.0:
+                        variance[j], precision[j] = infinite, 0.0
+                    elif F != 0.0:
+                        variance[j], precision[j] = F, 1.0 / F
+                        for i in range(m):
+                            K[j, i] = M[i] / F
+                    else:
+                        variance[j] = precision[j] = 0.0
+                        for i in range(m):
+                            K[j, i] = 0.0
+                    if variance[j] != 0.0:
+                        _condition(P, M, K, Z, j, h[j], work)
+                        if h[j] == 0.0:
+                            _forget_rounding(P, before)
+                    tape.precision[step, j] = precision[j]
+                    for i in range(m):
+                        tape.gain[step, j, i] = K[j, i]
+
+                if variance[j] != 0.0:
+                    count += 1
+                    total += v * v * precision[j]
+                    # One logarithm serves many steps.
+                    if 1e-200 < product * variance[j] < 1e200:
+                        product *= variance[j]
+                    else:
+                        total += np.log(product) + np.log(variance[j])
+                        product = 1.0
+                elif seen:
+                    size = abs(y[t, first + j]) + abs(d[td, j])
+                    for i in range(m):
+                        size += abs(Z[j, i] * a[i])
+                    if la.snap(v, size) != 0.0:
+                        return -np.inf, 0  # known for certain, and observed to be otherwise
+                for i in range(m):
+                    a[i] += K[j, i] * v
+                tape.innovation[step, j] = v
+                if terms.size:
+                    terms[0, t, first + j] = v
+                    terms[1, t, first + j] = np.inf if infinite > 0.0 else variance[j]
+                    terms[2, t, first + j] = infinite
+
+            if keep:
+                for i in range(m):
+                    tape.mean[step, i] = a[i]
+                if not steady:
+                    la.store(P, tape.cov, step)
+                if step < diffuse_steps:
+                    for i in range(m):
+                        for k in range(m):
+                            overlap = 0.0
+                            for row in range(diffuse):
+                                overlap += U[row, i] * U[row, k]
+                            tape.diffuse_cov[step, i, k] = overlap
+            if step == n - 1:
+                break
+
+            if step == 0 or len(A) > 1:
+                la.load(A, t if len(A) > 1 else 0, At)
+            tc = t if len(c) > 1 else 0
+            for i in range(m):
+                work[i] = c[tc, i] + la.dot(At, i, a)
+            for i in range(m):
+                a[i] = work[i]
+            if not steady:
+                if step == 0 or len(Q) > 1:
+                    la.load(Q, t if len(Q) > 1 else 0, Qt)
+                la.clear(W)
+                la.add_product(W, At, P)
+                la.transpose(Wt, W)
+                la.assign(P, Qt)
+                la.add_product(P, At, Wt)
+                la.symmetrise(P)
+                if diffuse > 0:
+                    la.store(At, A_all, 0)
+                    la.advance(U, diffuse, A_all[0], spare)
+                steady = invariant and step >= diffuse_steps and la.settled(P, before)
+        return -0.5 * (total + np.log(product) + count * LOG_2PI), diffuse_steps
+
+    return forward

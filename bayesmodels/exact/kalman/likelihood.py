@@ -1,0 +1,126 @@
+"""The log-likelihood of a linear Gaussian model with its gradient, as one compiled kernel."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from bayesmodels.exact.jit import helper, kernel, on_stack, part
+from bayesmodels.exact.kalman.adjoint import build_adjoint
+from bayesmodels.exact.kalman.algebra import factorise
+from bayesmodels.exact.kalman.forward import Tape, build_forward
+from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
+
+_PIECES = 0b111111110  # bit 0 asks for the gradient in y, and bits 1 to 8 for those in the system
+_TERMS = 1 << 9
+_NEEDS_MOMENTS = 0b10010  # the gradients in A and B
+
+
+class OneStep(NamedTuple):
+    """Each entry of y given the earlier rows and the entries to its left. All are (T, k·p)."""
+
+    error: ndarray  # the entry less its predicted mean
+    variance: ndarray  # inf where the prediction is diffuse; 0 at a gap or where it is certain
+    diffuse_variance: ndarray  # the factor of κ in an infinite variance, else 0
+
+
+def log_likelihood(system: System, data: Sequences) -> float:
+    """log p(y), or −inf if the system is impossible. Diffuse entries count as in statsmodels."""
+    return _run(system, data, 0)[0]
+
+
+def gradient(system: System, data: Sequences) -> tuple[float, System]:
+    """The log-likelihood, and its gradient in each piece."""
+    results = _run(system, data, _PIECES)
+    return results[0], System(*results[2:10])
+
+
+def one_step(system: System, data: Sequences) -> OneStep:
+    """The one-step-ahead predictions, whose densities multiply to the likelihood."""
+    return OneStep(*_run(system, data, _TERMS)[10])
+
+
+def _run(system: System, data: Sequences, wanted: int) -> Any:
+    _, series, states = system.observation.shape
+    return kernel_for(states, series)(data.y, *system, data.order, data.bounds, wanted)
+
+
+def kernel_for(states: int | None, series: int | None) -> Any:
+    """The kernel for these sizes. Each costs seconds to compile, so few have one of their own."""
+    return _build(states, 1) if series == 1 and states in (1, 2, 3) else _build(0, 0)
+
+
+@helper
+def _are_covariances(covs: ndarray, root: ndarray, rest: ndarray, finite: bool) -> bool:
+    for t in range(len(covs)):
+        for i in range(covs.shape[1] if finite else 0):
+            if covs[t, i, i] == np.inf:
+                return False
+        if factorise(covs, t, root, rest) < 0:
+            return False
+    return True
+
+
+@part
+def _zeros(like: ndarray, wanted: int) -> ndarray:
+    return np.zeros((len(like) if wanted else 0, *like.shape[1:]))
+
+
+@cache
+def _build(states: int, series: int) -> Any:
+    scratch = on_stack(states * states) if states else np.empty
+    forward = part(build_forward(states, series, scratch))
+    adjoint = part(build_adjoint(states, series, scratch))
+
+    def kalman(
+        y: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
+        a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, wanted: int,
+    ) -> Any:  # fmt: skip
+        """The log-likelihood, its gradients in y and in each piece, and the one-step terms.
+
+        What the bits of `wanted` do not ask for comes back empty.
+        """
+        system = (A, c, Q, B, d, R, a0, P0)
+        _, p, m = B.shape
+        order, bounds = checked_rows(y, system, order, bounds)
+        if states and (m != states or p != series):
+            raise ValueError("this kernel was built for a state-space model of other sizes")
+        out = (
+            _zeros(y, wanted & 1), _zeros(A, wanted & 2), _zeros(c, wanted & 4),
+            _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32),
+            _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256),
+        )  # fmt: skip
+        terms = np.zeros((3 if wanted & _TERMS else 0, *y.shape))
+        root, rest = np.empty((max(m, p), max(m, p))), np.empty((max(m, p), max(m, p)))
+        if not (
+            _are_covariances(Q, root, rest, True)
+            and _are_covariances(R, root, rest, True)
+            and _are_covariances(P0, root, rest, False)
+        ):
+            return (-np.inf, *out, terms)
+
+        n = 0
+        for g in range(len(bounds) - 1):
+            n = max(n, bounds[g + 1] - bounds[g])
+        keep = wanted & _NEEDS_MOMENTS != 0
+        kept = n if keep else 0
+        # Pages that are never written, as for the diffuse terms past the start, cost no memory.
+        tape = Tape(
+            np.empty(n, np.int64), np.empty((n, p, m)), np.empty((n, p)), np.empty((n, p)),
+            np.empty((kept, m)), np.empty((kept, m, m)),
+            np.empty((n, p, m)), np.empty((n, p)), np.empty((kept, m, m)),
+        )  # fmt: skip
+        total = 0.0
+        for g in range(len(bounds) - 1):
+            rows = order[bounds[g] : bounds[g + 1]]
+            for copy in range(len(a0)):
+                value, diffuse_steps = forward(y, rows, copy, system, tape, keep, terms)
+                if not np.isfinite(value):
+                    return (-np.inf, *out, terms)
+                total += value
+                if wanted & ~_TERMS:
+                    adjoint(y, rows, copy, system, tape, diffuse_steps, out)
+        return (total, *out, terms)
+
+    return kernel(kalman, f"_{states}_{series}")

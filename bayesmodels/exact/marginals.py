@@ -1,0 +1,273 @@
+"""One-dimensional distributions with SciPy's verbs, for answers that SciPy has no family for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import integrate, interpolate, special, stats
+
+from bayesmodels.exact.domains import Interval
+
+
+class Marginal(ABC):
+    """A distribution, or an array of them treated entry by entry."""
+
+    @abstractmethod
+    def mean(self) -> Any: ...
+
+    @abstractmethod
+    def var(self) -> Any: ...
+
+    @abstractmethod
+    def pdf(self, x: ArrayLike) -> Any: ...
+
+    @abstractmethod
+    def cdf(self, x: ArrayLike) -> Any: ...
+
+    @abstractmethod
+    def ppf(self, q: ArrayLike) -> Any: ...
+
+    def std(self) -> Any:
+        return np.sqrt(self.var())
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(self.pdf(x))
+
+    def sf(self, x: ArrayLike) -> Any:
+        return 1 - self.cdf(x)
+
+    def interval(self, confidence: float) -> tuple[Any, Any]:
+        """The equal-tailed interval."""
+        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        size = np.shape(self.mean()) if size is None else size
+        return self.ppf(np.random.default_rng(random_state).random(size))
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=8):
+            return f"Marginal(mean={np.asarray(self.mean())}, sd={np.asarray(self.std())})"
+
+
+class Family(Marginal):
+    """A SciPy distribution. For counts, `pdf` is the probability mass, as is `pmf`."""
+
+    def __init__(self, frozen: Any) -> None:
+        self._frozen = frozen
+        self.discrete = hasattr(frozen, "pmf")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._frozen, name)
+
+    def mean(self) -> Any:
+        return self._frozen.mean()
+
+    def var(self) -> Any:
+        return self._frozen.var()
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self._frozen.pmf(x) if self.discrete else self._frozen.pdf(x)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        return self._frozen.logpmf(x) if self.discrete else self._frozen.logpdf(x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._frozen.cdf(x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self._frozen.sf(x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        return self._frozen.ppf(q)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return self._frozen.rvs(size=size, random_state=np.random.default_rng(random_state))
+
+
+class Tabulated(Marginal):
+    """A density known at the nodes of a grid, and interpolated in its logarithm between them.
+
+    The grid is even in t. The value is `interval.constrain(center + scale * stretch(t))`.
+    """
+
+    def __init__(
+        self, t: np.ndarray, log_mass: np.ndarray, center: float, scale: float, interval: Interval
+    ) -> None:
+        self._center, self._scale, self._interval = center, scale, interval
+        usable = np.flatnonzero(np.isfinite(log_mass))
+        span = slice(usable[0], usable[-1] + 1)
+        t, log_mass = t[span], log_mass[span] - log_mass.max()
+        self._moments = moments(self._value(t), log_mass)
+
+        # Interpolate where there is mass; a spline through cliffs or far tails would ring.
+        heavy = np.flatnonzero(log_mass > -36)
+        span = slice(heavy[0], heavy[-1] + 1)
+        t, log_mass = t[span], log_mass[span]
+        self._spline: Any
+        if len(t) > 6 and log_mass.min() > -36:
+            self._spline = interpolate.make_interp_spline(t, log_mass, k=5)
+        else:
+            self._spline = interpolate.PchipInterpolator(t, np.maximum(log_mass, -700))
+        self._t = np.linspace(t[0], t[-1], max(4097, 4 * len(t) - 3))
+        density = np.exp(self._spline(self._t))
+        below = np.maximum.accumulate(integrate.cumulative_simpson(density, x=self._t, initial=0))
+        self._log_total = np.log(below[-1])
+        self._below = below / below[-1]
+        self._cdf = interpolate.CubicHermiteSpline(self._t, self._below, density / below[-1])
+
+    def _value(self, t: np.ndarray) -> np.ndarray:
+        return self._interval.constrain(self._center + self._scale * stretch(t))
+
+    def _position(self, x: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coordinates u and t of x, kept to the grid, and whether x lies on the grid."""
+        x = np.asarray(x, dtype=float)
+        ends = self._value(self._t[[0, -1]])
+        u = self._interval.unconstrain(np.clip(x, *ends))
+        t = np.clip(unstretch((u - self._center) / self._scale), self._t[0], self._t[-1])
+        return u, t, ~((x < ends[0]) | (x > ends[1]))
+
+    def mean(self) -> Any:
+        return self._moments[0]
+
+    def var(self) -> Any:
+        return self._moments[1]
+
+    def pdf(self, x: ArrayLike) -> Any:
+        u, t, inside = self._position(x)
+        log_slope = self._interval.log_slope(u) + np.log(self._scale) + log_stretch_slope(t)
+        return (np.exp(self._spline(t) - self._log_total - log_slope) * inside)[()]
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return np.clip(self._cdf(self._position(x)[1]), 0, 1)[()]
+
+    def ppf(self, q: ArrayLike) -> Any:
+        q = np.asarray(q, dtype=float)
+        t = np.interp(q, self._below, self._t)
+        step = self._t[1] - self._t[0]
+        slope = np.maximum(self._cdf(t, 1), 1e-300)
+        t = t - np.clip((self._cdf(t) - q) / slope, -step, step)  # one step of Newton's method
+        return _with_ends(self._value(t), q, self._interval.lower, self._interval.upper)
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Closely spaced values, and their log-probabilities, for taking expectations."""
+        return self._value(self._t), special.log_softmax(self._spline(self._t))
+
+
+class NormalMixture(Marginal):
+    """Σ weights[g] · Normal(means[g], sds[g]), for each entry along the other axes."""
+
+    def __init__(
+        self, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, unbounded: ArrayLike = False
+    ) -> None:
+        """`unbounded` marks entries whose variance is infinite, which no finite sum can show."""
+        self._weights, self._unbounded = weights, unbounded
+        self._means, self._sds = np.moveaxis(means, 0, -1), np.moveaxis(sds, 0, -1)
+
+    def _scores(self, x: ArrayLike) -> np.ndarray:
+        return (np.asarray(x, dtype=float)[..., None] - self._means) / self._sds
+
+    def mean(self) -> Any:
+        anchor = self._means[..., np.argmax(self._weights)]
+        return anchor + (self._means - anchor[..., None]) @ self._weights
+
+    def var(self) -> Any:
+        spread = self._sds**2 + (self._means - np.asarray(self.mean())[..., None]) ** 2
+        return np.where(self._unbounded, np.inf, spread @ self._weights)[()]
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        terms = stats.norm.logpdf(self._scores(x)) - np.log(self._sds)
+        return special.logsumexp(terms, b=self._weights, axis=-1)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return special.ndtr(self._scores(x)) @ self._weights
+
+    def ppf(self, q: ArrayLike) -> Any:
+        q = np.asarray(q, dtype=float)
+        inner = np.where((q > 0) & (q < 1), q, 0.5)
+        candidates = self._means + self._sds * special.ndtri(inner)[..., None]
+        # Bisect on a scale that is linear near the bulk and logarithmic far from it.
+        heaviest = np.argmax(self._weights)
+        center, scale = self._means[..., heaviest], self._sds[..., heaviest]
+        low = np.arcsinh((candidates.min(axis=-1) - center) / scale)
+        high = np.arcsinh((candidates.max(axis=-1) - center) / scale)
+        while np.any(high - low > 1e-12):
+            middle = (low + high) / 2
+            short = self.cdf(center + scale * np.sinh(middle)) < inner
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return _with_ends(center + scale * np.sinh((low + high) / 2), q, -np.inf, np.inf)
+
+
+class Stacked(Marginal):
+    """Scalar marginals arranged as an array."""
+
+    def __init__(self, entries: Sequence[Marginal], shape: tuple[int, ...]) -> None:
+        self._entries, self._shape = entries, shape
+
+    def _each(self, verb: str, x: ArrayLike) -> np.ndarray:
+        shape = np.broadcast_shapes(np.shape(x), self._shape)
+        x = np.broadcast_to(x, shape)
+        owner = np.broadcast_to(np.arange(len(self._entries)).reshape(self._shape), shape)
+        out = np.empty(shape)
+        for i, entry in enumerate(self._entries):
+            out[owner == i] = getattr(entry, verb)(x[owner == i])
+        return out
+
+    def mean(self) -> Any:
+        return np.reshape([entry.mean() for entry in self._entries], self._shape)
+
+    def var(self) -> Any:
+        return np.reshape([entry.var() for entry in self._entries], self._shape)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self._each("pdf", x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._each("cdf", x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        return self._each("ppf", q)
+
+
+def stretch(t: Any) -> Any:
+    """Even steps near 0 and geometric ones past ±3, so that few nodes reach a long tail."""
+    return 3 * np.sinh(t / 3)
+
+
+def unstretch(z: Any) -> Any:
+    return 3 * np.arcsinh(z / 3)
+
+
+def log_stretch_slope(t: Any) -> Any:
+    return np.log(np.cosh(t / 3))
+
+
+def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
+    """Mean and variance over a grid. A sum that is still growing at the grid's ends diverges."""
+    usable = np.flatnonzero(np.isfinite(log_mass))
+    weights = special.softmax(log_mass[usable])
+    anchor = x[usable[np.argmax(weights)]]
+    offset = x[usable] - anchor
+    first, second = weights * np.abs(offset), weights * offset**2
+    far = np.abs(offset[[0, -1]]) > 1e8 * np.abs(offset[weights > 1e-3 * weights.max()]).max()
+    down, up = far & (first[[0, -1]] > 1e-6 * first.sum())
+    if down or up:
+        return (np.nan if down and up else np.inf if up else -np.inf), np.inf
+    shift = weights @ offset
+    if np.any(far & (second[[0, -1]] > 1e-6 * second.sum())):
+        return anchor + shift, np.inf
+    return anchor + shift, weights @ (offset - shift) ** 2
+
+
+def _with_ends(x: np.ndarray, q: np.ndarray, lower: float, upper: float) -> Any:
+    return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [lower, upper, x], np.nan)[()]

@@ -1,0 +1,111 @@
+"""Finding where a density of a few unconstrained coordinates has its mass."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+type LogDensity = Callable[[np.ndarray], np.ndarray]
+"""Maps points (n, d) to n values, which are NaN where floating point gives out."""
+
+_MOST_CLIMBS = 12
+_DISTANCES = 2.0 ** np.arange(-46, 40, 0.5)
+
+
+class Mode(NamedTuple):
+    point: np.ndarray
+    height: float
+    widths: np.ndarray  # along each axis, the distance at which the density has fallen by e^½
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + float(np.log(self.widths).sum())
+
+
+def find_modes(f: LogDensity, starts: np.ndarray) -> list[Mode]:
+    """Climb from the best start, then from any start that a valley parts from every mode so far.
+
+    Returns the modes that matter, the heaviest first. A width is NaN if the density never falls.
+    """
+    heights = np.nan_to_num(f(starts), nan=-np.inf, neginf=-np.inf)
+    order = [i for i in np.argsort(-heights) if heights[i] > -np.inf]
+    starts, heights = starts[order], heights[order]
+    modes: list[Mode] = []
+    for _ in range(_MOST_CLIMBS):
+        if not len(starts):
+            break
+        mode = _climb(f, starts[0])
+        if np.isnan(mode.widths).any():
+            return [mode]
+        if not any(_connected(f, mode.point[None], mode.height - 0.01, m)[0] for m in modes):
+            modes.append(mode)
+        apart = ~_connected(f, starts, heights, mode)
+        apart[0] = False
+        starts, heights = starts[apart], heights[apart]
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - 30]
+
+
+def covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
+    """The covariance of the Gaussian that fits at `mode`, or None if none does."""
+    d = len(mode.point)
+    root = np.diag(mode.widths)
+    signs = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    for step in (0.01, 0.1):  # the second pass measures along the axes that the first has found
+        moves = (
+            signs[:, 0, None, None, None] * root.T[:, None] + signs[:, 1, None, None, None] * root.T
+        )
+        values = f(mode.point + step * moves.reshape(-1, d)).reshape(4, d, d)
+        if not np.isfinite(values).all():
+            return None
+        curvature, axes = np.linalg.eigh(
+            np.tensordot(-signs.prod(axis=1), values, 1) / (4 * step**2)
+        )
+        if curvature.min() <= 0:
+            return None
+        root = root @ axes / np.sqrt(curvature)
+    return root @ root.T
+
+
+def _connected(
+    f: LogDensity, points: np.ndarray, heights: np.ndarray | float, mode: Mode
+) -> np.ndarray:
+    """Whether the straight line from each point to `mode` stays as high as it starts."""
+    shares = np.array([0.05, 0.25, 0.5, 0.75])[:, None, None]
+    between = points + shares * (mode.point - points)
+    return np.all(f(between.reshape(-1, points.shape[1])).reshape(4, -1) >= heights - 1e-6, axis=0)
+
+
+def _climb(f: LogDensity, start: np.ndarray) -> Mode:
+    def depth(u: np.ndarray) -> float:
+        value = f(u[None])[0]
+        return -value if np.isfinite(value) else 1e300
+
+    point, steps, height = start, np.full(len(start), 0.5), -np.inf
+    for _ in range(8):  # a simplex can collapse on a narrow ridge, so restart until nothing is won
+        simplex = np.vstack([point, point + np.diag(steps)])
+        options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-5, "maxfev": 2000}
+        found = optimize.minimize(depth, point, method="Nelder-Mead", options=options)
+        gain, point, height = -found.fun - height, found.x, -found.fun
+        widths = _widths(f, point, height)
+        if gain < 1e-3 or np.isnan(widths).any():
+            break
+        steps = widths
+    return Mode(point, height, widths)
+
+
+def _widths(f: LogDensity, point: np.ndarray, height: float) -> np.ndarray:
+    """Bisect for the first distance with a fall of ½, on both sides of every axis at once."""
+    d = len(point)
+    directions = np.vstack([np.eye(d), -np.eye(d)])
+    low, high = np.zeros(2 * d, int), np.full(2 * d, len(_DISTANCES) - 1)
+    fallen = np.zeros(2 * d, bool)
+    while np.any(high - low > 1):
+        middle = (low + high + 1) // 2
+        values = f(point + _DISTANCES[middle, None] * directions)
+        beyond = ~(values > height - 0.5)
+        fallen = np.where(beyond, ~np.isnan(values), fallen)
+        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
+    sides = np.where(fallen, _DISTANCES[low], np.nan).reshape(2, d)
+    return np.maximum(sides.min(axis=0), sides.max(axis=0) / 8)  # one side may be a cliff

@@ -1,0 +1,1 @@
+"""The specs: immutable descriptions of models, with the verbs that they share."""

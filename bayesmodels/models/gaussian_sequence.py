@@ -1,0 +1,223 @@
+"""The verbs of any linear Gaussian state-space model, given its system of matrices."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmodels._input.series import Series
+from bayesmodels._progress import progress
+from bayesmodels.distributions.pieces import is_symbolic
+from bayesmodels.distributions.priors import Values
+from bayesmodels.exact.kalman import likelihood, simulation, square_root
+from bayesmodels.exact.kalman.system import NDIMS, Sequences, System
+from bayesmodels.exact.maximize import slopes
+from bayesmodels.models.fitting import Stacks
+from bayesmodels.models.sequence import SequenceSpec, Variables
+
+if TYPE_CHECKING:
+    from bayesmodels.distributions.scope import Scope
+
+_STACK_FLOATS = 4_000_000  # how much of a stack of systems is built at a time
+_STATE, _Y = ("sample", "time", "component"), ("sample", "time", "series")
+
+
+def sequences(data: Series) -> Sequences:
+    return Sequences(data.values, data.order, data.bounds)
+
+
+class GaussianSequence(SequenceSpec):
+    """A model whose states the Kalman filter integrates out."""
+
+    @abstractmethod
+    def _system(self, data: Series, values: Values) -> System:
+        """The matrices at `values`, which may be arrays, stacks of arrays, or PyTensor variables."""
+
+    def _is_stack(self, name: str, value: np.ndarray, data: Series) -> bool:
+        return np.ndim(value) > len(self._slots(data)[name].shape)
+
+    def _systems(
+        self, data: Series, values: Values, count: int, what: str | None = None
+    ) -> Iterator[System]:
+        """The system at each of `count` values, built in batches of bounded size."""
+        stacked = [name for name in self._unknown() if self._is_stack(name, values[name], data)]
+
+        def batches() -> Iterator[System]:
+            done, size = 0, 16
+            while done < count:
+                size = min(size, count - done)
+                with np.errstate(all="ignore"):  # the kernels score what overflows as impossible
+                    batch = self._system(
+                        data, {**values, **{k: values[k][done : done + size] for k in stacked}}
+                    )
+                yield from batch.unstacked(size)
+                done += size
+                size = max(1, _STACK_FLOATS * size // sum(np.size(piece) for piece in batch))
+
+        return batches() if what is None else progress(batches(), count, what)
+
+    def _one_system(self, data: Series, values: Values) -> System:
+        return next(self._systems(data, values, 1))
+
+    def _log_likelihoods(self, data: Series, values: Values, count: int) -> np.ndarray:
+        rows = sequences(data)
+        systems = self._systems(data, values, count, "Quadrature")
+        return np.array([likelihood.log_likelihood(system, rows) for system in systems])
+
+    def _score(self, data: Series, stacks: Stacks) -> tuple[float, np.ndarray]:
+        """The filter's exact gradient in the matrices, chained to differences of the matrices."""
+        count = len(next(iter(stacks.values())))
+        systems = self._system(data, {**self._known(), **stacks})
+        value, gradient = likelihood.gradient(next(systems.unstacked(count)), sequences(data))
+        total = np.zeros(count // 2)
+        for piece, pull, ndim in zip(systems, gradient, NDIMS, strict=True):
+            if piece.ndim > ndim:
+                total += slopes(piece).reshape(len(total), -1) @ pull.ravel()
+        return value, total
+
+    def _improper(self, data: Series) -> str | None:
+        typical = {name: prior.typical() for name, prior in self._priors(data).items()}
+        if np.isinf(self._one_system(data, {**self._known(), **typical}).initial_cov).any():
+            return "a diffuse start has none, so give the first state a finite variance"
+        return super()._improper(data)
+
+    def _observe(self, scope: "Scope", data: Series, variables: Values) -> None:
+        from bayesmodels.distributions.linear_gaussian import ONE_SEQUENCE, LinearGaussian
+        from bayesmodels.distributions.scope import swappable
+
+        def as_input(piece: Any) -> Any:
+            return piece if is_symbolic(piece) else swappable(piece, dynamic_axes=1)
+
+        observed, dims = self._observed_container(scope, data)
+        system = System(*map(as_input, self._system(data, variables)))
+        rows = (
+            ONE_SEQUENCE if data.groups is None else (as_input(data.order), as_input(data.bounds))
+        )
+        scope.variable(
+            "y", LinearGaussian.of_system(system, observed, rows), dims, observed=observed
+        )
+
+    def _moments(self, data: Series, system: System, smoothed: bool) -> square_root.States:
+        run = square_root.smooth_states if smoothed else square_root.filter_states
+        states = run(system, sequences(data))
+        if states.log_likelihood == -np.inf:
+            raise ValueError(
+                f"y is impossible under {self!r}: with no noise, the model fixes a value that y "
+                "contradicts. Give the observations or the states some noise"
+            )
+        return states
+
+    def _states(self, data: Series, values: Values, smoothed: bool) -> Variables:
+        states = self._moments(data, self._one_system(data, values), smoothed)
+        return _state_variables(states.mean, states.cov)
+
+    def _forecast(self, longer: Series, values: Values, first: int) -> Variables:
+        system = self._one_system(longer, values)
+        states = self._moments(longer, system, False)
+        mean, cov = states.mean[first:], states.cov[first:]
+        B, d, R = (piece[first:] if len(piece) > 1 else piece for piece in system[3:6])
+        y_mean = np.einsum("tpm,tkm->tkp", B, mean) + d[:, None]
+        variance = np.einsum("tpm,tkmn,tpn->tkp", B, np.where(np.isinf(cov), 0, cov), B)
+        variance = (
+            np.maximum(variance, 0) + np.einsum("tpp->tp", R)[:, None]
+        )  # ≥ 0 but for rounding
+        diffuse = np.isinf(np.einsum("tkmm->tkm", cov))
+        variance[np.einsum("tpm,tkm->tkp", B != 0, diffuse)] = np.inf
+        return _state_variables(mean, cov) | {
+            "y_mean": (_Y[1:], y_mean.reshape(len(mean), -1)),
+            "y_sd": (_Y[1:], np.sqrt(variance).reshape(len(mean), -1)),
+        }
+
+    def _path(
+        self, system: System, rows: Sequences, rng: np.random.Generator, needed: Any
+    ) -> np.ndarray:
+        path = square_root.draw_states(system, rows, rng)
+        if np.isnan(path[needed]).any():
+            if likelihood.log_likelihood(system, rows) == -np.inf:
+                raise ValueError(
+                    "y is impossible at one of the parameters' values, so it has no states"
+                )
+            raise ValueError(
+                "a diffuse start has no draws until observed values pin it down, and these data "
+                "have too few. Give the first state a finite variance, or pass data (like= in simulate)"
+            )
+        return path
+
+    def _draw_states(
+        self, data: Series, values: Values, count: int, rng: np.random.Generator
+    ) -> Variables:
+        rows, states = sequences(data), np.empty((count, len(data), self._state_size(data)))
+        for i, system in enumerate(self._systems(data, values, count, "Drawing states")):
+            states[i] = self._path(system, rows, rng, ...).reshape(len(data), -1)
+        return {"state": (_STATE, states)}
+
+    def _draw_future(
+        self, longer: Series, values: Values, count: int, rng: np.random.Generator, first: int
+    ) -> Variables:
+        rows, steps = sequences(longer), len(longer) - first
+        ahead = Sequences.single(longer.values[first:])
+        states, y = (
+            np.empty((count, steps, self._state_size(longer))),
+            np.empty((count, *ahead.y.shape)),
+        )
+        for i, system in enumerate(self._systems(longer, values, count, "Forecasting")):
+            path = self._path(system, rows, rng, slice(first, None))[first:]
+            later = System(
+                *(piece[first:] if len(piece) > 1 else piece for piece in system[:6]), *system[6:]
+            )
+            states[i], y[i] = (
+                path.reshape(steps, -1),
+                simulation.simulate(later, ahead, rng, path)[1],
+            )
+        return {"y": (_Y, y), "state": (_STATE, states)}
+
+    def _replicate(
+        self, data: Series, values: Values, count: int, rng: np.random.Generator, states: bool
+    ) -> Variables:
+        rows, firsts = sequences(data), data.order[data.bounds[:-1]]
+        y = np.empty((count, *data.values.shape))
+        paths = np.empty((count if states else 0, len(data), self._state_size(data)))
+        for i, system in enumerate(self._systems(data, values, count, "Replicating")):
+            known = None
+            if np.isinf(system.initial_cov).any():
+                smoothed = self._path(system, rows, rng, firsts)
+                known = np.full_like(smoothed, np.nan)
+                known[firsts] = smoothed[firsts]
+            path, y[i] = simulation.simulate(system, rows, rng, known)
+            if np.isnan(y[i]).any():
+                raise ValueError(
+                    "the parameters drawn make an impossible model; narrow their priors"
+                )
+            if states:
+                paths[i] = path.reshape(len(data), -1)
+        return {"y": (_Y, y), **({"state": (_STATE, paths)} if states else {})}
+
+    def _scored(self, data: Series, values: Values) -> np.ndarray:
+        variance = likelihood.one_step(self._one_system(data, values), sequences(data)).variance
+        return (variance > 0) & (variance < np.inf)
+
+    def _pointwise(
+        self, data: Series, values: Values, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, scored = sequences(data), self._scored(data, values)
+        errors, variances = np.empty((2, count, np.count_nonzero(scored)))
+        for i, system in enumerate(self._systems(data, values, count, "One-step-ahead terms")):
+            step = likelihood.one_step(system, rows)
+            errors[i], variances[i] = step.error[scored], step.variance[scored]
+        predictive = rng.standard_normal(errors.shape)
+        predictive *= np.sqrt(variances)
+        predictive += data.values[scored] - errors
+        return -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances)), predictive
+
+
+def _state_variables(mean: np.ndarray, cov: np.ndarray) -> Variables:
+    """Moments of independent copies of a model, (time, copy, ...), as those of one long state."""
+    steps, copies, m = mean.shape
+    joint = cov[:, 0] if copies == 1 else np.zeros((steps, copies * m, copies * m))
+    for copy in range(copies if copies > 1 else 0):
+        joint[:, copy * m : (copy + 1) * m, copy * m : (copy + 1) * m] = cov[:, copy]
+    return {
+        "state_mean": (("time", "component"), mean.reshape(steps, -1)),
+        "state_cov": (("time", "component", "component_2"), joint),
+    }

@@ -1,0 +1,413 @@
+"""The verbs that every model has, written once over a few hooks that each model fills in."""
+
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels._input.arrays import MAX_BYTES, Seed, as_count, as_generator
+from bayesmodels._input.trees import read_draws, read_group
+from bayesmodels.distributions.priors import Prior, Values
+from bayesmodels.exact.maximize import slopes
+from bayesmodels.models import fitting, results
+from bayesmodels.models.description import Description
+from bayesmodels.models.fitting import Coordinates, Stacks
+from bayesmodels.models.parameters import Kind, Priors, Slot, as_prior, frozen, kind_of
+from bayesmodels.models.posterior import ExactPosterior
+
+if TYPE_CHECKING:
+    from bayesmodels.distributions.scope import Scope
+
+
+class Spec[Data](Description, ABC):
+    """An immutable description of a model. It holds no data and no fit.
+
+    Verbs take `y` first and the model's other data by keyword: `x=`, `times=`, `groups=`, or a
+    coin's `heads=` and `tails=`.
+    """
+
+    def priors(self, y: Any = None, **data: Any) -> Mapping[str, Any]:
+        """Every prior in force for these data, defaults included, as PyMC distributions."""
+        checked = self._data(y, data)
+        return Priors(self._priors(checked, self._names(Kind.DEFAULT, Kind.PRIOR)))
+
+    def model(self, y: Any = None, *, name: str | None = None, **data: Any) -> Any:
+        """A plain `pm.Model`, whose observed variable is `y`.
+
+        Inside `with pm.Model():` this adds to that model. `name` then prefixes the variables and
+        dimensions, as in `a::time`.
+        """
+        checked = self._data(y, data)
+        from bayesmodels.distributions.scope import enclosing_model
+
+        if (parent := enclosing_model()) is None:
+            self._require_own("model() outside `with pm.Model():`")
+        return self._model(checked, parent, name)
+
+    def sample(self, y: Any = None, *, random_seed: Seed = None, **options: Any) -> xr.DataTree:
+        """Sample the model with NUTS. Takes the data's keywords and the options of `pm.sample`.
+
+        The tree also holds pointwise `log_likelihood`, `posterior_predictive`, and the data. There
+        are four chains unless you ask otherwise, and a warning if they have not mixed.
+        """
+        keywords = self._data_keywords()
+        data = self._data(y, {key: options.pop(key) for key in keywords if key in options})
+        self._require_unknowns("sample")
+        self._require_observations(data, "sample")
+        rng = as_generator(random_seed)
+        from bayesmodels.distributions import nuts
+
+        options = nuts.check_options(options, keywords)
+        groups = self._run_sampler(data, rng, options)
+        posterior = groups["posterior"]
+        coords = results.dataset(
+            {d: (d, np.zeros(n)) for d, n in posterior.sizes.items()}, self._coords(data)
+        ).coords
+        groups["posterior"] = posterior = posterior.assign_coords(coords)
+        if options.get("compute_convergence_checks", True):
+            quiet = bool(options.get("quiet"))
+            nuts.report_trouble(posterior, groups["sample_stats"], self._ADVICE, quiet)
+        groups["constant_data"] = self._store(data)
+        groups |= self._pointwise_groups(data, posterior, rng)
+        return results.stamped(groups, type(self).__name__)
+
+    def posterior(self, y: Any = None, **data: Any) -> ExactPosterior:
+        """The exact posterior of the unknown parameters, or an error that says why there is none."""
+        checked = self._data(y, data)
+        self._require_unknowns("posterior")
+        return self._posterior(checked)
+
+    def mle(self, y: Any = None, *, max_iterations: int = 500, **data: Any) -> Self:
+        """The same spec with every parameter at its maximum likelihood value."""
+        return self._estimate(self._data(y, data), "mle", max_iterations)
+
+    def map(self, y: Any = None, *, max_iterations: int = 500, **data: Any) -> Self:
+        """The same spec with every parameter at the posterior's mode, on its own scale."""
+        return self._estimate(self._data(y, data), "map", max_iterations)
+
+    def log_likelihood(self, y: Any = None, **data: Any) -> float:
+        """log p(y), every constant included. All parameters must be known."""
+        checked = self._data(y, data)
+        return float(self._log_likelihoods(checked, self._require_known("log_likelihood"), 1)[0])
+
+    def simulate(
+        self, n: int | None = None, *, like: Any = None, random_seed: Seed = None, **data: Any
+    ) -> xr.Dataset:
+        """`n` rows of made-up `y`, with `state` where there is one.
+
+        Unknown parameters are drawn from their priors, and returned too. `like=y` supplies the
+        length, gaps, labels, default priors, and a start in place of a diffuse one.
+        """
+        self._require_own("simulate")
+        self._check_keywords(data)
+        if n is not None and like is not None:
+            raise TypeError("pass either n or like=; got both")
+        count = None if n is None else as_count(n, "n", least=1)
+        checked = self._read(self._blank(count, data) if like is None else like, **data)
+        rng = as_generator(random_seed)
+        stacks = fitting.draw_priors(self._priors(checked), 1, rng)
+        drawn = {name: stack[0] for name, stack in stacks.items()}
+        slots = self._slots(checked)
+        parameters = {name: (slots[name].dims, value) for name, value in drawn.items()}
+        made = self._simulate(checked, {**self._known(), **drawn}, rng)
+        return made.assign(results.dataset(parameters, self._coords(checked), portable=False))
+
+    def sample_predictive(
+        self, idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = None, **new: Any
+    ) -> xr.DataTree:
+        """A copy of `idata` with draws of `y` in the group `predictions`.
+
+        They are for new rows (`x=`) or flips (`n=`) where the model takes those, and otherwise
+        replicate the whole of the data.
+        """
+        allowed = [
+            p.name
+            for p in inspect.signature(self._predict).parameters.values()
+            if p.kind is p.KEYWORD_ONLY
+        ]
+        if strangers := [key for key in new if key not in allowed]:
+            raise TypeError(f"{type(self).__name__}.sample_predictive takes no {strangers[0]}=")
+        data, values, posterior = self._recall(idata, name)
+        drawn = self._predict(data, values, _count(posterior), as_generator(random_seed), **new)
+        return results.with_draws(
+            idata, "predictions", by_chain(drawn, posterior), name, replace=True
+        )
+
+    # What each model supplies.
+
+    _ADVICE = (
+        "Try more tuning, a higher target_accept or tighter priors, and look at az.plot_trace."
+    )
+
+    @abstractmethod
+    def _read(self, y: Any) -> Data:
+        """Check the data. Further keyword arguments here become those of every verb."""
+
+    @abstractmethod
+    def _blank(self, n: int | None, data: Mapping[str, Any]) -> Any:
+        """A `y` that is all gaps, of `n` rows or as many as the other data have."""
+
+    @abstractmethod
+    def _coords(self, data: Data) -> dict[str, pd.Index]:
+        """The labels of every dimension in the PyMC model."""
+
+    @abstractmethod
+    def _slots(self, data: Data) -> dict[str, Slot]:
+        """Each parameter's shape and default prior."""
+
+    @abstractmethod
+    def _observe(self, scope: "Scope", data: Data, variables: Values) -> None:
+        """Add `y` to the PyMC model. Known parameters come as arrays, the rest as variables."""
+
+    @abstractmethod
+    def _log_likelihoods(self, data: Data, values: Values, count: int) -> np.ndarray:
+        """log p(y) at each of `count` values of the unknowns."""
+
+    @abstractmethod
+    def _observed(self, data: Data, values: Values) -> xr.DataArray:
+        """The entries of y that have a pointwise term, along one dimension."""
+
+    @abstractmethod
+    def _pointwise(
+        self, data: Data, values: Values, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For those entries, the log density and a predictive draw: both (count, entry)."""
+
+    @abstractmethod
+    def _simulate(self, data: Data, values: Values, rng: np.random.Generator) -> xr.Dataset:
+        """One data set like `data`, at one value of the parameters."""
+
+    @abstractmethod
+    def _predict(
+        self, data: Data, values: Values, count: int, rng: np.random.Generator
+    ) -> xr.Dataset:
+        """Draws of `y` along a first dimension `sample`. May take further keyword-only arguments."""
+
+    @abstractmethod
+    def _store(self, data: Data) -> xr.Dataset:
+        """The group `constant_data`. Its layout is part of the saved format."""
+
+    @abstractmethod
+    def _restore(self, stored: xr.Dataset) -> Data:
+        """The data again, from that group or from what `pm.sample` kept of the model's."""
+
+    @abstractmethod
+    def _count_observed(self, data: Data) -> int: ...
+
+    # What a model may replace.
+
+    def _improper(self, data: Data) -> str | None:
+        """Why there is no evidence, or None if there is."""
+        flat = [name for name, prior in self._priors(data).items() if not prior.proper]
+        return f"give {flat[0]} one in place of its flat prior" if flat else None
+
+    def _require_posterior(self, data: Data) -> None:
+        """Refuse data that would make the posterior improper."""
+
+    def _posterior(self, data: Data) -> ExactPosterior:
+        self._require_posterior(data)
+        answer, _ = fitting.integrate(
+            partial(self._at, data), self._priors(data), self._guesses(data)
+        )
+        return ExactPosterior(answer, self._axes(data), self._improper(data))
+
+    def _score(self, data: Data, stacks: Stacks) -> tuple[float, np.ndarray]:
+        """The log-likelihood and its gradient, from a point and its `neighbours`."""
+        values = self._at(data, stacks)
+        return values[0], slopes(values)
+
+    def _maximize(self, data: Data, verb: str, max_iterations: int) -> Self:
+        priors = self._priors(data) if verb == "map" else {}
+        coordinates = self._coordinates(data, priors)
+        found = fitting.climb(partial(self._score, data), priors, coordinates, 5, max_iterations)
+
+        def height(stacks: Stacks) -> np.ndarray:
+            return self._at(data, stacks) + fitting.log_prior(priors, stacks)
+
+        return self._fitted(*fitting.settle(found, height, coordinates, verb, "gradient"))
+
+    def _add_parameter(
+        self, scope: "Scope", data: Data, name: str, prior: Prior, variables: Values
+    ) -> Any:
+        return prior.register(scope, name, self._slots(data)[name].dims, variables)
+
+    def _run_sampler(
+        self, data: Data, rng: np.random.Generator, options: Mapping[str, Any]
+    ) -> dict[str, xr.Dataset]:
+        from bayesmodels.distributions import nuts
+
+        return nuts.sample(self._model(data, None, None), rng, options)
+
+    # The machinery that the verbs share.
+
+    @classmethod
+    def _data_keywords(cls) -> tuple[str, ...]:
+        return tuple(inspect.signature(cls._read).parameters)[2:]
+
+    def _check_keywords(self, data: Mapping[str, Any]) -> None:
+        if strangers := [key for key in data if key not in self._data_keywords()]:
+            known = "".join(f", {key}=" for key in self._data_keywords())
+            raise TypeError(f"{type(self).__name__}'s data are y{known}; got {strangers[0]}=")
+
+    def _data(self, y: Any, data: Mapping[str, Any]) -> Data:
+        self._check_keywords(data)
+        return self._read(y, **data)
+
+    def _require_own(self, verb: str) -> None:
+        if borrowed := self._names(Kind.BORROWED):
+            raise ValueError(
+                f"{verb} cannot use {borrowed[0]}, a variable of an enclosing model. Call model() "
+                "inside that model and sample it with pm.sample, or give an unnamed prior (.dist)"
+            )
+
+    def _require_unknowns(self, verb: str) -> None:
+        self._require_own(verb)
+        if not self._unknown():
+            raise ValueError(
+                f"{verb} needs an unknown parameter; all of {list(self.parameters)} are known"
+            )
+
+    def _require_known(self, verb: str) -> dict[str, np.ndarray]:
+        if unknown := self._unknown():
+            raise ValueError(
+                f"{verb} needs every parameter known; got no value for {', '.join(unknown)}. "
+                "Use given(), mle() or map() first"
+            )
+        return self._known()
+
+    def _require_observations(self, data: Data, verb: str) -> None:
+        if not self._count_observed(data):
+            raise ValueError(f"y must have an observed value for {verb}; got none")
+
+    def _priors(self, data: Data, names: list[str] | None = None) -> dict[str, Prior]:
+        slots = self._slots(data)
+        names = self._unknown() if names is None else names
+        return {name: as_prior(self.parameters[name], name, slots[name]) for name in names}
+
+    def _with_fixed_priors(self, data: Data) -> Self:
+        """The same spec with the default priors for these data, whatever data come later."""
+        return self._with(self._priors(data, self._names(Kind.DEFAULT)))
+
+    def _guesses(self, data: Data) -> dict[str, np.ndarray]:
+        slots = self._slots(data)
+        guesses = {name: guess() for name in self._unknown() if (guess := slots[name].guess)}
+        return {
+            name: np.asarray(value, float)
+            for name, value in guesses.items()
+            if np.isfinite(value).all()
+        }
+
+    def _coordinates(self, data: Data, priors: Mapping[str, Prior]) -> Coordinates:
+        """Coordinates over the support of `priors`, or over all that a parameter can be."""
+        slots, guesses, domains = self._slots(data), self._guesses(data), {}
+        for name in self._unknown():
+            domain = None if name in priors else slots[name].domain
+            if domain is None or name not in guesses:
+                prior = self._priors(data, [name])[name]
+                domain = domain or prior.domain
+                if (
+                    name not in guesses
+                    or not np.isfinite(domain.unconstrain(guesses[name][None])).all()
+                ):
+                    guesses[name] = prior.typical()
+            domains[name] = domain
+        return Coordinates(domains, guesses)
+
+    def _axes(self, data: Data) -> dict[str, dict[str, pd.Index]]:
+        slots, coords = self._slots(data), self._coords(data)
+        return {name: {dim: coords[dim] for dim in slots[name].dims} for name in self._unknown()}
+
+    def _at(self, data: Data, stacks: Stacks) -> np.ndarray:
+        count = len(next(iter(stacks.values())))
+        return self._log_likelihoods(data, {**self._known(), **stacks}, count)
+
+    def _estimate(self, data: Data, verb: str, max_iterations: int) -> Self:
+        max_iterations = as_count(max_iterations, "max_iterations", least=1)
+        self._require_own(verb)
+        if not self._unknown():
+            return self
+        if verb == "mle":
+            self._require_observations(data, verb)
+        return self._maximize(data, verb, max_iterations)
+
+    def _fitted(
+        self, values: Values, convergence: fitting.Convergence | None = None, **extras: Any
+    ) -> Self:
+        convergence = convergence or fitting.Convergence("closed form", True, np.empty(0))
+        return self._with(
+            {name: frozen(v) for name, v in values.items()}, convergence=convergence, **extras
+        )
+
+    def _model(self, data: Data, parent: Any, name: str | None) -> Any:
+        priors = self._priors(data, self._names(Kind.DEFAULT, Kind.PRIOR))
+        self._require_posterior(data)
+        slots = self._slots(data)
+        from bayesmodels.distributions.scope import open_scope
+
+        with open_scope(parent, name) as scope:
+            scope.add_coords(self._coords(data))
+            variables: dict[str, Any] = self._known()
+            for key, value in self.parameters.items():
+                if key in priors:
+                    variables[key] = self._add_parameter(scope, data, key, priors[key], variables)
+                elif kind_of(value) is Kind.BORROWED:
+                    variables[key] = scope.borrowed(key, value, slots[key].shape, slots[key].dims)
+            self._observe(scope, data, variables)
+        return scope.model if parent is None else parent
+
+    def _values(self, posterior: xr.Dataset) -> dict[str, np.ndarray]:
+        """The known parameters, and the draws of the others with chains end to end."""
+        draws = {name: read_draws(posterior, name).values for name in self._unknown()}
+        if broken := [name for name, stack in draws.items() if not np.isfinite(stack).all()]:
+            raise ValueError(f"idata's draws of {broken[0]} must be finite; got NaN or infinity")
+        return self._known() | {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
+
+    def _recall(self, idata: xr.DataTree, name: str | None) -> tuple[Data, Values, xr.Dataset]:
+        """The data, the parameters' values and the posterior group of a fit."""
+        values = self._values(read_group(idata, "posterior", name))
+        return (
+            self._restore(results.stored_data(idata, name)),
+            values,
+            idata["posterior"].to_dataset(),
+        )
+
+    def _pointwise_groups(
+        self, data: Data, posterior: xr.Dataset, rng: np.random.Generator
+    ) -> dict[str, xr.Dataset]:
+        values, count = self._values(posterior), _count(posterior)
+        observed = self._observed(data, values)
+        groups = {"observed_data": observed.to_dataset(name="y")}
+        if (size := 16 * count * observed.size) > MAX_BYTES:
+            warnings.warn(
+                f"log_likelihood and posterior_predictive are left out: they would take "
+                f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g}. Fewer draws would fit",
+                UserWarning,
+                stacklevel=3,
+            )
+            return groups
+        stacks = self._pointwise(data, values, count, rng)
+        for group, stack in zip(("log_likelihood", "posterior_predictive"), stacks, strict=True):
+            drawn = xr.Dataset({"y": (("sample", *observed.dims), stack)}, observed.coords)
+            groups[group] = by_chain(drawn, posterior)
+        return groups
+
+
+def _count(posterior: xr.Dataset) -> int:
+    return posterior.sizes["chain"] * posterior.sizes["draw"]
+
+
+def by_chain(drawn: xr.Dataset, posterior: xr.Dataset) -> xr.Dataset:
+    """Unfold the first dimension of each variable into the chains and draws of `posterior`."""
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    variables = {
+        name: (("chain", "draw", *x.dims[1:]), x.values.reshape(*shape, *x.shape[1:]), x.attrs)
+        for name, x in drawn.data_vars.items()
+    }
+    coords = {dim: posterior[dim].values for dim in ("chain", "draw")}
+    return xr.Dataset(variables, {**coords, **{k: c.variable for k, c in drawn.coords.items()}})
