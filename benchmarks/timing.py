@@ -1,0 +1,40 @@
+"""What the benchmarks share: the clock, and the row of a table."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """One comparison. `ours` and `theirs` are in `unit`; a `target` is for `ratio`."""
+
+    what: str
+    peer: str
+    ours: float
+    theirs: float
+    unit: str = "s"
+    target: float | None = None
+    more_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        """How many times better ours is."""
+        return self.ours / self.theirs if self.more_is_better else self.theirs / self.ours
+
+
+def seconds(*calls: Callable[[], object], budget: float = 1.0, rounds: int = 7) -> list[float]:
+    """The time of each call: the best mean over rounds that take turns, after a call to warm up."""
+    repeats = []
+    for call in calls:
+        call()
+        began = time.perf_counter()
+        call()
+        repeats.append(max(1, int(budget / rounds / (time.perf_counter() - began))))
+    best = [float("inf")] * len(calls)
+    for _ in range(rounds):
+        for i, call in enumerate(calls):
+            began = time.perf_counter()
+            for _ in range(repeats[i]):
+                call()
+            best[i] = min(best[i], (time.perf_counter() - began) / repeats[i])
+    return best
