@@ -1,12 +1,12 @@
 """An immutable record of constructor arguments, which are read as attributes."""
 
-import copy
 import html
 import inspect
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
+import cloudpickle
 import numpy as np
 
 from bayesmodels.models.parameters import Kind, describe, kind_of
@@ -59,7 +59,8 @@ class Description:
 
     def _with(self, values: Mapping[str, Any], **extras: Any) -> Self:
         """A copy with other values, unchecked, and with `extras` as further attributes."""
-        spec = copy.copy(self)
+        spec = object.__new__(type(self))
+        spec.__dict__.update(self.__dict__)
         spec.__dict__.pop("convergence", None)
         spec.__dict__.update(extras, _arguments={**self._arguments, **values})
         return spec
@@ -79,6 +80,12 @@ class Description:
                 if name in source:
                     return source[name]
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(self.__dict__)  # unlike pickle, it takes lambdas
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(cloudpickle.loads(state))
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *self._arguments, *self.parameters})
