@@ -90,6 +90,7 @@ def test_arviz_reads_the_tree(fit):
     for group in ("log_likelihood", "posterior_predictive"):
         assert fit.idata[group]["y"].dims == ("chain", "draw", *observed.dims)
         assert np.isfinite(fit.idata[group]["y"]).all()
+    assert fit.idata["posterior"]["chain"].values.tolist() == [0, 1, 2, 3]
     summary = az.summary(fit.idata, var_names=list(fit.exact), kind="stats")
     assert set(summary.index) == set(fit.exact.summary().index)
 

@@ -62,6 +62,15 @@ class Series:
         steps[self.order[self.bounds[1:] - 1]] = 0
         return steps
 
+    def typical_changes(self) -> np.ndarray:
+        """Each column's root mean square change from one observed value to the next; 0 if none."""
+        sizes = []
+        for column in self.values.T:
+            rows = self.order[~np.isnan(column[self.order])]
+            changes = np.diff(column[rows])[np.diff(self.codes[rows]) == 0]
+            sizes.append(np.sqrt(np.mean(changes**2)) if len(changes) else 0.0)
+        return np.array(sizes)
+
     def extended(self, steps: Any, times: Any = None) -> "Series":
         """This series with unobserved rows appended, the same number to each sequence."""
         if times is not None:

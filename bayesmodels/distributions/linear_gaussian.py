@@ -80,6 +80,13 @@ class LinearGaussian(pm.distributions.Continuous):
         m, p = layout.sizes(shapes)
         lengths = [layout.time_steps(name, shape, m, p) for name, shape in shapes.items()]
 
+        fixed = {
+            name: layout.expand(name, piece.data, shapes[name], m, p)
+            for name, piece in pieces.items()
+            if isinstance(piece, pt.TensorConstant)
+        }
+        layout.check_start(start, fixed, m)
+
         rows = ONE_SEQUENCE
         if groups is not None:
             series = read_series(np.zeros(len(groups)), groups=groups)
@@ -126,22 +133,16 @@ class LinearGaussian(pm.distributions.Continuous):
 
 def as_tensor(value: Any) -> Any:
     """A float tensor, from nested lists that may mix numbers and tensors."""
-    if isinstance(value, list | tuple) and has_tensor(value):
+    if isinstance(value, list | tuple) and layout.has_tensor(value):
         return pt.stack([as_tensor(entry) for entry in value])
     return pt.as_tensor(value if layout.is_symbolic(value) else np.asarray(value, float)).astype(
         "float64"
     )
 
 
-def has_tensor(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(has_tensor, value))
-    return layout.is_symbolic(value)
-
-
 def as_piece(name: str, value: Any) -> Any:
     """A piece as a tensor whose type knows its last axes. Numbers are checked."""
-    if not has_tensor(value):
+    if not layout.has_tensor(value):
         return pt.as_tensor(layout.read_piece(name, value))
     piece = as_tensor(value)
     if piece.ndim < 2 or None not in piece.type.shape[-2:] or name.endswith("_offset"):

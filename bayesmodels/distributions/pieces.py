@@ -60,12 +60,43 @@ def read_start(value: Any) -> tuple[str, ...] | None:
     return tuple(words)
 
 
+def check_start(
+    start: tuple[str, ...] | None, fixed: Mapping[str, np.ndarray], m: int, stable: bool = True
+) -> None:
+    """Refuse a stationary start that the `fixed` pieces, in the kernels' layout, rule out."""
+    if start is None:
+        return
+    if len(start) not in (1, m):
+        raise ValueError(f"initial_cov must have one word for each of {m} states; got {len(start)}")
+    settled = np.broadcast_to([word == "stationary" for word in start], m)
+    if np.any(fixed.get("initial_mean", 0) * settled):
+        raise ValueError(
+            'initial_mean must be left at 0 for a "stationary" state, whose mean follows from '
+            "transition_offset"
+        )
+    if "transition" in fixed and settled.any():
+        rows = fixed["transition"][0][settled]
+        if np.any(rows[:, ~settled]):
+            raise ValueError('transition must not let a diffuse state drive a "stationary" one')
+        if stable and not (radius := np.abs(np.linalg.eigvals(rows[:, settled])).max()) < 1 - 1e-12:
+            raise ValueError(
+                'transition must have its eigenvalues inside the unit circle for a "stationary" '
+                f"start; got one of size {radius:.6g}"
+            )
+
+
 def sizes(shapes: Mapping[str, Shape]) -> tuple[int, int]:
-    """The numbers of states and of series."""
-    transition, observation = shapes["transition"], shapes["observation"]
-    return transition[-1] if len(transition) > 1 else 1, observation[-2] if len(
-        observation
-    ) > 1 else 1
+    """The numbers of states and of series, from the first pieces whose shapes tell."""
+    matrices = {
+        name: shape for name, shape in shapes.items() if len(shape) > 1 and "offset" not in name
+    }
+    m = [
+        matrices[name][-1]
+        for name in ("transition", "observation", "transition_cov", "initial_cov")
+        if name in matrices
+    ]
+    p = [matrices[name][-2] for name in ("observation", "observation_cov") if name in matrices]
+    return [*m, 1][0], [*p, 1][0]
 
 
 def full_shape(name: str, m: int, p: int) -> Shape:
@@ -132,8 +163,6 @@ def assemble(
     out = {name: expand(name, pieces[name], shape, m, p) for name, shape in shapes.items()}
     if start is None:
         return System(**out)
-    if len(start) not in (1, m):
-        raise ValueError(f"initial_cov must have one word for each of {m} states; got {len(start)}")
     settled = np.broadcast_to([word == "stationary" for word in start], m)
     out["initial_cov"] = np.diag(np.where(settled, 0, np.inf))[None]
     if settled.any():
@@ -153,6 +182,11 @@ def is_symbolic(*values: Any) -> bool:
     return any(
         base.__module__.startswith("pytensor.") for value in values for base in type(value).__mro__
     )
+
+
+def has_tensor(value: Any) -> bool:
+    """Whether this is a PyTensor variable, or nested lists with one in them."""
+    return any(map(has_tensor, value)) if isinstance(value, list | tuple) else is_symbolic(value)
 
 
 def _diagonal(variances: Any, n: int) -> Any:

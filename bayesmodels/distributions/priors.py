@@ -1,5 +1,6 @@
 """Priors, as the exact verbs and the PyMC model each need them. This module does not load PyMC."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from bayesmodels.exact.domains import POSITIVE, UNIT, Domain, Interval
+from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances, Domain, Interval
 
 if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
@@ -22,6 +23,7 @@ class Prior(ABC):
 
     shape: tuple[int, ...]
     proper = True
+    stands_alone = True  # False if it depends on a variable of an enclosing model
 
     @property
     @abstractmethod
@@ -101,6 +103,41 @@ class Standard(Prior):
     def __repr__(self) -> str:
         listed = ", ".join(f"{key}={brief(value)}" for key, value in self.arguments.items())
         return f"{self.family}({listed})"
+
+
+class Wishart(Prior):
+    """The default prior of a covariance matrix, whose mean is `nu` times `scale`."""
+
+    def __init__(self, nu: int, scale: np.ndarray) -> None:
+        self.nu, self.scale, self.shape = nu, scale, scale.shape
+
+    @property
+    def domain(self) -> Domain:
+        return Covariances(np.sqrt(np.diag(self.typical())))
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        usable = np.isfinite(x).all(axis=(1, 2)) & (np.linalg.slogdet(np.nan_to_num(x))[0] > 0)
+        out = np.full(len(x), -np.inf)
+        for i in np.flatnonzero(usable):
+            with contextlib.suppress(np.linalg.LinAlgError):  # singular to rounding error
+                out[i] = stats.wishart.logpdf(x[i], self.nu, self.scale)
+        return out
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        return stats.wishart.rvs(self.nu, self.scale, count, rng).reshape(count, *self.shape)
+
+    def typical(self) -> np.ndarray:
+        return self.nu * self.scale
+
+    def distribution(self) -> Any:
+        import pymc as pm
+
+        from bayesmodels.distributions.scope import swappable
+
+        return pm.Wishart.dist(self.nu, scale_chol=swappable(np.linalg.cholesky(self.scale)))
+
+    def __repr__(self) -> str:
+        return f"Wishart(nu={self.nu}, V={brief(self.scale)})"
 
 
 def brief(value: Any) -> str:

@@ -117,6 +117,7 @@ class UserPrior(Prior):
                 f"{name} needs a prior that broadcasts to {self.shape}; got shape {own}"
             )
         self.proper = not isinstance(given.owner.op, pm.Flat | pm.HalfFlat)
+        self.stands_alone = not random_ancestors([given])[0]
 
     def __reduce__(self) -> Any:
         return type(self), (self._given, self._name, self.shape)  # without the cached functions
@@ -169,7 +170,7 @@ class UserPrior(Prior):
 
     def named_as(self, family: str) -> list[np.ndarray] | None:
         node = self._given.owner
-        if not isinstance(node.op, getattr(pm, family)) or random_ancestors([self._given])[0]:
+        if not isinstance(node.op, getattr(pm, family)) or not self.stands_alone:
             return None
         return [x.astype(float) for x in numpy_function([], node.op.dist_params(node))()]
 

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from bayesmodels.distributions.priors import Values
 from bayesmodels.exact.kalman import likelihood, simulation, square_root
 from bayesmodels.exact.kalman.system import NDIMS, Sequences, System
 from bayesmodels.exact.maximize import slopes
-from bayesmodels.models.fitting import Stacks
+from bayesmodels.models.fitting import Stacks, settle
+from bayesmodels.models.gaussian_em import run_em
 from bayesmodels.models.sequence import SequenceSpec, Variables
 
 if TYPE_CHECKING:
@@ -27,21 +29,54 @@ def sequences(data: Series) -> Sequences:
     return Sequences(data.values, data.order, data.bounds)
 
 
+def lifted(array: Any, *partners: Any) -> Any:
+    """`array` as an input of the compiled model if it is to meet a PyTensor variable."""
+    if not is_symbolic(*partners):
+        return array
+    from bayesmodels.distributions.scope import swappable
+
+    return swappable(array)
+
+
 class GaussianSequence(SequenceSpec):
     """A model whose states the Kalman filter integrates out."""
+
+    def mle(
+        self, y: Any = None, *, method: str = "gradient", max_iterations: int = 500, **data: Any
+    ) -> Self:
+        """The same spec with every parameter at its maximum likelihood value.
+
+        `method` is `"gradient"`, from several starts, or `"em"`. The result's `convergence` holds
+        the likelihood's trace, and there is a warning if it has not converged.
+        """
+        if method not in ("gradient", "em"):
+            raise ValueError(f'method must be "gradient" or "em"; got {method!r}')
+        return self._estimate(self._data(y, data), "mle", max_iterations, em=method == "em")
+
+    def _maximize(self, data: Series, verb: str, max_iterations: int, em: bool = False) -> Self:
+        self._require_posterior(data)
+        if not em:
+            return super()._maximize(data, verb, max_iterations)
+        coordinates = self._coordinates(data, {})
+        found = run_em(
+            lambda stacks: self._system(data, {**self._known(), **stacks}),
+            lambda point: self._score(data, coordinates.around(point)),
+            sequences(data),
+            coordinates,
+            max_iterations,
+        )
+        return self._fitted(*settle(found, partial(self._at, data), coordinates, verb, "em"))
 
     @abstractmethod
     def _system(self, data: Series, values: Values) -> System:
         """The matrices at `values`, which may be arrays, stacks of arrays, or PyTensor variables."""
 
-    def _is_stack(self, name: str, value: np.ndarray, data: Series) -> bool:
-        return np.ndim(value) > len(self._slots(data)[name].shape)
-
     def _systems(
         self, data: Series, values: Values, count: int, what: str | None = None
     ) -> Iterator[System]:
         """The system at each of `count` values, built in batches of bounded size."""
-        stacked = [name for name in self._unknown() if self._is_stack(name, values[name], data)]
+        slots = self._slots(data)
+        stacked = [name for name in self._unknown() if values[name].ndim > len(slots[name].shape)]
 
         def batches() -> Iterator[System]:
             done, size = 0, 16

@@ -13,7 +13,7 @@ from bayesmodels._input.series import Series, read_series
 from bayesmodels.distributions.priors import Standard, Values
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.kalman.system import System
-from bayesmodels.models.gaussian_sequence import GaussianSequence
+from bayesmodels.models.gaussian_sequence import GaussianSequence, lifted
 from bayesmodels.models.parameters import Slot, check_parameter, data_scale
 
 
@@ -107,10 +107,12 @@ class LocalLevel(GaussianSequence):
         mean, sd = (values[key] if key in values else np.asarray(start[key]) for key in start)
         one, zero = np.ones((1, 1, 1)), np.zeros((1, 1))
         drift = (values["level_sd"] ** 2)[..., None, None, None]
+        if data.timed:
+            drift = drift * lifted(data.elapsed("D")[:, None, None], drift)
         return System(
             transition=one,
             transition_offset=zero,
-            transition_cov=drift * data.elapsed("D")[:, None, None] if data.timed else drift,
+            transition_cov=drift,
             observation=one,
             observation_offset=zero,
             observation_cov=(values["noise_sd"] ** 2)[..., None, None, None],
@@ -120,13 +122,8 @@ class LocalLevel(GaussianSequence):
 
 
 def _change(data: Series, name: str) -> float:
-    """The root mean square change between neighbouring observations; for the level, per unit time."""
-    rows = data.order[~np.isnan(data.values[data.order, 0])]
-    within = np.diff(data.codes[rows]) == 0
-    if not within.any():
-        return 0.0
-    squares = np.mean(np.diff(data.values[rows, 0])[within] ** 2)
-    if name == "level_sd" and data.timed:
-        elapsed = data.elapsed("D")
-        squares /= elapsed[elapsed > 0].mean() if elapsed.any() else 1.0
-    return float(np.sqrt(squares))
+    """The typical change between neighbouring observations; for the level, over a unit of time."""
+    change = float(data.typical_changes()[0])
+    if name == "level_sd" and data.timed and (elapsed := data.elapsed("D")).any():
+        return change / np.sqrt(elapsed[elapsed > 0].mean())
+    return change

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._input.arrays import MAX_BYTES, Seed, as_count, as_generator
+from bayesmodels._input.labels import encode
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact.maximize import slopes
@@ -66,9 +67,11 @@ class Spec[Data](Description, ABC):
         options = nuts.check_options(options, keywords)
         groups = self._run_sampler(data, rng, options)
         posterior = groups["posterior"]
-        coords = results.dataset(
-            {d: (d, np.zeros(n)) for d, n in posterior.sizes.items()}, self._coords(data)
-        ).coords
+        coords = {
+            dim: encode(labels, dim)
+            for dim, labels in self._coords(data).items()
+            if dim in posterior.dims
+        }
         groups["posterior"] = posterior = posterior.assign_coords(coords)
         if options.get("compute_convergence_checks", True):
             quiet = bool(options.get("quiet"))
@@ -327,14 +330,14 @@ class Spec[Data](Description, ABC):
         count = len(next(iter(stacks.values())))
         return self._log_likelihoods(data, {**self._known(), **stacks}, count)
 
-    def _estimate(self, data: Data, verb: str, max_iterations: int) -> Self:
+    def _estimate(self, data: Data, verb: str, max_iterations: int, **options: Any) -> Self:
         max_iterations = as_count(max_iterations, "max_iterations", least=1)
         self._require_own(verb)
         if not self._unknown():
             return self
         if verb == "mle":
             self._require_observations(data, verb)
-        return self._maximize(data, verb, max_iterations)
+        return self._maximize(data, verb, max_iterations, **options)
 
     def _fitted(
         self, values: Values, convergence: fitting.Convergence | None = None, **extras: Any

@@ -1,0 +1,115 @@
+"""The E-step of EM for a linear Gaussian model, and the function that its M-step maximises.
+
+The start, the transition and the observation are each a regression w = target − M z, with noise
+covariance V. By Fisher's identity the likelihood's gradient holds the smoothed moments of the
+noise: E[w zᵀ] = V ∂ℓ/∂M and E[w wᵀ] = V + 2 V (∂ℓ/∂V) V. Gaps need no special care.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from bayesmodels.exact.kalman import likelihood, square_root
+from bayesmodels.exact.kalman.system import Sequences, System
+
+
+class Equation(NamedTuple):
+    """Smoothed moments of one regression, for each step or summed over all. Axis 0 is that."""
+
+    count: ndarray
+    matrix: ndarray  # M, with the offset as its last column
+    noise: ndarray  # Σ E[w wᵀ]
+    cross: ndarray  # Σ E[w zᵀ]
+    regressors: ndarray  # Σ E[z zᵀ]
+    scale: ndarray  # each row's noise sd, or 1 where it has none
+    silent: ndarray  # the projector on directions without noise, in units of `scale`
+
+
+def expectations(system: System, data: Sequences) -> list[Equation]:
+    """The moments of the transition, the observation and the start."""
+    steps, copies = len(data.y), len(system.initial_mean)
+    per_step = [any(len(piece) > 1 for piece in system[i : i + 3]) for i in (0, 3)]
+    system = System(
+        *(
+            np.broadcast_to(x, (steps, *x.shape[1:])) if per_step[i // 3] else x
+            for i, x in enumerate(system[:6])
+        ),
+        *system[6:],
+    ).packed()
+    pull = likelihood.gradient(system, data)[1]
+    states = square_root.smooth_states(system, data)
+    if np.isinf(states.cov).any():
+        raise ValueError("EM needs data that pin down every diffuse state; these do not")
+    z = np.pad(states.mean, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    squares = z.mT @ z + np.pad(states.cov.sum(axis=1), ((0, 0), (0, 1), (0, 1)))
+    moves = np.ones(steps)
+    moves[data.order[data.bounds[1:] - 1]] = 0
+
+    starts = np.full((copies, 1, 1), len(data.bounds) - 1.0)
+    regressors = [squares * moves[:, None, None], squares]
+    regressors = [
+        x if each else x.sum(axis=0)[None] for x, each in zip(regressors, per_step, strict=True)
+    ]
+    equations = []
+    for zz, (M, V), (gM, gV) in zip(
+        [*regressors, starts], _regressions(system), _regressions(pull), strict=True
+    ):
+        count = zz[:, -1, -1]
+        scale = np.sqrt(np.einsum("tii->ti", V))
+        scale = np.where(scale > 0, scale, 1)
+        values, vectors = np.linalg.eigh(V / scale[:, :, None] / scale[:, None, :])
+        silent = (vectors * (values < 1e-13)[:, None, :]) @ vectors.mT
+        equations.append(
+            Equation(count, M, count[:, None, None] * V + 2 * V @ gV @ V, V @ gM, zz, scale, silent)
+        )
+    return equations
+
+
+def expected_log_density(equations: list[Equation], systems: System) -> ndarray:
+    """E[log p(states, y)] up to a constant, for each system of a stack."""
+    total = np.zeros(())
+    for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
+        if M.ndim == V.ndim == 3:
+            continue  # it holds no unknown
+        shift = M - equation.matrix
+        mixed = shift @ equation.cross.mT
+        squares = equation.noise - mixed - mixed.mT + shift @ equation.regressors @ shift.mT
+        units = equation.scale[:, :, None] * equation.scale[:, None, :]
+        full = V / units + equation.silent
+        sign, log_det = np.linalg.slogdet(full)
+        usable = (sign > 0) & np.isfinite(log_det)
+        full = np.where(usable[..., None, None], full, np.eye(full.shape[-1]))
+        terms = equation.count * log_det + np.einsum(
+            "...ii", np.linalg.solve(full, squares / units)
+        )
+        total = total - 0.5 * np.where(usable, terms, np.inf).sum(axis=-1)
+    return total
+
+
+def moves_without_noise(equations: list[Equation], systems: System) -> ndarray:
+    """Whether each system of a stack changes an equation where it has no noise.
+
+    The smoothed states satisfy such an equation exactly, so EM could never change it.
+    """
+    moved = np.zeros((), bool)
+    for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
+        for change in (M - equation.matrix, V - V[:1] if V.ndim > 3 else 0 * V):
+            change = change / equation.scale[:, :, None] * (equation.count > 0)[:, None, None]
+            size, silent = (
+                np.abs(x).max(axis=(-3, -2, -1)) for x in (change, equation.silent @ change)
+            )
+            moved = moved | (silent > 1e-6 * size)
+    return moved
+
+
+def _regressions(system: System) -> list[tuple[ndarray, ndarray]]:
+    """(M, V) of each equation. A diffuse state's start counts as having no noise."""
+    A, c, Q, B, d, R, a0, P0 = system
+    return [(_beside(A, c), Q), (_beside(B, d), R), (a0[..., None], np.where(np.isinf(P0), 0, P0))]
+
+
+def _beside(matrix: ndarray, offset: ndarray) -> ndarray:
+    lead = np.broadcast_shapes(matrix.shape[:-1], offset.shape)
+    parts = [np.broadcast_to(x, (*lead, x.shape[-1])) for x in (matrix, offset[..., None])]
+    return np.concatenate(parts, axis=-1)
