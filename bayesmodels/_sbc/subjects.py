@@ -1,0 +1,75 @@
+"""What SBC needs of the thing under test, and how a spec supplies it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmodels.bootstrap._template import Template
+from bayesmodels.models import fitting
+from bayesmodels.models.fitting import Stacks
+from bayesmodels.models.spec import Spec
+
+type Axes = dict[str, list[Any]]
+"""Each ranked variable, with the labels along each of its axes."""
+
+
+class Subject(ABC):
+    """A joint distribution of parameters and data, and a way to sample the posterior."""
+
+    axes: Axes
+
+    @abstractmethod
+    def draw_truths(self, count: int, rng: np.random.Generator) -> Stacks:
+        """Draws from the prior."""
+
+    @abstractmethod
+    def simulate(self, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Any:
+        """One data set, in the form that the methods below take."""
+
+    @abstractmethod
+    def sample(
+        self, data: Any, rng: np.random.Generator, options: Mapping[str, Any]
+    ) -> dict[str, xr.Dataset]:
+        """The groups `posterior` and `sample_stats`."""
+
+    @abstractmethod
+    def call(self, fit: Callable[..., Any], data: Any, seed: int) -> Any:
+        """What the user's own procedure makes of the data."""
+
+    @abstractmethod
+    def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray: ...
+
+    @property
+    def needed(self) -> list[str]:
+        """The variables to read from a posterior."""
+        return list(self.axes)
+
+
+class SpecSubject(Subject):
+    """Data come from `spec`, and `fitted` samples them. Both have their default priors fixed."""
+
+    def __init__(self, spec: Spec[Any], fitted: Spec[Any], template: Template) -> None:
+        self._template = template
+        self._spec = spec._with_fixed_priors(template.data)
+        self._fitted = self._spec if fitted is spec else fitted._with_fixed_priors(template.data)
+        self.axes = {name: list(axes.values()) for name, axes in spec._axes(template.data).items()}
+
+    def draw_truths(self, count: int, rng: np.random.Generator) -> Stacks:
+        return fitting.draw_priors(self._spec._priors(self._template.data), count, rng)
+
+    def simulate(self, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Any:
+        return self._template.simulate(self._spec, truth, rng)
+
+    def sample(
+        self, data: Any, rng: np.random.Generator, options: Mapping[str, Any]
+    ) -> dict[str, xr.Dataset]:
+        return self._fitted._run_sampler(self._fitted._data(*data), rng, options)
+
+    def call(self, fit: Callable[..., Any], data: Any, seed: int) -> Any:
+        return fit(data[0], **data[1], random_seed=seed)
+
+    def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray:
+        return self._spec._at(self._spec._data(*data), stacks)

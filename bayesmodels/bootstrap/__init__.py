@@ -1,0 +1,19 @@
+"""The distribution of a statistic: by resampling, by simulation, or over predictive draws.
+
+Every function returns a `Result`. docs/bootstrap.md has the methods and their measured coverage.
+"""
+
+from bayesmodels.bootstrap._predictive import predictive
+from bayesmodels.bootstrap._resampling import bayesian, block, nonparametric
+from bayesmodels.bootstrap._result import Result
+from bayesmodels.bootstrap._simulation import parametric, sampling_distribution
+
+__all__ = [
+    "Result",
+    "bayesian",
+    "block",
+    "nonparametric",
+    "parametric",
+    "predictive",
+    "sampling_distribution",
+]

@@ -1,0 +1,205 @@
+"""Bootstraps that need no model: they resample or reweight the rows of the data."""
+
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels import _refits
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._progress import progress
+from bayesmodels.bootstrap import _blocks, _intervals
+from bayesmodels.bootstrap._layout import read_estimate, require_callable
+from bayesmodels.bootstrap._result import Result
+from bayesmodels.bootstrap._rows import Rows
+
+_STREAM = 8  # replicates to a generator: making one costs as much as a simple statistic
+_MOST_LEFT_OUT = 2000  # beyond this many rows, the jackknife leaves them out in groups
+
+
+def nonparametric(
+    statistic: Callable[..., Any], *data: Any, draws: int = 9999, random_seed: Seed = None,
+    executor: Executor | None = None,
+) -> Result:  # fmt: skip
+    """The distribution of `statistic(*data)` over resamples of the rows, drawn with replacement.
+
+    Parameters
+    ----------
+    statistic : callable
+        Returns a number, an array, a Series, a dict of those, or a fitted spec.
+    *data : arrays or tables
+        Of equal length. Their rows stay paired, and each keeps its type.
+    draws : int
+        How many resamples.
+    executor : concurrent.futures.Executor, optional
+        Shares out the work. The numbers are the same with it and without.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm, numpy as np
+    >>> result = bm.bootstrap.nonparametric(np.mean, bm.datasets.nile(), random_seed=0)
+    >>> result.estimate, round(result.standard_error), round(result.distinct_share, 2)
+    (919.35, 17, 0.63)
+    """
+    return _Resampling(statistic, Rows(data)).run(draws, random_seed, executor)
+
+
+def bayesian(
+    statistic: Callable[..., Any], *data: Any, draws: int = 9999, random_seed: Seed = None,
+    executor: Executor | None = None,
+) -> Result:  # fmt: skip
+    """Rubin's Bayesian bootstrap: `statistic(*data, weights=w)`, with w ~ Dirichlet(1, ..., 1).
+
+    The weights sum to 1. `np.average` takes them; the other arguments are `nonparametric`'s.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm, numpy as np
+    >>> result = bm.bootstrap.bayesian(np.average, bm.datasets.nile(), random_seed=0)
+    >>> round(result.standard_error)
+    17
+    """
+    require_callable(statistic, "statistic")
+    try:
+        inspect.signature(statistic).bind_partial(weights=None)
+    except TypeError:
+        raise TypeError(
+            "statistic must take weights=, one for each row, as np.average does; got "
+            f"{getattr(statistic, '__name__', statistic)}, which does not"
+        ) from None
+    except ValueError:  # a built-in with no signature: calling it will tell
+        pass
+    return _Reweighting(statistic, Rows(data)).run(draws, random_seed, executor)
+
+
+def block(
+    statistic: Callable[..., Any], *data: Any, length: int | None = None,
+    scheme: str = "circular", draws: int = 9999, random_seed: Seed = None,
+    executor: Executor | None = None,
+) -> Result:  # fmt: skip
+    """The bootstrap of a stationary series, which resamples blocks of consecutive rows.
+
+    A resample keeps the series' own index. The other arguments are `nonparametric`'s.
+
+    Parameters
+    ----------
+    length : int, optional
+        Of a block. By default the longest that Politis and White's rule gives any numeric column.
+    scheme : {"circular", "moving", "stationary"}
+        Blocks wrap round the end; or do not; or wrap and have geometric lengths of mean `length`.
+    """
+    if not isinstance(scheme, str) or scheme not in _blocks.SCHEMES:
+        raise ValueError(f"scheme must be one of {_blocks.SCHEMES}; got {scheme!r}")
+    rows = Rows(data)
+    if length is None:
+        numeric = [x for x in rows.columns() if pd.api.types.is_numeric_dtype(x)]
+        if not numeric:
+            raise TypeError("length is needed, since data have no numeric column to choose it by")
+        length = max(
+            _blocks.best_length(x.to_numpy(float, na_value=np.nan), scheme) for x in numeric
+        )
+    if (length := as_count(length, "length", least=1)) >= rows.count:
+        raise ValueError(f"length must be less than the {rows.count} rows of data; got {length}")
+    return _BlockResampling(statistic, rows, length, scheme).run(draws, random_seed, executor)
+
+
+class _Resampling:
+    """One replicate: the statistic's row, then the share of distinct rows if rows are drawn."""
+
+    kind = "nonparametric bootstrap"
+    draws_rows = True
+    length: int | None = None
+
+    def __init__(self, statistic: Callable[..., Any], rows: Rows) -> None:
+        require_callable(statistic, "statistic")
+        self.statistic, self.rows, self.n = statistic, rows, rows.count
+
+    def run(self, draws: int, random_seed: Seed, executor: Executor | None) -> Result:
+        draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
+        _refits.check_executor(executor)
+        # What goes wrong in the statistic shows as NaN or infinity, which is refused or counted.
+        with np.errstate(all="ignore"):
+            self.layout, estimate = read_estimate(self.on(np.arange(self.n)), "statistic")
+        width = self.layout.size + self.draws_rows
+        refits = _refits.repeat(
+            self, draws, width, rng, executor, "replicates", stream=_STREAM, least=2
+        )
+        refits.warn("replicates", stacklevel=3)
+        share = float(refits.rows[:, -1].mean()) if self.draws_rows else None
+        return Result(
+            self.kind, self.layout, estimate, refits, self.acceleration,
+            distinct_share=share, block_length=self.length,
+        )  # fmt: skip
+
+    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        rows = self.draw(rng)
+        with np.errstate(all="ignore"):
+            values = self.layout.finite(self.on(rows))
+        return np.concatenate([values, [np.count_nonzero(np.bincount(rows)) / self.n]])
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(self.n, size=self.n)
+
+    def on(self, rows: np.ndarray) -> Any:
+        return self.statistic(*self.rows.take(rows))
+
+    def groups(self) -> np.ndarray:
+        """For each row, the turn at which the jackknife leaves it out."""
+        if self.n <= _MOST_LEFT_OUT:
+            return np.arange(self.n)
+        return np.random.default_rng(0).permutation(self.n) % _MOST_LEFT_OUT
+
+    def acceleration(self) -> np.ndarray:
+        groups = self.groups()
+        turns = int(groups.max()) + 1
+        try:
+            with np.errstate(all="ignore"):
+                left_out = [
+                    self.layout.finite(self.on(np.flatnonzero(groups != turn)))
+                    for turn in progress(range(turns), turns, "Jackknife")
+                ]
+        except Exception as error:
+            raise ValueError(
+                f"there is no BCa interval: with a row left out, the statistic failed ({error})"
+            ) from error
+        return _intervals.jackknife_acceleration(np.array(left_out))
+
+
+class _Reweighting(_Resampling):
+    kind = "Bayesian bootstrap"
+    draws_rows = False
+
+    def __init__(self, statistic: Callable[..., Any], rows: Rows) -> None:
+        super().__init__(statistic, rows)
+        # Any weights on equal rows are one distribution; unequal ones would add only rounding.
+        self.constant = all(column.nunique(dropna=False) == 1 for column in rows.columns())
+
+    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        weights = np.ones(self.n) if self.constant else rng.standard_exponential(self.n)
+        with np.errstate(all="ignore"):
+            value = self.statistic(*self.rows.whole(), weights=weights / weights.sum())
+        return self.layout.finite(value)
+
+    def on(self, rows: np.ndarray) -> Any:
+        return self.statistic(*self.rows.take(rows), weights=np.full(len(rows), 1 / len(rows)))
+
+
+class _BlockResampling(_Resampling):
+    length: int
+
+    def __init__(self, statistic: Callable[..., Any], rows: Rows, length: int, scheme: str) -> None:
+        super().__init__(statistic, rows)
+        self.length, self.scheme, self.kind = length, scheme, f"{scheme} block bootstrap"
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return _blocks.draw_rows(self.n, self.length, self.scheme, rng)
+
+    def on(self, rows: np.ndarray) -> Any:
+        return self.statistic(*self.rows.take(rows, in_place_of_first=True))
+
+    def groups(self) -> np.ndarray:
+        turns = min(max(self.n // self.length, 2), _MOST_LEFT_OUT)
+        return np.arange(self.n) * turns // self.n

@@ -1,0 +1,80 @@
+"""The arrays and tables that are resampled together, each kept in its own type."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels._input.arrays import as_array, as_labelled, require_same_rows
+
+_PANDAS = (pd.Series, pd.DataFrame)
+
+
+class Rows:
+    """A private copy of the data, whose rows can be taken by number."""
+
+    def __init__(self, data: Sequence[Any]) -> None:
+        if not data:
+            raise TypeError("data are needed: one or more arrays or tables, after the statistic")
+        names = ["data"] if len(data) == 1 else [f"data[{i}]" for i in range(len(data))]
+        self.parts = [_own(part, name) for part, name in zip(data, names, strict=True)]
+        self.count = len(self.parts[0])
+        for part, name in zip(self.parts[1:], names[1:], strict=True):
+            if len(part) != self.count:
+                raise ValueError(
+                    f"{name} must have the length of data[0], {self.count} rows, since rows stay "
+                    f"paired; got {len(part)}"
+                )
+            try:
+                require_same_rows(self.parts[0], self.count, part, self.count, name)
+            except ValueError:
+                raise ValueError(
+                    f"{name} and data[0] must have the same index, since rows are paired by "
+                    "position; align them, or pass .to_numpy()"
+                ) from None
+        if self.count < 2:
+            raise ValueError(
+                f"data must have at least 2 rows, along the first axis; got {self.count}. "
+                "Pass several arrays as separate arguments, not in a tuple"
+            )
+
+    def take(self, rows: np.ndarray, *, in_place_of_first: bool = False) -> list[Any]:
+        """Copies of those rows: with their own labels, or with those of the first rows."""
+        taken = [
+            part.take(rows) if isinstance(part, _PANDAS) else part[rows] for part in self.parts
+        ]
+        if in_place_of_first:
+            for i, part in enumerate(self.parts):
+                if isinstance(part, _PANDAS):
+                    taken[i].index = part.index[: len(rows)]
+                elif isinstance(part, xr.DataArray) and (dim := part.dims[0]) in part.coords:
+                    taken[i] = taken[i].assign_coords({dim: part[dim][: len(rows)]})
+        return taken
+
+    def whole(self) -> list[Any]:
+        return self.take(np.arange(self.count))
+
+    def columns(self) -> list[pd.Series]:
+        """Every column of every part."""
+        columns = []
+        for part in map(as_labelled, self.parts):
+            if not isinstance(part, _PANDAS):
+                part = as_array(part, "data").reshape(self.count, -1)
+            columns += [column.infer_objects() for _, column in pd.DataFrame(part).items()]
+        return columns
+
+
+def _own(value: Any, name: str) -> Any:
+    if isinstance(value, dict | xr.Dataset):
+        value = as_labelled(value)
+    if isinstance(value, xr.Dataset | xr.DataTree):
+        raise TypeError(f"{name} must be an array or a table; got a {type(value).__name__}")
+    if type(value).__module__.partition(".")[0] == "polars" and hasattr(value, "shape"):
+        return value.clone()
+    if not isinstance(value, (*_PANDAS, xr.DataArray, np.ma.MaskedArray)):
+        value = as_array(value, name)
+    if value.ndim == 0:
+        raise TypeError(f"{name} must be an array or a table, with rows; got {value.item()!r}")
+    return value.copy()

@@ -1,0 +1,211 @@
+"""Distributions of estimators over data simulated from a spec: a fitted one, or the truth."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bayesmodels import _refits
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels.bootstrap import _intervals
+from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable
+from bayesmodels.bootstrap._result import Acceleration, Result
+from bayesmodels.bootstrap._template import Template, require_spec
+from bayesmodels.models.fitting import Coordinates, Stacks
+from bayesmodels.models.spec import Spec
+
+_TRIALS = 20  # how many simulations may fail before one shows what an estimator returns
+
+
+def parametric(
+    spec: Spec[Any], y: Any = None, *, statistic: Callable[[Any], Any] | None = None,
+    draws: int = 999, max_iterations: int = 500, random_seed: Seed = None,
+    executor: Executor | None = None, **data: Any,
+) -> Result:  # fmt: skip
+    """Fit by `mle`, then simulate data like `y` from that fit and fit again, `draws` times.
+
+    The states of an HMM, the components of a mixture and the axes of a PPCA are aligned to the
+    first fit. A refit that raises or does not converge is counted in `result.failures`.
+
+    Parameters
+    ----------
+    statistic : callable, optional
+        A function of a fitted spec, in place of its unknown parameters.
+    executor : concurrent.futures.Executor, optional
+        Shares out the work. The numbers are the same with it and without.
+    **data
+        The model's other data, such as `x=`.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> result = bm.bootstrap.parametric(bm.Coin(), heads=20, tails=80, random_seed=0)
+    >>> result["theta"].estimate, round(result["theta"].standard_error, 2)
+    (0.2, 0.04)
+    """
+    require_spec(spec, "parametric")
+    spec._require_unknowns("parametric")
+    if statistic is not None:
+        require_callable(statistic, "statistic")
+    draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
+    _refits.check_executor(executor)
+    fit = spec.mle(y, max_iterations=max_iterations, **data)
+    task = _Refit(spec, fit, Template(spec, None, y, data), statistic, max_iterations)
+    with _counting_not_warning():
+        refits = _refits.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
+    refits.warn("replicates", stacklevel=2)
+    acceleration, notes = task.acceleration(refits.rows)
+    return Result(
+        "parametric bootstrap", task.layout, task.estimate, refits, acceleration, notes=notes
+    )
+
+
+def sampling_distribution(
+    spec: Spec[Any], estimator: Callable[..., Any], n: int | None = None, *, like: Any = None,
+    truth: Any = None, draws: int = 999, random_seed: Seed = None,
+    executor: Executor | None = None, **data: Any,
+) -> Result:  # fmt: skip
+    """The distribution of `estimator(y, **data)` over data from `spec`, whose parameters are known.
+
+    `n`, `like` and the other data are `spec.simulate`'s; `y` comes as a NumPy array. The result's
+    `estimate` is the `truth`, from which `bias` is measured. If the estimator returns a fitted
+    spec, as `bm.Coin().map` does, the truth is `spec`'s own parameters.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> shrunk = bm.Coin(alpha=6, beta=6).map
+    >>> result = bm.bootstrap.sampling_distribution(bm.Coin(theta=0.9), shrunk, 10, random_seed=0)
+    >>> round(result["theta"].bias, 1)
+    -0.2
+    """
+    require_spec(spec, "sampling_distribution")
+    spec._require_known("sampling_distribution")
+    require_callable(estimator, "estimator")
+    draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
+    _refits.check_executor(executor)
+    task = _Estimate(spec, estimator, Template(spec, n, like, data))
+    with _counting_not_warning():
+        target = task.prepare(truth, rng)
+        refits = _refits.repeat(task, draws, task.layout.size, rng, executor, "replicates", least=2)
+    refits.warn("replicates", stacklevel=2)
+    notes = ["The bias needs the true value: pass truth=."] if np.isnan(target).any() else []
+    reason = "a sampling distribution has no acceleration"
+    return Result("sampling distribution", task.layout, target, refits, reason, notes=notes)
+
+
+@contextmanager
+def _counting_not_warning() -> Iterator[None]:
+    """Refits that do not converge are counted, and warned of once for all."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(mle|map) has not converged", RuntimeWarning)
+        yield
+
+
+def _settled(fit: Any, reference: Spec[Any]) -> Any:
+    """A fitted spec that has converged, with its labels in the order of `reference`'s."""
+    if not isinstance(fit, Spec):
+        return fit
+    if hasattr(fit, "convergence") and not fit.convergence.converged:
+        raise _refits.Failed("the fit did not converge")
+    if type(fit) is type(reference) and hasattr(fit, "_aligned_to"):
+        return fit._aligned_to(reference)
+    return fit
+
+
+class _Refit:
+    """One replicate: the statistic of a refit, then its data's score at the first fit."""
+
+    def __init__(
+        self, spec: Spec[Any], fit: Spec[Any], template: Template,
+        statistic: Callable[[Any], Any] | None, max_iterations: int,
+    ) -> None:  # fmt: skip
+        self.spec, self.fit, self.template = spec, fit, template
+        self.statistic, self.max_iterations = statistic, max_iterations
+        if statistic is None:
+            self.layout = Layout(spec._axes(template.data), True)
+            self.estimate = self.layout.flat(fit)
+        else:
+            self.layout, self.estimate = read_estimate(statistic(fit), "statistic")
+        self.around = self._neighbourhood()
+        scores = len(next(iter(self.around.values()))) // 2 if self.around else 0
+        self.width = self.layout.size + scores
+
+    def _neighbourhood(self) -> Stacks:
+        """The fit and its neighbours, for central differences; nothing on a boundary."""
+        values = self.fit._known()
+        with np.errstate(all="ignore"):
+            domains = self.spec._coordinates(self.template.data, {}).domains
+            if not all(
+                np.isfinite(d.unconstrain(values[k][None])).all() for k, d in domains.items()
+            ):
+                return {}
+        coordinates = Coordinates(domains, values)
+        return coordinates.around(coordinates.start)
+
+    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        y, keywords = self.template.simulate(self.fit, {}, rng)
+        data = self.spec._data(y, keywords)
+        with _counting_not_warning():
+            refit = _settled(self.spec._estimate(data, "mle", self.max_iterations), self.fit)
+        with np.errstate(all="ignore"):
+            row = self.layout.finite(refit if self.statistic is None else self.statistic(refit))
+            score = self.spec._score(data, self.around)[1] if self.around else np.empty(0)
+        return np.concatenate([row, score])
+
+    def acceleration(self, rows: np.ndarray) -> tuple[Acceleration, list[str]]:
+        replicates, scores = np.split(rows, [self.layout.size], axis=1)
+        if not self.around or not np.isfinite(scores).all():
+            note = (
+                "The fit is on a boundary of its parameters, where the bootstrap is unreliable; "
+                "BCa there corrects for bias only."
+            )
+            return np.zeros(self.layout.size), [note]
+        return _intervals.score_acceleration(replicates, scores), []
+
+
+class _Estimate:
+    """One replicate: the estimator on new data from the truth."""
+
+    def __init__(self, spec: Spec[Any], estimator: Callable[..., Any], template: Template) -> None:
+        self.spec, self.estimator, self.template = spec, estimator, template
+
+    def _value(self, y: Any, keywords: dict[str, Any]) -> Any:
+        with _counting_not_warning(), np.errstate(all="ignore"):
+            return _settled(self.estimator(y, **keywords), self.spec)
+
+    def prepare(self, truth: Any, rng: np.random.Generator) -> np.ndarray:
+        """Learn the layout from a trial, and return the truth in it, NaN where it is not known."""
+        for trial in range(1, _TRIALS + 1):
+            simulated = self.template.simulate(self.spec, {}, rng)
+            try:
+                value = self._value(*simulated)
+                break
+            except Exception as error:
+                if trial == _TRIALS:
+                    raise ValueError(
+                        f"estimator failed on each of {_TRIALS} simulated data sets: {error}"
+                    ) from error
+        owner = getattr(self.estimator, "__self__", None)
+        if isinstance(value, Spec) and isinstance(owner, Spec):  # leave out what it was given
+            y, keywords = simulated
+            self.layout = Layout(owner._axes(owner._data(y, keywords)), True)
+        else:
+            self.layout = Layout.of(value, "estimator")
+        if truth is None and type(value) is not type(self.spec):
+            return np.full(self.layout.size, np.nan)
+        try:
+            return self.layout.finite(self.spec if truth is None else truth)
+        except _refits.Failed:
+            if truth is None:  # the estimator's model has other parameters
+                return np.full(self.layout.size, np.nan)
+            raise ValueError(
+                f"truth must be finite, and have the form of what estimator returns, "
+                f"{self.layout.labels[:6]}; got {truth!r}"
+            ) from None
+
+    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        return self.layout.finite(self._value(*self.template.simulate(self.spec, {}, rng)))

@@ -1,0 +1,57 @@
+"""SBC of every model: the catalogue's entries, and larger specs that have no exact posterior.
+
+./run python -m benchmarks.sbc_models [--simulations N] [NAME ...]
+"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+import bayesmodels as bm
+from bayesmodels import _catalogue
+
+
+def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
+    """A name, a spec, example data for `like=`, and the other data."""
+    for entry in _catalogue.entries().values():
+        yield entry.name, entry.spec(), *entry.load()
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 3))
+    learned = bm.LinearRegression(prior_sd=pm.LogNormal.dist(0, 0.5))
+    yield "learned_prior_sd", learned, rng.normal(size=60), {"x": x}
+    yield "three_classes", bm.LogisticRegression(), rng.integers(3, size=60), {"x": x[:, :2]}
+    yield "two_axes", bm.PPCA(2), x[:, :2] @ rng.normal(size=(2, 4)) + rng.normal(size=(60, 4)), {}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sbc_models")
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--simulations", type=int, default=200)
+    options = parser.parse_args()
+    print(
+        "| case | model | simulations | quantities | least p | fails at | few effective draws "
+        "| diverged | verdict |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
+    )
+    for name, spec, y, data in cases():
+        if options.names and name not in options.names:
+            continue
+        report = bm.sbc(spec, like=y, **data, simulations=options.simulations, random_seed=0)
+        cells = [
+            name,
+            f"`{type(spec).__name__}`",
+            len(report.ranks),
+            len(report.table),
+            f"{report.table['p_value'].min():.2g}",
+            f"{report.threshold:.1g}",
+            (report.diagnostics["ess"] < 99).sum(),
+            (report.diagnostics["divergences"] > 0).sum(),
+            "passed" if report.passed else report.verdict,
+        ]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
