@@ -1,0 +1,209 @@
+"""The filter and smoother of a one-dimensional state, by quadrature on a grid that places itself.
+
+The grid widens until no filtered or smoothed mass is near its ends, and is refined until every
+other node alone gives the same likelihood, means and standard deviations. That last difference
+is reported as the error, which overstates it. Where it cannot get there, it refuses.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmodels.exact.nonlinear import lattice
+from bayesmodels.exact.nonlinear.dynamics import Dynamics, Estimate, Law
+
+__all__ = ["GridError", "Nodes", "Solution", "solve"]
+
+_GOAL = 1e-5  # for the grid of half the nodes, whose error is about 2 ** ORDER times the larger
+_TOLERATED = 1e-3  # the same, once no more nodes are allowed
+_NEGLIGIBLE = 1e-9  # the mass allowed in the outer eighth of the grid
+_FEWEST_NODES, _MOST_NODES, _MOST_CELLS, _MOST_WORK = 128, 2**15, 2e7, 2e10
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class GridError(ValueError):
+    """The grid cannot give an answer that it can vouch for."""
+
+
+class Nodes(NamedTuple):
+    low: float
+    high: float
+    size: int
+
+    @property
+    def step(self) -> float:
+        return (self.high - self.low) / self.size
+
+    def values(self) -> np.ndarray:
+        return self.low + self.step * np.arange(self.size)
+
+    def widened(self, sides: np.ndarray) -> "Nodes":
+        """Half as wide again on each of the two `sides` that is true."""
+        below, above = sides * (self.high - self.low) / 2
+        return Nodes(self.low - below, self.high + above, self.size)
+
+
+class Solution(NamedTuple):
+    nodes: Nodes
+    filtered: np.ndarray  # (time, node)
+    smoothed: np.ndarray
+    log_likelihood: float  # NaN if the nodes are too coarse to tell
+    lost: np.ndarray  # see `lattice.forward`
+    error: float = np.inf
+
+    def estimate(self, smoothed: bool) -> Estimate:
+        weights = self.smoothed if smoothed else self.filtered
+        points = np.broadcast_to(self.nodes.values()[:, None], (*weights.shape, 1))
+        return Estimate(points, weights, self.log_likelihood)
+
+
+def solve(
+    model: Dynamics, y: np.ndarray, start: Nodes | None = None, most_nodes: int = _MOST_NODES,
+    emphasis: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Solution:  # fmt: skip
+    """Filter and smooth one sequence (time, p), at one parameter value.
+
+    `start` is a grid that served for a similar model. `emphasis` maps the nodes to positive
+    values (time, node) whose filtered means must not be cut short either.
+    """
+    most_nodes = min(most_nodes, _MOST_NODES, int(_MOST_CELLS / len(y)))
+    center, reach = model.initial.center[0, 0], 10 * np.sqrt(model.initial.cov[0, 0, 0])
+    reach += 10 * np.sqrt(model.noise.cov[0, 0, 0])
+    if not 0 < reach < np.inf:
+        raise GridError("the grid needs a first state and a noise of positive, finite spread")
+    nodes = start or Nodes(center - reach, center + reach, _FEWEST_NODES)
+    trims, why = 0 if start else 4, "the state's mass kept reaching the ends of the grid"
+    for _ in range(60):
+        with np.errstate(all="ignore"):
+            table, images = _tables(model, y, nodes)
+            fine = _run(model, nodes, table, images)
+            coarse = _run(
+                model, nodes._replace(size=nodes.size // 2), table[:, ::2], images[:, ::2]
+            )
+            error = _difference(fine, coarse)
+            sides = _crowded(fine, emphasis) | _rival(model, y, fine, table, (center, reach))
+        last = 2 * nodes.size > most_nodes
+        if sides.any() and (error < 1 or nodes.size > _FEWEST_NODES or not trims):
+            nodes = nodes.widened(sides)
+        elif error < (_TOLERATED if last else _GOAL):
+            return fine._replace(error=error)
+        elif trims and (smaller := _trimmed(fine, table)) is not None:
+            nodes, trims = smaller, trims - 1
+        elif last:
+            why = f"{nodes.size:,} nodes from {nodes.low:.3g} to {nodes.high:.3g} do not resolve it"
+            break
+        else:
+            nodes = nodes._replace(size=2 * nodes.size)
+    raise GridError(
+        f"the grid cannot vouch for the state's distribution: {why}. Its tails may be too heavy, "
+        "its range too wide for its detail, or y all but impossible under the model"
+    )
+
+
+def _tables(model: Dynamics, y: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log-likelihood at each node, and where the transition takes each node."""
+    t = np.arange(len(y))
+    states = np.broadcast_to(nodes.values()[:, None], (len(y), nodes.size, 1))
+    table = np.fmax(model.log_observation(y, states, t).sum(axis=-1), -np.inf)
+    return table, model.transition(states[1:], t[:-1])[..., 0]
+
+
+def _masses(law: Law, origin: float, step: float, size: int) -> np.ndarray:
+    """A law on the nodes origin + step · k, by Gauss-Legendre between nodes and about its peak."""
+    center, scale = law.center[0, 0], np.sqrt(law.cov[0, 0, 0])
+    edges = origin + step * np.arange(size)
+    rungs = scale * np.concatenate(
+        [2.0 ** np.arange(-4, 0), np.arange(1, 8), 2.0 ** np.arange(3, 80)]
+    )
+    extra = [center - rungs, [center], center + rungs]
+    for end in law.ends[0, :, 0][np.isfinite(law.ends[0, :, 0])]:  # a density may be infinite there
+        extra += [[end], end + np.sign(center - end) * scale * 2.0 ** -np.arange(60)]
+    cuts = np.concatenate(extra)
+    edges = np.union1d(edges, cuts[(edges[0] < cuts) & (cuts < edges[-1])])
+    halves = np.diff(edges)[:, None] / 2
+    points = edges[:-1, None] + halves * (1 + _POINTS)
+    density = np.exp(law.log_density(points.reshape(1, -1, 1))).reshape(points.shape)
+    masses = np.where(np.isfinite(density), density, 0) * halves * _WEIGHTS
+    return lattice.share((points.ravel() - origin) / step, masses.ravel(), size)
+
+
+def _run(model: Dynamics, nodes: Nodes, table: np.ndarray, images: np.ndarray) -> Solution:
+    size, step, drift = nodes.size, nodes.step, model.noise.center[0, 0]
+    noise = _masses(model.noise, drift - size * step, step, 2 * size + 1)
+    used = np.flatnonzero(np.abs(noise) > 1e-100)
+    first, last = (used[0], used[-1]) if len(used) else (size, size)
+    noise, offset = noise[first : last + 1], int(first - size)
+    if table.size * min(len(noise), size) > _MOST_WORK:
+        raise GridError(
+            f"the grid would need over {size // 2:,} nodes, too many for so long a series"
+        )
+    top = table.max(axis=1)
+    likelihood, places = np.exp(table - top[:, None]), (images + drift - nodes.low) / step
+    likelihood, places = np.ascontiguousarray(likelihood), np.ascontiguousarray(places)
+    initial = _masses(model.initial, nodes.low, step, size)
+    filtered, evidence, lost = lattice.forward(initial, places, noise, offset, likelihood)
+    if not (evidence > 0).all():
+        filtered[np.argmin(evidence > 0) :] = 0
+        return Solution(nodes, filtered, filtered, np.nan, lost)
+    smoothed = lattice.backward(filtered, evidence, places, noise[::-1].copy(), offset, likelihood)
+    return Solution(nodes, filtered, smoothed, float(np.sum(np.log(evidence) + top)), lost)
+
+
+def _moments(masses: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+    """Means and standard deviations, measured from the first node."""
+    x = nodes.step * np.arange(nodes.size)
+    mean = masses @ x
+    return mean, np.sqrt(np.sum(masses * (x - mean[:, None]) ** 2, axis=1))
+
+
+def _difference(fine: Solution, coarse: Solution) -> float:
+    """The largest change in the log-likelihood, or in a mean or sd as a share of that sd."""
+    changes = [abs(fine.log_likelihood - coarse.log_likelihood)]
+    for ours, theirs in zip(fine[1:3], coarse[1:3], strict=True):
+        a, b = np.array(_moments(ours, fine.nodes)), np.array(_moments(theirs, coarse.nodes))
+        changes.append(np.max(np.abs(a - b) / a[1]))
+    return float(np.nan_to_num(np.max(changes), nan=np.inf))
+
+
+def _crowded(found: Solution, emphasis: Callable[[np.ndarray], np.ndarray] | None) -> np.ndarray:
+    """Whether the lower and the upper end hold mass that matters, or let it go by."""
+    rim = found.nodes.size // 8
+    masses = np.abs(found.filtered) + np.abs(found.smoothed)
+    if emphasis is not None:
+        stressed = np.where(masses > 0, masses * emphasis(found.nodes.values()), 0)
+        masses += np.nan_to_num(stressed / stressed.sum(axis=1, keepdims=True), nan=0)
+    ends = np.array([masses[:, :rim].sum(axis=1).max(), masses[:, -rim:].sum(axis=1).max()])
+    return np.maximum(ends, found.lost[:, :2].max(axis=0)) > _NEGLIGIBLE
+
+
+def _rival(
+    model: Dynamics, y: np.ndarray, found: Solution, table: np.ndarray, prior: tuple[float, float]
+) -> np.ndarray:
+    """Whether some row's likelihood rises again beyond each end, at a step that loses mass."""
+    rows = np.flatnonzero((found.lost[:, 2] > _NEGLIGIBLE) | np.isneginf(table).all(axis=1))
+    if not len(rows):
+        return np.zeros(2, bool)
+    low, high, _ = found.nodes
+    farthest = max(1e3 * (high - low), abs(prior[0] - low) + prior[1])
+    out = np.append(0, np.geomspace((high - low) / 100, farthest, 127))
+    probes = np.broadcast_to(np.concatenate([low - out, high + out])[:, None], (len(rows), 256, 1))
+    beyond = np.fmax(model.log_observation(y[rows], probes, rows).sum(axis=-1), -np.inf)
+    beyond = beyond.reshape(len(rows), 2, -1)
+    return (beyond[..., 1:] > beyond[..., :-1] + 1e-6 + 1e-9 * np.abs(beyond[..., 1:])).any(
+        axis=(0, 2)
+    )
+
+
+def _trimmed(found: Solution, table: np.ndarray) -> Nodes | None:
+    """A grid at most half as wide that should hold all the mass, if there is one."""
+    nodes = found.nodes
+    masses = np.abs(found.filtered) + np.abs(found.smoothed)
+    if np.isnan(found.log_likelihood):  # too coarse to filter, so go by each row's likelihood
+        masses = np.exp(table - table.max(axis=1, keepdims=True))[np.ptp(table, axis=1) > 0]
+    used = np.flatnonzero((masses > _NEGLIGIBLE / 100).any(axis=0))
+    if not len(used):
+        return None
+    margin = 2 + (used[-1] - used[0]) / 5
+    low, high = nodes.low + nodes.step * np.array([used[0] - margin, used[-1] + margin])
+    return Nodes(low, high, nodes.size) if high - low < 0.6 * (nodes.high - nodes.low) else None

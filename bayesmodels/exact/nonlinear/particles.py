@@ -1,0 +1,164 @@
+"""The bootstrap particle filter, and a smoother that draws paths backwards through it.
+
+Particles are resampled, systematically, at every observed step. The product of the steps' mean
+weights is an unbiased estimate of the likelihood.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmodels.exact.jit import kernel
+from bayesmodels.exact.nonlinear.dynamics import Dynamics, Estimate
+
+__all__ = ["Cloud", "estimate", "likeliest_path", "one_step", "resample", "run_filter"]
+
+_BACKWARD_MOVES = 5
+
+
+class Cloud(NamedTuple):
+    """The particles of one step."""
+
+    points: np.ndarray  # (count, particle, m)
+    weights: np.ndarray  # (count, particle)
+    parents: np.ndarray  # (count, particle): the place of each one's parent in the step before
+    log_term: np.ndarray  # (count,): the estimate of log p(y[t] | earlier rows)
+
+
+@kernel
+def _systematic(weights: np.ndarray, shifts: np.ndarray, size: int) -> np.ndarray:
+    chosen = np.empty((len(weights), size), np.int64)
+    for b in range(len(weights)):
+        i, reached = 0, weights[b, 0]
+        for k in range(size):
+            while reached <= (k + shifts[b]) / size and i < weights.shape[1] - 1:
+                i += 1
+                reached += weights[b, i]
+            chosen[b, k] = i
+    return chosen
+
+
+def resample(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """`size` places along each row of `weights`, in order, by systematic resampling."""
+    return _systematic(np.array(weights, order="C"), rng.random(len(weights)), size)
+
+
+def run_filter(
+    model: Dynamics, y: np.ndarray, particles: int, rng: np.random.Generator
+) -> Iterator[Cloud]:
+    """Filter one sequence (time, p), at each of the model's parameter values."""
+    shape = (model.size[0], particles)
+    points, weights = model.initial.draw(shape, rng), np.full(shape, 1 / particles)
+    for t in range(len(y)):
+        parents = resample(weights, particles, rng)
+        if t:
+            points = model.transition(_take(points, parents), t - 1) + model.noise.draw(shape, rng)
+        weights, log_term = _normalised(model.log_observation(y[t], points, t).sum(axis=-1))
+        yield Cloud(points, weights, parents, log_term)
+
+
+def estimate(
+    model: Dynamics, y: np.ndarray, particles: int, rng: np.random.Generator, smoothed: bool
+) -> tuple[Estimate, np.ndarray]:
+    """The states at one parameter value, and the effective number of particles at each step."""
+    clouds = zip(*run_filter(model, y, particles, rng), strict=True)
+    points, weights, parents, terms = (np.concatenate(part) for part in clouds)
+    effective = np.where(terms > -np.inf, 1 / np.sum(weights**2, axis=1), 0)
+    if smoothed:
+        places = _walk_back(model, points, weights, parents, rng)
+        weights = np.array([np.bincount(row, minlength=particles) for row in places]) / particles
+        effective = np.minimum(effective, 1 / np.sum(weights**2, axis=1))
+    return Estimate(points, weights, float(terms.sum())), effective
+
+
+def likeliest_path(
+    model: Dynamics, y: np.ndarray, particles: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The ancestry (time, m) of the heaviest last particle, at one parameter value."""
+    clouds = list(run_filter(model, y, particles, rng))
+    place, path = np.argmax(clouds[-1].weights[0]), []
+    for cloud in reversed(clouds):
+        path.append(cloud.points[0, place])
+        place = cloud.parents[0, place]
+    return np.array(path[::-1])
+
+
+def one_step(
+    model: Dynamics, y: np.ndarray, mean: np.ndarray, sd: np.ndarray, particles: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """log p(entry | earlier entries), and a draw from it: both (count, time, p).
+
+    Few particles must do here. So half of them are proposed from Normal(`mean`, `sd`), both
+    (time, m), which should cover the posterior; the weights allow for that, whatever it is.
+    """
+    (count, m), (steps, p) = model.size, y.shape
+    shape, half = (count, particles), particles // 2
+    terms, sources = np.zeros((count, steps, p)), np.empty((count, steps, p, m))
+    points, weights = np.zeros((*shape, m)), np.full(shape, 1 / particles)
+    for t in range(steps):
+        law, origins = model.initial, points
+        if t:
+            parents = resample(weights, particles, rng)
+            law, origins = model.noise, model.transition(_take(points, parents), t - 1)
+        points, side = np.empty((*shape, m)), int(rng.integers(2))
+        points[:, side::2] = origins[:, side::2] + law.draw((count, half), rng)
+        points[:, 1 - side :: 2] = mean[t] + sd[t] * rng.standard_normal((count, half, m))
+        with np.errstate(all="ignore"):
+            guide = -0.5 * ((points - mean[t]) / sd[t]) ** 2 - np.log(np.sqrt(2 * np.pi) * sd[t])
+            log_weights = -np.log1p(np.exp(guide.sum(axis=-1) - law.log_density(points - origins)))
+        weights, level = _normalised(log_weights)
+        entries = model.log_observation(y[t], points, t)
+        for j in range(p):
+            sources[:, t, j] = _take(points, resample(weights, 1, rng))[:, 0]
+            log_weights = log_weights + entries[..., j]
+            weights, after = _normalised(log_weights)
+            with np.errstate(invalid="ignore"):
+                terms[:, t, j], level = after - level, after
+    draws = [
+        np.einsum("bjj->bj", model.draw_observation(sources[:, t], t, rng)) for t in range(steps)
+    ]
+    return terms, np.stack(draws, axis=1)
+
+
+def _take(points: np.ndarray, places: np.ndarray) -> np.ndarray:
+    count, particles, m = points.shape
+    return points.reshape(-1, m).take(places + particles * np.arange(count)[:, None], axis=0)
+
+
+def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights that sum to 1, and the log of their mean. Where all vanish, they are equal and it is −inf."""
+    log_weights = np.fmax(log_weights, -np.inf)  # NaN too is an impossible state
+    top = log_weights.max(axis=1)
+    alive = np.isfinite(top)
+    weights = np.exp(log_weights - np.where(alive, top, 0)[:, None])
+    weights[~alive] = 1
+    total = weights.sum(axis=1)
+    weights /= total[:, None]
+    return weights, np.where(alive, top + np.log(total / weights.shape[1]), -np.inf)
+
+
+def _walk_back(
+    model: Dynamics, points: np.ndarray, weights: np.ndarray, parents: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:  # fmt: skip
+    """The places (time, path) of smoothed paths among the filter's particles.
+
+    Each path starts from its own parent, which Metropolis moves swap for others drawn by weight.
+    That costs a constant for each particle, where weighing every candidate would cost a row.
+    """
+    steps, n = weights.shape
+    places = np.empty((steps, n), np.int64)
+    places[-1] = resample(weights[-1:], n, rng)[0]
+    for t in reversed(range(steps - 1)):
+        offers = rng.choice(n, (_BACKWARD_MOVES, n), p=weights[t])
+        offers = np.vstack([parents[t + 1, places[t + 1]], offers])
+        moved = model.transition(points[t][None], t)[0]
+        shocks = points[t + 1, places[t + 1]] - moved[offers]
+        scores = model.noise.log_density(shocks.reshape(1, offers.size, -1)).reshape(offers.shape)
+        places[t], score = offers[0], scores[0]
+        for offer, rival in zip(offers[1:], scores[1:], strict=True):
+            accept = rival + rng.exponential(size=n) > score
+            places[t], score = np.where(accept, offer, places[t]), np.where(accept, rival, score)
+    return places
