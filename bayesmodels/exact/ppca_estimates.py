@@ -3,6 +3,7 @@
 Tipping and Bishop (1999), Probabilistic principal component analysis, JRSS B 61, 611–622.
 """
 
+import contextlib
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -130,10 +131,12 @@ def completed(y: np.ndarray, k: int) -> np.ndarray:
     used = ~gaps.all(axis=0)
     at = rough(spectrum(y, k))
     floor, at = 1e-6 * at.noise_sd, Point(at.loadings[used], at.mu[used], at.noise_sd)
-    for _ in range(30):
-        if not (step := em_step(y[:, used], at, {})).noise_sd > floor:
-            break
-        at = step
+    # Too few values are soon fitted exactly, and then the steps so far will do.
+    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
+        for _ in range(30):
+            if not (step := em_step(y[:, used], at, {})).noise_sd > floor:
+                break
+            at = step
     filled = y.copy()
     filled[:, used] = fill(y[:, used], at)[0]
     return filled
