@@ -23,7 +23,7 @@ def case():
         if not folder.is_dir():
             pytest.skip("the reference cases are not beside this checkout")
         tables = {
-            path.stem: pd.read_csv(path, float_precision="round_trip")
+            path.stem: pd.read_csv(path)
             for path in folder.glob("*.csv")
         }
         description = json.loads((folder / "case.json").read_text())
