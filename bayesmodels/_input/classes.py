@@ -1,0 +1,124 @@
+"""Class labels: numbers, booleans, text or categoricals, turned into codes from 0 up."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._input.arrays import as_array, as_labelled, place
+
+
+class Labels(NamedTuple):
+    """One label for each row, as positions in `found`."""
+
+    positions: np.ndarray  # −1 at a gap
+    found: list[Any]  # the distinct labels
+    declared: list[Any] | None  # a categorical's categories, in their order
+    name: str
+
+    def within(self, count: int) -> bool:
+        """Whether every label is a whole number from 0 to `count` − 1, or a boolean."""
+        return all(isinstance(label, int) and 0 <= label < count for label in self.found)
+
+    def sorted(self) -> list[Any]:
+        try:
+            return sorted(self.found)
+        except TypeError:
+            raise TypeError(
+                f"{self.name} must hold labels of one type; got {self.found[:6]}"
+            ) from None
+
+    def codes(self, classes: Any) -> np.ndarray:
+        """Each row's position among `classes`, as a float that is NaN at a gap."""
+        table = {label: code for code, label in enumerate(classes)}
+        known = [table.get(label, table.get(str(label))) for label in self.found]
+        if None in known:
+            stranger = known.index(None)
+            raise ValueError(
+                f"{self.name} must hold only the classes {brief(classes)}; got "
+                f"{self.found[stranger]!r}{place(self.positions == stranger)}"
+            )
+        return np.array([*known, np.nan], dtype=float)[self.positions]
+
+
+def read_labels(value: Any, name: str) -> Labels:
+    """Read one label for each row. NaN, None, `pd.NA` and masked entries are gaps."""
+    if value is None:
+        raise TypeError(f"{name} is needed: one class label for each row; got None")
+    value = as_labelled(value)
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        value = value.iloc[:, 0]
+    declared = None
+    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
+        declared = [_plain(label) for label in value.dtype.categories]
+    array = np.atleast_1d(as_array(value, name))
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} must be one column of class labels; got shape {array.shape}. "
+            "For one-hot rows, pass their argmax"
+        )
+    positions, distinct = pd.factorize(array)
+    found = [_plain(label) for label in distinct]
+    for at, label in enumerate(found):
+        if isinstance(label, float) and declared is None:
+            raise ValueError(
+                f"{name} must hold class labels: whole numbers, booleans, text or a categorical; "
+                f"got {label:g}{place(positions == at)}"
+            )
+    return Labels(positions, found, declared, name)
+
+
+def read_classes(value: Any) -> tuple[Any, ...]:
+    """Check a `classes=` argument: two or more distinct labels, in order."""
+    if isinstance(value, str) or np.ndim(value) != 1:
+        raise TypeError(f"classes must list the class labels, in order; got {value!r}")
+    classes = tuple(_plain(label) for label in as_array(value, "classes"))
+    if len(set(classes)) < max(2, len(classes)) or any(pd.isna(label) for label in classes):
+        raise ValueError(f"classes must be two or more distinct labels; got {brief(classes)}")
+    return classes
+
+
+def find_classes(labels: Labels, count: int | None) -> tuple[Any, ...]:
+    """The classes of a response: its categories, 0 and 1, or its labels in sorted order.
+
+    `count` is how many there must be, if that is known.
+    """
+    if labels.declared is not None:
+        classes = labels.declared
+    elif labels.found and all(isinstance(label, bool) for label in labels.found):
+        classes = [False, True]
+    elif labels.within(count or 2):
+        classes = list(range(count or 2))
+    else:
+        classes = labels.sorted()
+    if len(classes) < 2 or len(classes) != (count or len(classes)):
+        raise ValueError(
+            f"{labels.name} must have {count or 'two or more'} classes; got {brief(classes)}. "
+            "List them all, in order, as classes="
+        )
+    return tuple(classes)
+
+
+def labelled(codes: np.ndarray, classes: tuple[Any, ...], gaps: np.ndarray) -> np.ndarray:
+    """The labels that `codes` stand for, with NaN at the `gaps`."""
+    labels = np.asarray(pd.Index(classes))[codes]
+    if not gaps.any():
+        return labels
+    return np.where(gaps, np.nan, labels if labels.dtype.kind in "if" else labels.astype(object))
+
+
+def brief(classes: Any) -> str:
+    listed = [repr(label) for label in classes]
+    return f"[{', '.join(listed if len(listed) <= 8 else [*listed[:4], '...', listed[-1]])}]"
+
+
+def _plain(label: Any) -> Any:
+    """A label as a Python value, so that 1, 1.0 and np.int8(1) are one class."""
+    if isinstance(label, np.bool_ | np.number | np.str_):
+        label = label.item()
+    if isinstance(label, numbers.Real) and not isinstance(label, int) and float(label).is_integer():
+        return int(float(label))
+    return label
