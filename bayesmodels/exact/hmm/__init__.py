@@ -1,0 +1,13 @@
+"""Kernels for models with a discrete hidden state: hidden Markov models and mixtures.
+
+With K states and T steps, they share one layout, in which time runs fastest so that loops over it
+use vector instructions:
+
+y           (series, T), each sequence's steps together; NaN is a gap
+table       (K, T): log p(y[t] | state k), which is 0 where nothing is observed
+transition  (1, K, K) or (T, K, K); or (0, K, K) for a mixture, whose states are independent
+initial     (K,): the first state of each sequence, or a mixture's weights
+bounds      sequence g is the steps bounds[g] to bounds[g + 1]
+
+docs/hmm-gradient.md derives the recursions.
+"""

@@ -1,0 +1,120 @@
+"""Loops over long vectors, written so that the compiler can use vector instructions."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+
+from bayesmodels.exact.jit import helper, inlined, part
+
+summing = numba.njit(
+    fastmath={"contract", "reassoc"}, error_model="numpy",
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False,
+)  # fmt: skip
+"""Compiles a helper that may add its terms in any order. NaN and infinity keep their meaning."""
+
+_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+
+
+@intrinsic
+def _power_of_two(_typing: Any, rounded: Any) -> Any:
+    """2ⁿ, from n + _ROUNDER."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        integer = context.get_value_type(types.int64)
+        biased = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
+        return builder.bitcast(builder.shl(biased, integer(52)), arguments[0].type)
+
+    return types.float64(types.float64), build
+
+
+@inlined
+def decay(x: float) -> float:
+    """exp(x) for x ≤ 0, to rounding error, and 0 below e⁻⁷⁰⁰. The C library's does not vectorise."""
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    n = rounded - _ROUNDER
+    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    series = 0.0
+    for i in range(14):
+        series = series * r + _TAYLOR[i]
+    value = series * _power_of_two(rounded)
+    return value if x > -700 else 0.0
+
+
+@summing
+def total(x: np.ndarray) -> float:
+    out = 0.0
+    for t in range(len(x)):
+        out += x[t]
+    return out
+
+
+@summing
+def dot(x: np.ndarray, y: np.ndarray) -> float:
+    out = 0.0
+    for t in range(len(x)):
+        out += x[t] * y[t]
+    return out
+
+
+@helper
+def _raise_to(top: np.ndarray, row: np.ndarray, offset: float) -> None:
+    for t in range(len(top)):
+        value = row[t] + offset
+        top[t] = value if (value > top[t]) | (value != value) else top[t]
+
+
+@helper
+def _exponentiate(out: np.ndarray, row: np.ndarray, offset: float, top: np.ndarray) -> None:
+    for t in range(len(top)):
+        out[t] = decay(row[t] + offset - top[t])
+
+
+@part
+def relative(table: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """exp(table[k, t] + offsets[k] − top[t]), and `top`, each step's largest exponent or NaN."""
+    out, top = np.empty(table.shape), np.empty(table.shape[1])
+    for t in range(len(top)):
+        top[t] = -np.inf
+    for k in range(len(table)):
+        _raise_to(top, table[k], offsets[k])
+    for k in range(len(table)):
+        _exponentiate(out[k], table[k], offsets[k], top)
+    return out, top
+
+
+@helper
+def pick(weights: np.ndarray, uniform: float) -> int:
+    """The index at which the running sum of `weights` passes a share `uniform` of their total."""
+    left, chosen = uniform * total(weights), 0
+    for k in range(len(weights)):
+        if weights[k] > 0:
+            chosen = k
+            left -= weights[k]
+            if left < 0:
+                break
+    return chosen
+
+
+@helper
+def normalize(logs: np.ndarray, weights: np.ndarray) -> float:
+    """Make `logs` log-probabilities and `weights` probabilities; return the log of the old sum."""
+    top = -np.inf
+    for k in range(len(logs)):
+        top = max(top, logs[k])
+    if top == -np.inf:
+        return top
+    mass = 0.0
+    for k in range(len(logs)):
+        weights[k] = math.exp(logs[k] - top)
+        mass += weights[k]
+    log_mass = math.log(mass)
+    for k in range(len(logs)):
+        logs[k] = logs[k] - top - log_mass
+        weights[k] /= mass
+    return top + log_mass

@@ -1,0 +1,64 @@
+"""Observations of discrete states, in the kernels' layout."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._input.series import Series
+
+
+@dataclass(frozen=True, eq=False)
+class Observations(Series):
+    """A series whose values may be codes for `categories`."""
+
+    categories: pd.Index | None = None
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """(series, step), sequence by sequence."""
+        return np.array(self.by_step(self.values).T, order="C")
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """Whether each step has an observed entry."""
+        return ~np.isnan(self.y).all(axis=0)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The sd of each series; 0 where there are too few values."""
+        return np.array([x.std() if len(x) else 0.0 for x in self.observed_columns()])
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What a spec has worked out about these data, for the length of one verb."""
+        return {}
+
+    def observed_columns(self) -> list[np.ndarray]:
+        return [column[~np.isnan(column)] for column in self.y]
+
+    def by_step(self, rows: np.ndarray) -> np.ndarray:
+        """An array over the user's rows, in the kernels' order."""
+        return rows if self.groups is None else rows[self.order]
+
+    def by_row(self, steps: np.ndarray) -> np.ndarray:
+        """An array over the kernels' steps, in the user's order."""
+        return steps if self.groups is None else steps[self._step_of_row]
+
+    @cached_property
+    def _step_of_row(self) -> np.ndarray:
+        return np.argsort(self.order)
+
+    def excerpt(self, most: int) -> Self:
+        """About `most` steps, as stretches from all over the data, each a sequence of its own."""
+        if len(self) <= most:
+            return self
+        stretch = np.arange(len(self)) // 100
+        steps = np.flatnonzero(stretch % -(-len(self) // most) == 0)
+        pieces = np.cumsum(np.diff(stretch[steps] + self.codes[self.order][steps], prepend=0) > 0)
+        rows = self.order[steps]
+        return replace(
+            self, values=self.values[rows], labels=self.labels[rows], groups=pd.Index(pieces)
+        )

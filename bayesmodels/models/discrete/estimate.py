@@ -1,0 +1,102 @@
+"""Maximum likelihood and the posterior's mode, from several starts."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayesmodels.distributions.priors import Prior
+from bayesmodels.exact.domains import Domain
+from bayesmodels.exact.maximize import slopes
+from bayesmodels.models import fitting
+from bayesmodels.models.discrete import em
+from bayesmodels.models.discrete.problem import Point, Problem
+from bayesmodels.models.fitting import Convergence, Coordinates, Stacks
+
+_FINISHED = 3  # how many of the best starts are followed to the end
+_WITHIN_REACH = 10.0  # a start this many nats behind after screening is not
+_COLLAPSE = "a state collapsed onto a point, where the likelihood grows without bound"
+_REMEDY = "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
+
+
+def maximum_likelihood(
+    problem: Problem, patterns: em.Patterns, domains: Mapping[str, Domain], method: str,
+    starts: int, max_iterations: int,
+) -> tuple[Point, Convergence]:  # fmt: skip
+    if method == "gradient":
+        runs = em.distinct(em.explore(problem, patterns, starts, gentle=True))
+        return by_gradient(problem, {}, domains, [run.point for run in runs], "mle", max_iterations)
+
+    screened = em.explore(problem, patterns, starts, False, min(max_iterations, 100))
+    whole = len(problem.data) <= em.SCREENED_STEPS
+    collapses = sum(run.collapsed for run in screened)
+    finished: list[em.Run] = []
+    for run in em.distinct([run for run in screened if not run.collapsed]):
+        if finished and (len(finished) == _FINISHED or not whole):
+            break
+        if finished and run.value < finished[0].value - _WITHIN_REACH:
+            break
+        before = run.trace[:-1] if whole else []
+        run = em.iterate(problem, patterns, run.point, max_iterations - len(before))
+        collapses += run.collapsed
+        if not run.collapsed:
+            finished.append(run._replace(trace=before + run.trace))
+    _report_collapses(collapses, len(finished))
+    best = max(finished, key=lambda run: run.value)
+    if best.value == -np.inf:
+        raise ValueError(
+            f"mle found no value of {', '.join(problem.unknown)} at which the data are possible"
+        )
+    if not best.converged:
+        warnings.warn(
+            f"mle has not converged after {len(best.trace) - 1} iterations of em; raise "
+            'max_iterations, try method="gradient", or look at convergence.trace on the result',
+            RuntimeWarning,
+            stacklevel=5,
+        )
+    return best.point, Convergence("em", best.converged, np.array(best.trace))
+
+
+def by_gradient(
+    problem: Problem, priors: Mapping[str, Prior], domains: Mapping[str, Domain],
+    points: Sequence[Point], verb: str, max_iterations: int,
+) -> tuple[Point, Convergence]:  # fmt: skip
+    """The highest maximum of the likelihood, times any `priors`, near the first few `points`."""
+
+    def score(stacks: Stacks) -> tuple[float, np.ndarray]:
+        value, pulls = problem.gradient(problem.point({k: x[0] for k, x in stacks.items()}))
+        parts = [slopes(x.reshape(len(x), -1)) @ pulls[k].ravel() for k, x in stacks.items()]
+        return value, np.sum(parts, axis=0)
+
+    def height(stacks: Stacks) -> np.ndarray:
+        value = problem.expect(problem.point({k: x[0] for k, x in stacks.items()}))[0]
+        return np.atleast_1d(value + fitting.log_prior(priors, stacks))
+
+    finished, collapses = [], 0
+    for point in points:
+        coordinates = Coordinates(domains, problem.values(point))
+        found = fitting.climb(score, priors, coordinates, 1, max_iterations)
+        end = problem.point({k: x[0] for k, x in coordinates.stacks(found.point[None]).items()})
+        # BFGS gives up before a collapse is complete; a few steps of EM finish it.
+        if not priors and not found.converged and em.iterate(problem, {}, end, 5).collapsed:
+            collapses += 1
+        else:
+            finished.append((found, coordinates))
+        if len(finished) == _FINISHED:
+            break
+    _report_collapses(collapses, len(finished))
+    found, coordinates = max(finished, key=lambda pair: pair[0].value + 1e-6 * pair[0].converged)
+    values, convergence = fitting.settle(found, height, coordinates, verb, "gradient")
+    return problem.point(values), convergence
+
+
+def _report_collapses(collapses: int, others: int) -> None:
+    if not others:
+        raise ValueError(f"mle does not exist: from every start, {_COLLAPSE}. {_REMEDY}")
+    if collapses:
+        warnings.warn(
+            f"From {collapses} of mle's starts, {_COLLAPSE}. The fit is the best of the others. "
+            f"{_REMEDY}",
+            RuntimeWarning,
+            stacklevel=6,
+        )
