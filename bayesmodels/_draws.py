@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._input.arrays import as_floats, row_labels
+from bayesmodels._input.classes import read_classes
 from bayesmodels._input.labels import decode
 from bayesmodels._input.trees import read_draws, read_group
 
@@ -41,7 +42,7 @@ def divergences(idata: xr.DataTree) -> int | None:
     """How many transitions diverged, or None if the sampler did not say."""
     if "sample_stats" not in idata.children or "diverging" not in idata["sample_stats"]:
         return None
-    return int(np.sum(idata["sample_stats"]["diverging"].values))
+    return int(idata["sample_stats"].dataset["diverging"].sum())
 
 
 def predictive_draws(
@@ -91,16 +92,72 @@ def predicted(idata: xr.DataTree, var_name: str | None = None, y: Any = None) ->
     return Predicted(name, group, values.ravel()[kept], stack, layout)
 
 
-def pointwise_log_likelihood(idata: xr.DataTree, of: Predicted) -> np.ndarray | None:
-    """log p(entry | draw) as (chain, draw, entry), or None if the tree has no such terms."""
-    if "log_likelihood" not in idata.children or of.name not in idata["log_likelihood"].data_vars:
+def observed(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
+    """The observed variable as floats, NaN at its gaps."""
+    dataset = read_group(idata, "observed_data")
+    found = [str(key) for key in dataset.data_vars]
+    if var_name is None and len(found) != 1:
+        raise ValueError(f"pass var_name=, to say which of {found} in 'observed_data' is meant")
+    if (name := var_name or found[0]) not in found:
+        raise ValueError(f"idata's observed_data must hold {name!r}; it has {found}")
+    return dataset[name].copy(data=as_floats(dataset[name].values, name, gaps=True))
+
+
+def has(idata: xr.DataTree, group: str, variable: str | None = None) -> bool:
+    """Whether the tree has this group and, if one is named, this variable in it."""
+    return group in idata.children and (variable is None or variable in idata[group].data_vars)
+
+
+def pointwise_log_likelihood(idata: xr.DataTree, y: xr.DataArray) -> np.ndarray | None:
+    """log p(entry | draw) as (sample, entry), without y's gaps; None if there are no such terms."""
+    if not has(idata, "log_likelihood", str(y.name)):
         return None
-    terms = draws(idata, of.name, "log_likelihood")
-    if set(terms.dims[2:]) == set(of.layout.dims):
-        terms = terms.transpose("chain", "draw", *of.layout.dims)
-    if terms.shape[2:] != of.layout.shape or terms.size != len(of.draws) * of.layout.size:
+    terms = _aligned(draws(idata, str(y.name), "log_likelihood"), y)
+    if terms is None or terms.ndim != 2:
         return None
-    return terms.values.reshape(*terms.shape[:2], -1)[..., of.kept]
+    terms = terms[:, ~np.isnan(y.values.ravel())]
+    if np.isnan(terms).any():
+        raise ValueError(f"idata's log_likelihood of {y.name!r} must be numbers; got NaN")
+    return terms
+
+
+def chances(idata: xr.DataTree, groups: tuple[str, ...], y: xr.DataArray) -> dict[str, np.ndarray]:
+    """The variables that could be y's probabilities, by `group/name`, without y's gaps.
+
+    Each is (sample, entry) within [0, 1], or (sample, entry, class) with rows that sum to 1.
+    """
+    found = {}
+    for group in (group for group in groups if has(idata, group)):
+        for name, variable in idata[group].data_vars.items():
+            if name == y.name or variable.dtype.kind != "f" or "draw" not in variable.dims:
+                continue
+            p = _aligned(variable.transpose("chain", "draw", ...), y)
+            if p is None or not (p.min() >= 0 and p.max() <= 1):
+                continue
+            if p.ndim == 2 or (p.shape[2] > 1 and np.allclose(p.sum(axis=2), 1, atol=1e-4)):
+                found[f"{group}/{name}"] = p[:, ~np.isnan(y.values.ravel())]
+    return found
+
+
+def classes(idata: xr.DataTree, var_name: str) -> tuple[Any, ...] | None:
+    """The labels that the codes 0, 1, ... of a variable stand for, if the model recorded them."""
+    prefix = var_name.removesuffix("y")
+    if not has(idata, "constant_data", f"{prefix}class_code"):
+        return None
+    return read_classes(decode(idata["constant_data"].dataset[f"{prefix}label"]))
+
+
+def _aligned(drawn: xr.DataArray, y: xr.DataArray) -> np.ndarray | None:
+    """Draws as (sample, entry), or with one more axis last, if their entries are those of `y`."""
+    if set(y.dims) <= set(drawn.dims):
+        drawn = drawn.transpose("chain", "draw", *y.dims, ...)
+        shared = [dim for dim in y.dims if dim in y.indexes and dim in drawn.indexes]
+        if not all(y.indexes[dim].equals(drawn.indexes[dim]) for dim in shared):
+            return None
+    more = drawn.shape[2 + y.ndim :]
+    if drawn.shape[2 : 2 + y.ndim] != y.shape or len(more) > 1:
+        return None
+    return drawn.values.reshape(-1, y.size, *more)
 
 
 def require_tree(idata: Any) -> None:
@@ -111,26 +168,18 @@ def require_tree(idata: Any) -> None:
 
 
 def _observed_like(idata: xr.DataTree, first: xr.DataArray) -> np.ndarray:
-    dataset, name = read_group(idata, "observed_data"), str(first.name)
-    if name not in dataset.data_vars:
+    y = observed(idata, str(first.name))
+    if y.size == first.size == 1:
+        return y.values.reshape(first.shape)
+    if set(y.dims) == set(first.dims):
+        y = y.transpose(*first.dims)
+    if y.ndim != first.ndim or _aligned(first.expand_dims(("chain", "draw")), y) is None:
         raise ValueError(
-            f"idata's observed_data must hold {name!r}; it has {list(dataset.data_vars)}"
-        )
-    observed = dataset[name]
-    if set(observed.dims) == set(first.dims):
-        observed = observed.transpose(*first.dims)
-    if observed.size == first.size == 1:
-        return as_floats(observed.values, name, gaps=True).reshape(first.shape)
-    shared = [dim for dim in observed.dims if dim in observed.coords and dim in first.coords]
-    if observed.shape != first.shape or not all(
-        observed.indexes[dim].equals(first.indexes[dim]) for dim in shared
-    ):
-        raise ValueError(
-            f"idata's observed_data and posterior_predictive must hold the same rows of {name!r}, "
-            f"in one order; got shapes {observed.shape} and {first.shape}, or other labels. "
+            f"idata's observed_data and posterior_predictive must hold the same rows of "
+            f"{y.name!r}, in one order; got shapes {y.shape} and {first.shape}, or other labels. "
             "Pass the values that the draws predict as the second argument"
         )
-    return as_floats(observed.values, name, gaps=True)
+    return y.values
 
 
 def _given_like(y: Any, first: xr.DataArray, group: str) -> np.ndarray:

@@ -1,0 +1,158 @@
+"""A classifier's output, as probabilities or logits, and the labels that it is judged by."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._input.arrays import (
+    as_array,
+    as_floats,
+    column_labels,
+    place,
+    row_labels,
+)
+from bayesmodels._input.classes import Labels, brief, read_classes, read_labels
+
+_OVERSHOOT = 1e-6  # how far past 0 or 1 float32 arithmetic may carry a probability
+_SUM_SLACK = 1.001e-3  # how far from 1 any row's sum may be
+
+
+class Paired(NamedTuple):
+    """Labels as column numbers."""
+
+    codes: np.ndarray  # one for each labelled row
+    rows: Any  # an index of those rows, which does not copy if all are
+    gaps: int
+    classes: tuple[Any, ...]
+
+
+def read_probabilities(value: Any, name: str = "probabilities") -> np.ndarray:
+    """(row,) for P(y = 1), or (row, class). Rows are checked, and never rescaled."""
+    p = _rows(as_floats(value, name, infinite=True), name)
+    if (outside := (p < -_OVERSHOOT) | (p > 1 + _OVERSHOOT)).any():
+        percent = p.min() >= 0 and p.max() <= 100
+        logits = "look like logits; apply a softmax, or a sigmoid to one column"
+        if percent and p.ndim == 1:
+            hint = "look like percentages (divide by 100), or else logits (apply a sigmoid)"
+        elif percent and np.allclose(p.sum(axis=1), 100, atol=0.5 * p.shape[1]):
+            hint = "look like percentages; divide by 100"
+        else:
+            hint = logits
+        raise ValueError(
+            f"{name} must lie between 0 and 1; got {p[outside][0]:g}{place(outside)}. They {hint}"
+        )
+    np.clip(p, 0, 1, out=p)
+    if p.ndim == 2:
+        miss = np.abs(p.sum(axis=1) - 1)
+        if miss.max() > _SUM_SLACK and (wrong := miss > _rounding(p)).any():
+            row = int(np.argmax(wrong))
+            raise ValueError(
+                f"each row of {name} must sum to 1; row {row} sums to {p[row].sum():.6g}. "
+                "If they are logits, apply a softmax; if they are draws, pass their mean"
+            )
+    return p
+
+
+def _rounding(p: np.ndarray) -> float:
+    """How far a row's sum may be from 1, given the decimals that `p` was rounded to."""
+    for decimals in range(3, 7):
+        if np.all(np.abs(p - p.round(decimals)) <= 1.2e-7 * p):
+            return max(_SUM_SLACK, min(0.5, p.shape[1] * 0.5 * 10.0**-decimals + 1e-6))
+    return _SUM_SLACK
+
+
+def read_logits(value: Any, probabilities: bool | None, least_telling: int = 1) -> np.ndarray:
+    """Log odds (row,), or logits (row, class). An array of floats is not copied.
+
+    `probabilities` says whether `value` holds those instead. If it is None, `least_telling` or more
+    rows that look like probabilities are refused.
+    """
+    if probabilities:
+        p = read_probabilities(value)
+        with np.errstate(divide="ignore"):
+            return np.log(p, out=p) if p.ndim == 2 else np.log(p) - np.log1p(-p)
+    z = as_array(value, "logits")
+    z = _rows(z if z.dtype.kind == "f" else as_floats(z, "logits", infinite=True), "logits")
+    top = z.max(axis=1) if z.ndim == 2 else z  # a NaN spreads to its row's maximum
+    if np.isnan(top).any():
+        raise ValueError(f"logits must have no missing values; got NaN{place(np.isnan(z))}")
+    if z.ndim == 2 and (wrong := np.isinf(top)).any():
+        raise ValueError(
+            "logits may be −inf, but each row needs a finite largest one; got "
+            f"{top[wrong][0]} in row {np.argmax(wrong)}"
+        )
+    if probabilities is None and len(z) >= least_telling and top.max() <= 1 and z.min() >= 0:
+        advice = "Pass probabilities=True if they are, and probabilities=False if they are not"
+        if z.ndim == 2 and np.allclose(z.sum(axis=1), 1, atol=5e-4 * z.shape[1]):
+            raise ValueError(f"logits look like probabilities: every row sums to 1. {advice}")
+        if z.ndim == 1 and len(z) >= 20:
+            message = f"logits look like probabilities: all lie between 0 and 1. {advice}"
+            warnings.warn(message, UserWarning, stacklevel=3)
+    return z
+
+
+def _rows(array: np.ndarray, name: str) -> np.ndarray:
+    if array.ndim not in (1, 2) or not array.size:
+        raise ValueError(
+            f"{name} must have shape (row,) or (row, class), with at least one row; "
+            f"got {array.shape}"
+        )
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes: Any) -> Paired:
+    """Match `labels` to the rows and columns of `checked`, which was read from `given`."""
+    read = read_labels(labels, "labels")
+    if len(read.positions) != len(checked):
+        raise ValueError(
+            f"labels must have one entry for each of the {len(checked)} rows of {name}; "
+            f"got {len(read.positions)}"
+        )
+    ours, theirs = row_labels(given), row_labels(labels)
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        plain = pd.RangeIndex(len(ours))
+        if not (ours.equals(plain) or theirs.equals(plain)) or ours.isin(theirs).all():
+            raise ValueError(
+                f"labels and {name} must have the same index, since rows are paired by position; "
+                "align them, or pass labels.to_numpy()"
+            )
+    columns = column_labels(given, name) if checked.ndim == 2 else None
+    order = match_classes(read, checked.shape[1] if checked.ndim == 2 else 2, columns, classes)
+    codes = read.codes(order)
+    seen = ~np.isnan(codes)
+    rows = slice(None) if seen.all() else seen
+    return Paired(codes[rows].astype(np.int64), rows, int(np.sum(~seen)), order)
+
+
+def match_classes(
+    labels: Labels, count: int, columns: pd.Index | None = None, classes: Any = None
+) -> tuple[Any, ...]:
+    """The class that each of `count` columns stands for."""
+    if classes is not None:
+        if len(listed := read_classes(classes)) != count:
+            raise ValueError(f"classes must name each of the {count} columns; got {brief(listed)}")
+        return listed
+    if columns is not None and labels.found:
+        names = set(columns)
+        if all(label in names or str(label) in names for label in labels.found):
+            return read_classes(columns)
+    if labels.within(count):
+        return tuple(range(count))
+    if labels.declared is not None and len(labels.declared) == count:
+        return tuple(labels.declared)
+    found = labels.sorted()
+    how = "Pass classes=, the label of each column in order (for one column, [other, event])"
+    if len(found) != count or not all(isinstance(label, str) for label in found):
+        raise ValueError(
+            f"{labels.name} must be column numbers from 0 to {count - 1}, or name the columns; "
+            f"got {brief(found)}. {how}"
+        )
+    warnings.warn(
+        f"{labels.name} are text, so the classes are taken in sorted order, {brief(found)}, as "
+        f"scikit-learn has them. {how}, to confirm or change that",
+        UserWarning,
+        stacklevel=2,
+    )
+    return tuple(found)

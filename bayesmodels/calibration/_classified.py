@@ -1,0 +1,199 @@
+"""Predicted class probabilities beside the labels, from arrays or from a DataTree."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels import _draws
+from bayesmodels._input.arrays import as_array, as_labelled, require_room, row_labels
+from bayesmodels._input.classes import read_classes, read_labels
+from bayesmodels._input.probabilities import match_classes, pair_labels, read_probabilities
+from bayesmodels.calibration import _weighting
+
+
+@dataclass(frozen=True, eq=False)
+class Classified:
+    probabilities: np.ndarray  # (row, class)
+    codes: np.ndarray
+    event: bool  # whether this is one probability for each row, that of class 1
+    gaps: int
+    scored_on: str
+    source: str | None = None  # where in a tree the probabilities were found
+
+    def claims(self) -> tuple[np.ndarray, np.ndarray]:
+        """What each row claims, and whether it came true: the event, or the predicted class."""
+        if self.event:
+            return self.column(1)
+        predicted = self.probabilities.argmax(axis=1)
+        return self.probabilities.max(axis=1), predicted == self.codes
+
+    def column(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.probabilities[:, k], self.codes == k
+
+    def columns(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The event, or each class against the rest."""
+        return [self.column(k) for k in ([1] if self.event else range(self.probabilities.shape[1]))]
+
+
+def read_classified(
+    first: Any, labels: Any, classes: Any = None, var_name: str | None = None, loo: bool = False
+) -> Classified:
+    scored_on = _weighting.scored_on(first, labels, loo, var_name=var_name)
+    if isinstance(first, xr.DataTree):
+        return _from_tree(first, labels, classes, var_name, scored_on)
+    p = read_probabilities(first)
+    paired = pair_labels(first, p, "probabilities", labels, classes)
+    if not len(paired.codes):
+        raise ValueError("labels must have an observed value; got none")
+    both = np.column_stack([1 - p, p]) if p.ndim == 1 else p
+    return Classified(both[paired.rows], paired.codes, p.ndim == 1, paired.gaps, scored_on)
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """What a tree says about the classes of one variable."""
+
+    y: xr.DataArray
+    codes: np.ndarray
+    drawn: np.ndarray | None  # (sample, row)
+    terms: np.ndarray | None  # the log-likelihood, (sample, row)
+    candidates: dict[str, np.ndarray]
+
+    def highest(self) -> int:
+        return int(max(self.codes.max(), 0 if self.drawn is None else self.drawn.max()))
+
+    def supports(self, p: np.ndarray) -> bool:
+        """Whether (sample, row, class) probabilities give the tree's likelihood, or its draws."""
+        if self.highest() >= p.shape[2]:
+            return False
+        if self.terms is not None and len(self.terms) == len(p):
+            own = p[:, np.arange(len(self.codes)), self.codes]
+            return bool(np.allclose(own, np.exp(self.terms), rtol=0, atol=1e-5))
+        if self.drawn is None:
+            return True
+        # Each count, and each class's total, must be within six standard errors of what p says.
+        mean = p.mean(axis=0)
+        miss = (_shares(self.drawn, p.shape[2], None) - mean) * len(self.drawn)
+        variance = mean * (1 - mean) * len(self.drawn)
+        return all(
+            np.all(np.abs(total(miss)) < 6 * np.sqrt(total(variance)) + 12)
+            for total in (np.asarray, partial(np.sum, axis=0))
+        )
+
+    def probabilities(self) -> dict[str, np.ndarray]:
+        """The candidates that the rest of the tree bears out."""
+        full = {
+            name: np.stack([1 - p, p], axis=-1) if p.ndim == 2 else p
+            for name, p in self.candidates.items()
+        }
+        return {name: p for name, p in full.items() if self.supports(p)}
+
+
+def _evidence(idata: xr.DataTree, labels: Any, var_name: str | None) -> _Evidence:
+    groups: tuple[str, ...] = ("class_probabilities", "posterior_predictive", "posterior")
+    drawn = None
+    if labels is not None or _draws.has(idata, "posterior_predictive", var_name):
+        found = _draws.predicted(idata, var_name, labels)
+        y, drawn = found.layout, found.draws
+        groups = groups if labels is None else (found.group,)
+    else:
+        y = _draws.observed(idata, var_name)
+    codes = y.values[~np.isnan(y.values)]
+    if not codes.size:
+        raise ValueError(f"{y.name} must have an observed value; got none")
+    for values in (codes, drawn):
+        if values is not None and (wrong := (values < 0) | (values % 1 != 0)).any():
+            raise ValueError(
+                f"{y.name} must hold classes numbered from 0; got {values[wrong][0]:g}. For "
+                "continuous or count predictions use pit, coverage and crps"
+            )
+    return _Evidence(
+        y,
+        codes.astype(np.int64),
+        None if drawn is None else drawn.astype(np.int64, copy=False),
+        _draws.pointwise_log_likelihood(idata, y) if labels is None else None,
+        _draws.chances(idata, groups, y),
+    )
+
+
+def _from_tree(
+    idata: xr.DataTree, labels: Any, classes: Any, var_name: str | None, scored_on: str
+) -> Classified:
+    if labels is not None:
+        name = str(_draws.predictive_draws(idata, var_name, held_out=True)[1].name)
+        classes = _draws.classes(idata, name) if classes is None else read_classes(classes)
+        labels = _as_codes(labels, classes)
+    elif classes is not None:
+        raise TypeError("classes= says what held-out labels mean; got no labels")
+    tree = _evidence(idata, labels, var_name)
+    name, rows = str(tree.y.name), np.arange(len(tree.codes))
+    count = max(tree.highest() + 1, len(classes or _draws.classes(idata, name) or ()), 2)
+
+    found = tree.probabilities()
+    if len(found) == 1 or (found and tree.terms is not None):
+        source, stack = next(iter(found.items()))
+    elif tree.terms is not None and count == 2 and tree.terms.max() <= 0:
+        source, stack = "log_likelihood", np.empty((*tree.terms.shape, 2))
+        stack[:, rows, tree.codes] = np.exp(tree.terms)
+        stack[:, rows, 1 - tree.codes] = -np.expm1(tree.terms)
+    elif tree.drawn is not None:
+        source, stack = "the share of predictive draws", tree.drawn
+    else:
+        several = f"; {list(found)} could each be them" if found else ""
+        raise ValueError(
+            f"idata must tell the probabilities of {name!r}{several}. Add a posterior_predictive "
+            "group with pm.sample_posterior_predictive(idata, extend_inferencedata=True)"
+        )
+
+    weights = None
+    if scored_on == _weighting.LEFT_OUT:
+        terms = _weighting.require_terms(tree.terms, name, len(stack), "loo=True")
+        weights = _weighting.loo_weights(terms)
+    if stack.ndim == 2:
+        p = _shares(stack, count, weights)
+    else:
+        p = stack.mean(axis=0) if weights is None else np.einsum("sr,srk->rk", weights, stack)
+    gaps = tree.y.size - len(rows)
+    return Classified(np.minimum(p, 1), tree.codes, p.shape[1] == 2, gaps, scored_on, source)
+
+
+def holds_classes(idata: xr.DataTree, labels: Any, var_name: str | None) -> bool:
+    """Whether the variable is known to be a class, rather than a count or a measurement."""
+    if labels is None and not _draws.has(idata, "posterior_predictive", var_name):
+        y = _draws.observed(idata, var_name)
+        name, values = str(y.name), y.values[~np.isnan(y.values)]
+    else:
+        drawn = _draws.predictive_draws(idata, var_name, held_out=labels is not None)[1]
+        name, values = str(drawn.name), drawn.values
+    if _draws.classes(idata, name) is not None:
+        return True
+    if np.any(values % 1 != 0) or values.min(initial=0) < 0:
+        return False
+    if labels is not None and any(isinstance(label, str) for label in as_array(labels, "y").flat):
+        return True
+    tree = _evidence(idata, labels, var_name)
+    return tree.highest() <= 1 or bool(tree.probabilities())
+
+
+def _as_codes(labels: Any, classes: tuple[Any, ...] | None) -> Any:
+    """Held-out labels as the codes that the model draws, keeping their index."""
+    if np.ndim(labels := as_labelled(labels)) > 1 and np.shape(labels)[1] > 1:
+        return labels
+    read = read_labels(labels, "labels")
+    if classes is None and all(isinstance(label, int) for label in read.found):
+        return labels
+    classes = classes or match_classes(read, max(2, len(read.declared or read.found)))
+    return pd.Series(read.codes(classes), row_labels(labels))
+
+
+def _shares(drawn: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+    """The share of each class among the draws of each row."""
+    rows = drawn.shape[1]
+    require_room(rows * count, f"the shares of {count:,} classes", "use pit and crps for counts")
+    cells = (drawn + count * np.arange(rows)).ravel()
+    totals = np.bincount(cells, None if weights is None else weights.ravel(), rows * count)
+    return totals.reshape(rows, count) / (len(drawn) if weights is None else 1)

@@ -1,0 +1,224 @@
+"""Predictive distributions beside the values that came about: as draws, or exactly."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import integrate, special
+
+from bayesmodels import _draws
+from bayesmodels._input.arrays import as_floats, place, row_labels
+from bayesmodels.calibration import _weighting
+
+_BLOCK = 2**18
+_TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile
+_MOST_TERMS = 2e8
+
+
+class Predictive(ABC):
+    """Each method gives one number for each observed entry of `layout`."""
+
+    def __init__(self, layout: xr.DataArray, scored_on: str) -> None:
+        self.layout, self.scored_on = layout, scored_on
+        self.kept = ~np.isnan(layout.values)
+        self.y = layout.values[self.kept]
+        self.gaps = layout.size - len(self.y)
+        if not len(self.y):
+            raise ValueError("y must have an observed value; got none")
+
+    @abstractmethod
+    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The predictive cdf just below y, and at y. They differ where y itself has mass."""
+
+    @abstractmethod
+    def crps(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def log_scores(self) -> np.ndarray | None:
+        """−log of the predictive density or mass at y, if that is known."""
+
+
+class Sampled(Predictive):
+    def __init__(
+        self, layout: xr.DataArray, scored_on: str, drawn: np.ndarray, terms: np.ndarray | None
+    ) -> None:
+        super().__init__(layout, scored_on)
+        self._drawn, self._terms, self._weights = drawn, terms, None
+        if scored_on == _weighting.LEFT_OUT:
+            checked = _weighting.require_terms(terms, layout.name, len(drawn), "loo=True")
+            self._weights = _weighting.loo_weights(checked)
+
+    def _share(self, mask: np.ndarray) -> np.ndarray:
+        return mask.mean(axis=0) if self._weights is None else np.sum(self._weights, 0, where=mask)
+
+    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of y's place among the S draws and itself, so never 0 or 1."""
+        count = len(self._drawn)
+        below, through = (
+            (count * self._share(mask) + 0.5) / (count + 1)
+            for mask in (self._drawn < self.y, self._drawn <= self.y)
+        )
+        return below, through
+
+    def _sorted(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks (entry, sample) of the draws less y, in order, with their weights."""
+        count = len(self._drawn)
+        step = max(1, _BLOCK // count)
+        for start in range(0, len(self.y), step):
+            part = slice(start, start + step)
+            errors = np.subtract(self._drawn[:, part].T, self.y[part, None], order="C")
+            if self._weights is None:
+                errors.sort(axis=1)
+                yield errors, np.full((1, count), 1 / count)
+            else:
+                order = errors.argsort(axis=1)
+                weights = self._weights[:, part].T
+                yield np.take_along_axis(errors, order, 1), np.take_along_axis(weights, order, 1)
+
+    def crps(self) -> np.ndarray:
+        """E|X − y| − E|X − X′| / 2, as twice the mean pinball loss of the sorted draws."""
+        parts = []
+        for errors, weights in self._sorted():
+            levels = np.cumsum(weights, axis=1) - weights / 2
+            parts.append(2 * np.sum(weights * errors * ((errors > 0) - levels), axis=1))
+        return np.concatenate(parts)
+
+    def log_scores(self) -> np.ndarray | None:
+        if self._terms is not None:
+            return mixed_log_scores(self._terms, self._weights)
+        if np.any(self.y % 1) or np.any(self._drawn % 1):
+            return None
+        with np.errstate(divide="ignore"):
+            return 0 - np.log(self._share(self._drawn == self.y))
+
+
+def mixed_log_scores(terms: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return -special.logsumexp(terms, axis=0, b=1 / len(terms) if weights is None else weights)
+
+
+class Exact(Predictive):
+    """Anything with SciPy's verbs, entry by entry."""
+
+    def __init__(self, layout: xr.DataArray, distribution: Any) -> None:
+        super().__init__(layout, _weighting.GIVEN)
+        self._distribution = distribution
+        self._discrete = bool(getattr(distribution, "discrete", hasattr(distribution, "pmf")))
+        self._median = self._spread_out(distribution.ppf(0.5))
+        if not np.isfinite(self._median).all():
+            raise ValueError("the predictive must have valid parameters; its median is NaN")
+        if self._discrete and (wrong := self.kept & (layout.values % 1 != 0)).any():
+            raise ValueError(
+                "y must hold whole numbers, for a predictive of counts; "
+                f"got {layout.values[wrong][0]:g}{place(wrong)}"
+            )
+
+    def _spread_out(self, values: Any) -> np.ndarray:
+        return np.broadcast_to(values, self.layout.shape)[self.kept].astype(float)
+
+    def _at(self, verb: str, x: np.ndarray) -> np.ndarray:
+        """A verb at x, whose last axis is the observed entries."""
+        full = np.zeros((*x.shape[:-1], *self.layout.shape))
+        full[..., self.kept] = x
+        return np.asarray(getattr(self._distribution, verb)(full))[..., self.kept]
+
+    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        through = self._at("cdf", self.y)
+        return self._at("cdf", self.y - 1) if self._discrete else through, through
+
+    def log_scores(self) -> np.ndarray:
+        return -self._at("logpmf" if hasattr(self._distribution, "logpmf") else "logpdf", self.y)
+
+    def crps(self) -> np.ndarray:
+        """∫ (F(x) − [x ≥ y])² dx."""
+        low, high = (self._spread_out(self._distribution.ppf(q)) for q in (_TAIL, 1 - _TAIL))
+        inside = np.clip(self.y, low, high)
+        core = self._sum(low, high) if self._discrete else self._integral(low, inside, high)
+        return core + np.abs(self.y - inside)
+
+    def _sum(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        width, total = int(np.max(high - low)), np.zeros(len(low))
+        if width * len(low) > _MOST_TERMS:
+            raise ValueError(
+                f"crps would sum {width * len(low):.2g} terms of this predictive, over the limit "
+                f"of {_MOST_TERMS:.0g}; pass draws of it instead"
+            )
+        step = max(1, _BLOCK // len(low))
+        for start in range(0, width, step):
+            k = low + np.arange(start, min(start + step, width))[:, None]
+            total += np.sum((self._at("cdf", k) - (k >= self.y)) ** 2, axis=0, where=k < high)
+        return total
+
+    def _integral(self, low: np.ndarray, y: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """In three pieces, cut at y and the median, along x = median + scale · sinh(t)."""
+        quartiles = [self._spread_out(self._distribution.ppf(q)) for q in (0.25, 0.75)]
+        scale = np.where(quartiles[1] > quartiles[0], quartiles[1] - quartiles[0], 1)
+        cuts = np.arcsinh((np.sort([low, y, self._median, high], axis=0) - self._median) / scale)
+        lengths = np.diff(cuts, axis=0)
+        beyond = np.array([np.zeros(len(y)), y < self._median, np.ones(len(y))])
+        size = 1 + np.abs(y - self._median) / scale
+
+        def height(share: float) -> np.ndarray:
+            t = cuts[:-1] + share * lengths
+            below = self._at("cdf", self._median + scale * np.sinh(t))
+            return np.sum((below - beyond) ** 2 * np.cosh(t) * lengths, axis=0) / size
+
+        area, error = integrate.quad_vec(height, 0, 1, 1e-8, 0, norm="max", limit=200)
+        if not error < 1e-4:
+            raise ValueError("crps could not integrate this predictive's cdf; pass draws instead")
+        return area * size * scale
+
+
+def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Predictive:
+    scored_on = _weighting.scored_on(first, y, loo, var_name=var_name)
+    if isinstance(first, xr.DataTree):
+        found = _draws.predicted(first, var_name, y)
+        terms = _draws.pointwise_log_likelihood(first, found.layout) if y is None else None
+        return Sampled(found.layout, scored_on, found.draws, terms)
+    if y is None:
+        raise TypeError("y is needed: the values that were predicted; got None")
+    if hasattr(first, "cdf"):
+        return _exact(first, y)
+    if isinstance(first, xr.DataArray) and "draw" in first.dims:
+        named = first if "chain" in first.dims else first.expand_dims("chain")
+        tree = xr.DataTree.from_dict({"predictions": named.to_dataset(name="y")})
+        found = _draws.predicted(tree, "y", y)
+        return Sampled(found.layout, scored_on, found.draws, None)
+    drawn, layout = as_floats(first, "draws"), _layout(y)
+    lead = drawn.ndim - layout.ndim
+    if lead not in (1, 2) or drawn.shape[lead:] != layout.shape or not drawn.size:
+        raise ValueError(
+            f"draws must have shape (draw, ...) or (chain, draw, ...), ending in y's "
+            f"{layout.shape}; got {drawn.shape}"
+        )
+    kept = ~np.isnan(layout.values.ravel())
+    drawn = drawn.reshape(-1, layout.size)
+    return Sampled(layout, scored_on, drawn if kept.all() else drawn[:, kept], None)
+
+
+def _layout(y: Any) -> xr.DataArray:
+    """y with its labels. A single column is taken as a vector."""
+    values = as_floats(y, "y", gaps=True)
+    if isinstance(y, xr.DataArray):
+        return y.copy(data=values)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    dims = ["obs", *(f"obs_{axis}" for axis in range(1, values.ndim))][: values.ndim]
+    index = row_labels(y)
+    return xr.DataArray(
+        values, None if index is None else {"obs": index.to_flat_index().rename("obs")}, dims
+    )
+
+
+def _exact(distribution: Any, y: Any) -> Exact:
+    if not hasattr(distribution, "ppf"):
+        raise TypeError(
+            f"the predictive needs cdf and ppf, as a frozen SciPy distribution has; "
+            f"got a {type(distribution).__name__}"
+        )
+    layout, shape = _layout(y), np.shape(distribution.ppf(0.5))
+    if layout.ndim == 0:
+        layout = layout.expand_dims("obs")
+    if shape not in ((), (1,), layout.shape):
+        raise ValueError(f"y must have the predictive's shape {shape}; got {layout.shape}")
+    return Exact(layout, distribution)

@@ -1,0 +1,202 @@
+"""All the scores of one set of predictions, with their uncertainty and a picture."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
+from bayesmodels._input.arrays import Seed, as_generator, as_number
+from bayesmodels.calibration import _continuous, _proper, _weighting
+from bayesmodels.calibration._bins import into_bins
+from bayesmodels.calibration._classified import Classified, holds_classes, read_classified
+from bayesmodels.calibration._ece import EceTest, judge
+from bayesmodels.calibration._predictive import Predictive, read_predictive
+from bayesmodels.calibration._uniformity import Uniformity, uniformity
+
+_DRAWS = 1999  # simulations behind each test
+_COLUMNS = ["value", "se", "low", "high"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """What `report` returns."""
+
+    table: pd.DataFrame  # one row for each score: its value, standard error and interval
+    p_value: float  # of the hypothesis that the predictions are calibrated
+    scored_on: str  # "in-sample", "leave-one-out", "held-out" or "as given"
+    rows: int
+    gaps: int
+    prob: float
+
+    def _subject(self) -> str:
+        raise NotImplementedError
+
+    def _finding(self) -> str:
+        raise NotImplementedError
+
+    def _lines(self) -> tuple[str, str]:
+        gaps = f", {self.gaps:,} gap(s) left out" if self.gaps else ""
+        heading = f"{self._subject()}: {self.rows:,} rows{gaps}, {self.scored_on}"
+        verdict = "miscalibrated" if self.p_value <= 0.05 else "no sign of miscalibration"
+        p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
+        footer = f"{self._finding()}: {verdict} ({p}). Intervals are {100 * self.prob:g}%."
+        if self.scored_on == _weighting.IN_SAMPLE:
+            footer += " In-sample scores flatter a model; see loo=True."
+        return heading, footer
+
+    def __repr__(self) -> str:
+        heading, footer = self._lines()
+        table = self.table.to_string(float_format="{:.4g}".format, na_rep="")
+        return f"{heading}\n{table}\n{footer}"
+
+    def _repr_html_(self) -> str:
+        heading, footer = map(html.escape, self._lines())
+        table = self.table.to_html(float_format="{:.4g}".format, na_rep="")
+        return f"<p>{heading}</p>{table}<p>{footer}</p>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassReport(Report):
+    reliability: pd.DataFrame
+    test: EceTest
+    event: bool
+    source: str | None  # where in a tree the probabilities were found
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """The reliability diagram."""
+        from bayesmodels.plots import _calibration
+
+        return _calibration.reliability(self.reliability, self.test, self.event, self.prob, ax)
+
+    def _subject(self) -> str:
+        subject = "Probabilities of an event" if self.event else "Class probabilities"
+        return f"{subject} (from {self.source})" if self.source else subject
+
+    def _finding(self) -> str:
+        return f"A calibrated model would show an ECE of about {self.test.expected:.2g}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ValueReport(Report):
+    pit: xr.DataArray
+    uniformity: Uniformity
+    curve: pd.DataFrame
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Two panels: the PIT's distance from uniform, and coverage against its level."""
+        from bayesmodels.plots import _calibration
+
+        return _calibration.pit_and_coverage(self.uniformity, self.curve, self.prob, ax)
+
+    def _subject(self) -> str:
+        return "Predictive distributions"
+
+    def _finding(self) -> str:
+        return "Uniformity of the PIT"
+
+
+def report(
+    predictions: Any, y: Any = None, *, kind: str | None = None, bins: int = 15,
+    strategy: str = "uniform", prob: float = 0.9, classes: Any = None, var_name: str | None = None,
+    loo: bool = False, random_seed: Seed = 0,
+) -> ClassReport | ValueReport:  # fmt: skip
+    """Every score with its uncertainty, and a test of calibration. Print it, or call `.plot()`.
+
+    Parameters
+    ----------
+    predictions, y
+        As for `ece` if they are classes, and as for `pit` if they are values.
+    kind : "classes" or "values", optional
+        By default an array holds probabilities and a distribution predicts values. A DataTree holds
+        classes if it has only 0 and 1, or the probability of each class.
+    prob : float
+        The level of intervals and bands, and the one at which coverage is given.
+    random_seed
+        For the tests' simulations and a count's PIT. It is fixed, so that a report repeats.
+
+    Returns
+    -------
+    A report with `table`, `p_value`, `scored_on`, `rows` and `gaps`; and `reliability` for classes,
+    or `pit` and `curve` for values.
+    """
+    prob, rng = as_number(prob, "prob", above=0, below=1), as_generator(random_seed)
+    if kind not in (None, "classes", "values"):
+        raise ValueError(f'kind must be "classes" or "values"; got {kind!r}')
+    if kind is None and classes is None:
+        if isinstance(predictions, xr.DataTree):
+            kind = "classes" if holds_classes(predictions, y, var_name) else "values"
+        elif hasattr(predictions, "cdf") or "draw" in getattr(predictions, "dims", ()):
+            kind = "values"
+    if kind == "values":
+        return _of_values(read_predictive(predictions, y, var_name, loo), prob, rng)
+    data = read_classified(predictions, y, classes, var_name, loo)
+    return of_classes(data, bins, strategy, prob, rng)
+
+
+def of_classes(
+    data: Classified, bins: int, strategy: str, prob: float, rng: np.random.Generator
+) -> ClassReport:
+    binned = into_bins(*data.claims(), bins, strategy)
+    test, parts = judge(binned, prob, _DRAWS, rng), _proper.decompose(data)
+    scores = {
+        "accuracy": _share(data.probabilities.argmax(axis=1) == data.codes, prob),
+        "nll": _mean(_proper.surprises(data), prob, 0),
+        "brier": _mean(_proper.squares(data), prob, 0),
+        **{name: _bare(getattr(parts, name)) for name in parts._fields[1:]},
+        "ece": [test.ece, np.nan, test.low, test.high],
+        "mce": _bare(binned.mce),
+    }
+    if not data.event:
+        errors = [into_bins(*column, bins, strategy).ece for column in data.columns()]
+        scores["classwise_ece"] = _bare(np.mean(errors))
+    return ClassReport(
+        _table(scores), test.p_value, data.scored_on, len(data.codes), data.gaps, prob,
+        binned.table(prob), test, data.event, data.source,
+    )  # fmt: skip
+
+
+def _of_values(data: Predictive, prob: float, rng: np.random.Generator) -> ValueReport:
+    ranks = data.ranks()
+    pit = _continuous.labelled_pit(data, ranks, rng)
+    uniform = uniformity(pit.values[~np.isnan(pit.values)], prob, _DRAWS, rng)
+    scores = {
+        "coverage": _share(_continuous.covered(ranks, prob), prob),
+        "crps": _mean(data.crps(), prob, 0),
+    }
+    if (log_scores := data.log_scores()) is not None:
+        scores["log_score"] = _mean(log_scores, prob, -np.inf)
+    curve = _continuous.curve(ranks, np.arange(1, 50) / 50, prob)
+    return ValueReport(
+        _table(scores), uniform.p_value, data.scored_on, len(data.y), data.gaps, prob, pit, uniform,
+        curve,
+    )  # fmt: skip
+
+
+def _table(scores: dict[str, list[float]]) -> pd.DataFrame:
+    return pd.DataFrame.from_dict(scores, orient="index", columns=_COLUMNS)
+
+
+def _bare(value: Any) -> list[float]:
+    return [value, np.nan, np.nan, np.nan]
+
+
+def _mean(terms: np.ndarray, prob: float, least: float) -> list[float]:
+    """A mean over rows, with Student's interval."""
+    if len(terms) < 2 or not np.isfinite(terms).all():
+        return _bare(terms.mean())
+    mean, se = terms.mean(), terms.std(ddof=1) / np.sqrt(len(terms))
+    reach = se * stats.t.ppf((1 + prob) / 2, len(terms) - 1)
+    return [mean, se, max(mean - reach, least), mean + reach]
+
+
+def _share(hits: np.ndarray, prob: float) -> list[float]:
+    """A share of rows, with Wilson's interval, which has width even if every row is a hit."""
+    share, n, z = hits.mean(), len(hits), stats.norm.ppf((1 + prob) / 2)
+    variance = max(share * (1 - share), 0) / n
+    middle, reach = share + z**2 / (2 * n), z * np.sqrt(variance + z**2 / (4 * n**2))
+    ends = np.clip(np.array([middle - reach, middle + reach]) / (1 + z**2 / n), 0, 1)
+    return [share, np.sqrt(variance), *ends]
