@@ -57,7 +57,7 @@ def model_studies(rng: np.random.Generator) -> Iterator[tuple[str, Result, float
 def main(data_sets: int = 1000) -> None:
     print("| bootstrap | statistic | data sets | percentile | basic | BCa |")
     print("|---|---|--:|--:|--:|--:|")
-    for make, count in ((studies, data_sets), (model_studies, data_sets // 4)):
+    for make, count in ((studies, data_sets), (model_studies, data_sets // 5)):
         held: dict[str, list[list[bool]]] = {}
         for seed in range(count):
             for what, result, truth in make(np.random.default_rng(seed)):

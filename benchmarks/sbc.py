@@ -13,7 +13,7 @@ def run(toy: bool) -> list[Row]:
     flow, spec = bm.datasets.nile(), bm.LocalLevel()
     exact = spec.posterior(flow)
 
-    # Each side is timed once, with whatever it compiles. SBC goes first, so it meets a colder cache.
+    # Each side is timed once, with whatever it compiles. SBC goes first, on the colder cache.
     began = time.perf_counter()
     report = bm.sbc(spec, like=flow, simulations=simulations, random_seed=0)
     ours, began = time.perf_counter() - began, time.perf_counter()

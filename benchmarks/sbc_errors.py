@@ -47,7 +47,7 @@ def passes(
     return judge(refits, ["a", "b", "log_likelihood"]).passed
 
 
-def main(runs: int = 3000) -> None:
+def main(runs: int = 2000) -> None:
     print("| posterior | runs | failed |\n|---|--:|--:|")
     for seed, (what, fault) in enumerate(PROCEDURES.items()):
         rng, count = np.random.default_rng(seed), runs if what.startswith("right") else runs // 10

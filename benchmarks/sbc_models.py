@@ -20,6 +20,11 @@ def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
         yield entry.name, entry.spec(), *entry.load()
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 3))
+    regimes = np.repeat([0, 1, 0, 1], 15)
+    yield "two_regimes", bm.HMM(2), 3 * regimes + x[:, 0], {}
+    counts = bm.HMM(2, bm.emissions.Poisson(), initial="stationary")
+    yield "two_rates", counts, rng.poisson(2 + 6 * regimes), {}
+    yield "two_clusters", bm.Mixture(2), 3 * regimes + x[:, 0], {}
     learned = bm.LinearRegression(prior_sd=pm.LogNormal.dist(0, 0.5))
     yield "learned_prior_sd", learned, rng.normal(size=60), {"x": x}
     yield "three_classes", bm.LogisticRegression(), rng.integers(3, size=60), {"x": x[:, :2]}

@@ -14,7 +14,7 @@ from bayesmodels import _refits
 from bayesmodels._input.arrays import Seed, as_count, as_generator, require_room
 from bayesmodels._sbc.ranks import KEPT, Simulation
 from bayesmodels._sbc.report import LEVELS, Report, judge
-from bayesmodels._sbc.subjects import SpecSubject, Subject
+from bayesmodels._sbc.subjects import PathSubject, SpecSubject, Subject
 from bayesmodels.bootstrap._template import Template
 from bayesmodels.models.posterior import scalar_names
 from bayesmodels.models.spec import Spec
@@ -71,7 +71,7 @@ def sbc(
     if isinstance(model, Spec):
         keywords = model._data_keywords()
         data = {key: options.pop(key) for key in keywords if key in options}
-        subject = _of_spec(model, fit if isinstance(fit, Spec) else model, n, like, data, var_names)
+        subject = _of_spec(model, fit, n, like, data, var_names)
     else:
         keywords, subject = (), _of_model(model, n, like, fit, var_names)
     if procedure is None:
@@ -92,16 +92,24 @@ def sbc(
 
 
 def _of_spec(
-    spec: Spec[Any], fitted: Spec[Any], n: int | None, like: Any, data: Mapping[str, Any],
+    spec: Spec[Any], fit: Any, n: int | None, like: Any, data: Mapping[str, Any],
     var_names: Any,
 ) -> Subject:  # fmt: skip
     if var_names is not None:
         raise TypeError("var_names is for a PyMC model; all of a spec's unknowns are ranked")
+    fitted, kind = fit if isinstance(fit, Spec) else spec, SpecSubject
+    if fit is None or fit is fitted:
+        from bayesmodels.models.state_sampling import SampledStates
+
+        if isinstance(spec, SampledStates) and isinstance(fitted, SampledStates):
+            kind = PathSubject
     for each in (spec, fitted):
-        each._require_unknowns("sbc")
+        each._require_own("sbc")
+    if kind is not PathSubject:
+        spec._require_unknowns("sbc")
     if absent := [name for name in spec._unknown() if name not in fitted._unknown()]:
         raise ValueError(f"fit must have the model's unknowns; got none named {absent[0]}")
-    return SpecSubject(spec, fitted, Template(spec, n, like, data))
+    return kind(spec, fitted, Template(spec, n, like, data))
 
 
 def _of_model(model: Any, n: Any, like: Any, fit: Any, var_names: Any) -> Subject:

@@ -32,7 +32,7 @@ class Simulation:
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
         truth = {name: stack[number] for name, stack in self.truths.items()}
-        data = self.subject.simulate(truth, rng)
+        data, truth = self.subject.simulate(truth, rng)
         if self.fit is None:
             draws, ess, divergences = self._sample(data, rng)
         else:
@@ -47,7 +47,7 @@ class Simulation:
             heights = self.subject.log_likelihoods(data, stacks)
         if np.isnan(heights).any():
             raise Failed("the log-likelihood was NaN")
-        columns = [stacks[name].reshape(KEPT + 1, -1) for name in self.subject.axes]
+        columns = [stack.reshape(KEPT + 1, -1) for stack in self.subject.ranked(stacks)]
         table = np.column_stack([*columns, heights])
         return np.append(rank(table[0], table[1:], rng), [ess, divergences])
 

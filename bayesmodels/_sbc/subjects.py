@@ -26,8 +26,8 @@ class Subject(ABC):
         """Draws from the prior."""
 
     @abstractmethod
-    def simulate(self, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Any:
-        """One data set, in the form that the methods below take."""
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> tuple[Any, Stacks]:
+        """One data set, in the form that the methods below take, and the whole truth behind it."""
 
     @abstractmethod
     def sample(
@@ -47,6 +47,10 @@ class Subject(ABC):
         """The variables to read from a posterior."""
         return list(self.axes)
 
+    def ranked(self, stacks: Stacks) -> list[np.ndarray]:
+        """The values that `axes` label."""
+        return [stacks[name] for name in self.axes]
+
 
 class SpecSubject(Subject):
     """Data come from `spec`, and `fitted` samples them. Both have their default priors fixed."""
@@ -60,8 +64,8 @@ class SpecSubject(Subject):
     def draw_truths(self, count: int, rng: np.random.Generator) -> Stacks:
         return fitting.draw_priors(self._spec._priors(self._template.data), count, rng)
 
-    def simulate(self, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Any:
-        return self._template.simulate(self._spec, truth, rng)
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> tuple[Any, Stacks]:
+        return self._template.simulate(self._spec, truth, rng), truth
 
     def sample(
         self, data: Any, rng: np.random.Generator, options: Mapping[str, Any]
@@ -73,3 +77,37 @@ class SpecSubject(Subject):
 
     def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray:
         return self._spec._at(self._spec._data(*data), stacks)
+
+
+class PathSubject(SpecSubject):
+    """A `StateSpace`, whose states NUTS samples too.
+
+    Its first, middle and last states are ranked, and the log-likelihood is that of y given the path.
+    """
+
+    _spec: Any
+
+    def __init__(self, spec: Any, fitted: Spec[Any], template: Template) -> None:
+        super().__init__(spec, fitted, template)
+        series = template.data
+        self._rows = sorted({0, len(series) // 2, len(series) - 1})
+        self.axes["state"] = [self._rows, spec._components(series)]
+
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> tuple[Any, Stacks]:
+        made = self._spec._simulate(self._template.data, {**self._spec._known(), **truth}, rng)
+        return (made["y"].values, self._template.companions), truth | {
+            "state": made["state"].values
+        }
+
+    def ranked(self, stacks: Stacks) -> list[np.ndarray]:
+        return super().ranked(stacks | {"state": stacks["state"][:, self._rows]})
+
+    def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray:
+        series, paths = self._spec._data(*data), stacks["state"]
+        model = self._spec._bound({**self._spec._known(), **stacks}, len(paths))
+        total = np.zeros(len(paths))
+        for rows in series.sequences():
+            for t, row in enumerate(rows):
+                terms = model.log_observation(series.values[row], paths[:, row, None], t)
+                total += terms.sum(axis=(1, 2))
+        return total

@@ -86,11 +86,12 @@ class ModelSubject(Subject):
                 kept.append([np.array(value) for value in values])
         return dict(zip(names, map(np.array, zip(*kept, strict=True)), strict=True))
 
-    def simulate(self, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Any:
-        return {
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> tuple[Any, Stacks]:
+        data = {
             name: np.where(gaps, np.nan, truth[name]) if gaps.any() else np.array(truth[name])
             for name, gaps in self._gaps.items()
         }
+        return data, truth
 
     def _show(self, data: Mapping[str, np.ndarray]) -> None:
         for name, value in data.items():

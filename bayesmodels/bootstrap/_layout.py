@@ -137,3 +137,14 @@ def read_estimate(value: Any, name: str) -> tuple[Layout, np.ndarray]:
             "reach it as they are, and a constant column has no correlation"
         )
     return layout, row
+
+
+def settled(value: Any, reference: Any) -> Any:
+    """A fitted spec must have converged, and takes `reference`'s order of labels. Others pass."""
+    if not isinstance(value, Spec):
+        return value
+    if hasattr(value, "convergence") and not value.convergence.converged:
+        raise Failed("the fit did not converge")
+    if type(value) is type(reference) and hasattr(value, "_aligned_to"):
+        return value._aligned_to(reference)
+    return value

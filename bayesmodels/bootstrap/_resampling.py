@@ -12,7 +12,7 @@ from bayesmodels import _refits
 from bayesmodels._input.arrays import Seed, as_count, as_generator
 from bayesmodels._progress import progress
 from bayesmodels.bootstrap import _blocks, _intervals
-from bayesmodels.bootstrap._layout import read_estimate, require_callable
+from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.bootstrap._rows import Rows
 
@@ -122,7 +122,8 @@ class _Resampling:
         _refits.check_executor(executor)
         # What goes wrong in the statistic shows as NaN or infinity, which is refused or counted.
         with np.errstate(all="ignore"):
-            self.layout, estimate = read_estimate(self.on(np.arange(self.n)), "statistic")
+            self.first = self.on(np.arange(self.n))
+        self.layout, estimate = read_estimate(self.first, "statistic")
         width = self.layout.size + self.draws_rows
         refits = _refits.repeat(
             self, draws, width, rng, executor, "replicates", stream=_STREAM, least=2
@@ -137,8 +138,11 @@ class _Resampling:
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
         rows = self.draw(rng)
         with np.errstate(all="ignore"):
-            values = self.layout.finite(self.on(rows))
+            values = self.row(self.on(rows))
         return np.concatenate([values, [np.count_nonzero(np.bincount(rows)) / self.n]])
+
+    def row(self, value: Any) -> np.ndarray:
+        return self.layout.finite(settled(value, self.first))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(self.n, size=self.n)
@@ -158,7 +162,7 @@ class _Resampling:
         try:
             with np.errstate(all="ignore"):
                 left_out = [
-                    self.layout.finite(self.on(np.flatnonzero(groups != turn)))
+                    self.row(self.on(np.flatnonzero(groups != turn)))
                     for turn in progress(range(turns), turns, "Jackknife")
                 ]
         except Exception as error:
@@ -181,7 +185,7 @@ class _Reweighting(_Resampling):
         weights = np.ones(self.n) if self.constant else rng.standard_exponential(self.n)
         with np.errstate(all="ignore"):
             value = self.statistic(*self.rows.whole(), weights=weights / weights.sum())
-        return self.layout.finite(value)
+        return self.row(value)
 
     def on(self, rows: np.ndarray) -> Any:
         return self.statistic(*self.rows.take(rows), weights=np.full(len(rows), 1 / len(rows)))

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmodels import _refits
 from bayesmodels._input.arrays import Seed, as_count, as_generator
 from bayesmodels.bootstrap import _intervals
-from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable
+from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Acceleration, Result
 from bayesmodels.bootstrap._template import Template, require_spec
 from bayesmodels.models.fitting import Coordinates, Stacks
@@ -22,8 +22,7 @@ _TRIALS = 20  # how many simulations may fail before one shows what an estimator
 
 def parametric(
     spec: Spec[Any], y: Any = None, *, statistic: Callable[[Any], Any] | None = None,
-    draws: int = 999, max_iterations: int = 500, random_seed: Seed = None,
-    executor: Executor | None = None, **data: Any,
+    draws: int = 999, random_seed: Seed = None, executor: Executor | None = None, **options: Any,
 ) -> Result:  # fmt: skip
     """Fit by `mle`, then simulate data like `y` from that fit and fit again, `draws` times.
 
@@ -36,8 +35,8 @@ def parametric(
         A function of a fitted spec, in place of its unknown parameters.
     executor : concurrent.futures.Executor, optional
         Shares out the work. The numbers are the same with it and without.
-    **data
-        The model's other data, such as `x=`.
+    **options
+        The model's other data, such as `x=`, and the options of its `mle`.
 
     Examples
     --------
@@ -52,12 +51,17 @@ def parametric(
         require_callable(statistic, "statistic")
     draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
     _refits.check_executor(executor)
-    fit = spec.mle(y, max_iterations=max_iterations, **data)
-    task = _Refit(spec, fit, Template(spec, None, y, data), statistic, max_iterations)
+    fit = spec.mle(y, **options)
+    data = {key: options.pop(key) for key in spec._data_keywords() if key in options}
+    task = _Refit(spec, fit, Template(spec, None, y, data), statistic, options)
     with _counting_not_warning():
         refits = _refits.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
     refits.warn("replicates", stacklevel=2)
-    acceleration, notes = task.acceleration(refits.rows)
+    acceleration = task.acceleration(refits.rows)
+    notes = [
+        f"The fit of {name} is on a boundary, where the bootstrap is unreliable."
+        for name in task.on_boundary
+    ]
     return Result(
         "parametric bootstrap", task.layout, task.estimate, refits, acceleration, notes=notes
     )
@@ -105,66 +109,63 @@ def _counting_not_warning() -> Iterator[None]:
         yield
 
 
-def _settled(fit: Any, reference: Spec[Any]) -> Any:
-    """A fitted spec that has converged, with its labels in the order of `reference`'s."""
-    if not isinstance(fit, Spec):
-        return fit
-    if hasattr(fit, "convergence") and not fit.convergence.converged:
-        raise _refits.Failed("the fit did not converge")
-    if type(fit) is type(reference) and hasattr(fit, "_aligned_to"):
-        return fit._aligned_to(reference)
-    return fit
-
-
 class _Refit:
     """One replicate: the statistic of a refit, then its data's score at the first fit."""
 
     def __init__(
         self, spec: Spec[Any], fit: Spec[Any], template: Template,
-        statistic: Callable[[Any], Any] | None, max_iterations: int,
+        statistic: Callable[[Any], Any] | None, options: dict[str, Any],
     ) -> None:  # fmt: skip
-        self.spec, self.fit, self.template = spec, fit, template
-        self.statistic, self.max_iterations = statistic, max_iterations
+        self.fit, self.template, self.statistic, self.options = fit, template, statistic, options
+        values = {name: value for name, value in fit._known().items() if name in spec._unknown()}
+        # The fit with its parameters forgotten: it keeps the categories that a replicate may lack.
+        self.spec = fit._with({name: spec.parameters[name] for name in values})
         if statistic is None:
-            self.layout = Layout(spec._axes(template.data), True)
+            axes = spec._axes(template.data)
+            self.layout = Layout({name: axes[name] for name in values}, True)
             self.estimate = self.layout.flat(fit)
         else:
             self.layout, self.estimate = read_estimate(statistic(fit), "statistic")
-        self.around = self._neighbourhood()
-        scores = len(next(iter(self.around.values()))) // 2 if self.around else 0
-        self.width = self.layout.size + scores
-
-    def _neighbourhood(self) -> Stacks:
-        """The fit and its neighbours, for central differences; nothing on a boundary."""
-        values = self.fit._known()
-        with np.errstate(all="ignore"):
-            domains = self.spec._coordinates(self.template.data, {}).domains
-            if not all(
-                np.isfinite(d.unconstrain(values[k][None])).all() for k, d in domains.items()
-            ):
-                return {}
-        coordinates = Coordinates(domains, values)
-        return coordinates.around(coordinates.start)
+        self.around, self.on_boundary = _neighbourhood(spec, template.data, values)
+        self.scores = len(next(iter(self.around.values()))) // 2
+        self.width = self.layout.size + self.scores
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
         y, keywords = self.template.simulate(self.fit, {}, rng)
-        data = self.spec._data(y, keywords)
         with _counting_not_warning():
-            refit = _settled(self.spec._estimate(data, "mle", self.max_iterations), self.fit)
+            refit = settled(self.spec.mle(y, **keywords, **self.options), self.fit)
         with np.errstate(all="ignore"):
             row = self.layout.finite(refit if self.statistic is None else self.statistic(refit))
-            score = self.spec._score(data, self.around)[1] if self.around else np.empty(0)
+            if not self.scores:
+                return row
+            try:
+                score = self.spec._score(self.spec._data(y, keywords), self.around)[1]
+            except ValueError:  # only BCa needs it, so the refit stands
+                score = np.full(self.scores, np.nan)
         return np.concatenate([row, score])
 
-    def acceleration(self, rows: np.ndarray) -> tuple[Acceleration, list[str]]:
+    def acceleration(self, rows: np.ndarray) -> Acceleration:
         replicates, scores = np.split(rows, [self.layout.size], axis=1)
-        if not self.around or not np.isfinite(scores).all():
-            note = (
-                "The fit is on a boundary of its parameters, where the bootstrap is unreliable; "
-                "BCa there corrects for bias only."
-            )
-            return np.zeros(self.layout.size), [note]
-        return _intervals.score_acceleration(replicates, scores), []
+        if not np.isfinite(scores).all():
+            return "there is no BCa interval: the likelihood's gradient failed on a replicate"
+        return _intervals.score_acceleration(replicates, scores)
+
+
+def _neighbourhood(spec: Spec[Any], data: Any, values: Stacks) -> tuple[Stacks, list[str]]:
+    """`values` and their neighbours, for central differences; and those that a boundary holds."""
+    with np.errstate(all="ignore"):
+        domains = {
+            name: domain
+            for name, domain in spec._coordinates(data, {}).domains.items()
+            if name in values and np.isfinite(domain.unconstrain(values[name][None])).all()
+        }
+    around: Stacks = {}
+    if domains:
+        coordinates = Coordinates(domains, values)
+        around = coordinates.around(coordinates.start)
+    count = max(map(len, around.values()), default=1)
+    held = {k: np.repeat(x[None], count, axis=0) for k, x in values.items() if k not in domains}
+    return around | held, list(held)
 
 
 class _Estimate:
@@ -175,7 +176,7 @@ class _Estimate:
 
     def _value(self, y: Any, keywords: dict[str, Any]) -> Any:
         with _counting_not_warning(), np.errstate(all="ignore"):
-            return _settled(self.estimator(y, **keywords), self.spec)
+            return settled(self.estimator(y, **keywords), self.spec)
 
     def prepare(self, truth: Any, rng: np.random.Generator) -> np.ndarray:
         """Learn the layout from a trial, and return the truth in it, NaN where it is not known."""

@@ -31,7 +31,7 @@ class Template:
             like = spec._blank(None if n is None else as_count(n, "n", least=1), data)
         elif n is not None:
             raise TypeError("pass either n or heads= and tails=; got both")
-        self.data, self._companions = spec._read(like, **data), dict(data)
+        self.data, self.companions = spec._read(like, **data), dict(data)
 
     def simulate(
         self, spec: Spec[Any], values: Values, rng: np.random.Generator
@@ -42,4 +42,4 @@ class Template:
             flips = self.data.heads + self.data.tails
             heads = int(rng.binomial(flips, values["theta"]))
             return None, {"heads": heads, "tails": flips - heads}
-        return spec._simulate(self.data, values, rng)["y"].values, self._companions
+        return spec._simulate(self.data, values, rng)["y"].values, self.companions

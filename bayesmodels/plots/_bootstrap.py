@@ -46,7 +46,8 @@ def replicates_beside(
         if not matched:
             raise ValueError(
                 f"the {label} has {list(variables)}, and the result "
-                f"{[name] if name else list(curves)}; say with name= which variable the statistic estimates"
+                f"{[name] if name else list(curves)}; say with name= which variable the "
+                "statistic estimates"
             )
 
     entries = [(key, index) for key, shape in layout.shapes.items() for index in np.ndindex(shape)]
@@ -57,7 +58,7 @@ def replicates_beside(
         _panel(panel, result, i, curves[key], index)
         label = str(layout.labels[i])
         panel.set(xlabel=label.replace(str(key), name, 1) if name else label, ylabel="density")
-    axes[0].legend(frameon=False, fontsize="small")
+    axes[0].legend(frameon=False, fontsize="small", loc="upper right")
     return axes
 
 
@@ -98,10 +99,10 @@ def _panel(panel: Axes, result: Result, i: int, curves: list[_Curve], index: Any
             style, exact = ("-", "--", "-.")[exact % 3], exact + 1
             panel.plot(grid, density, color="black", linestyle=style, label=label)
     if np.isfinite(estimate):
-        panel.axvline(estimate, color=GREY, linestyle=":", label=result._center)
+        panel.axvline(estimate, ymax=0.68, color=GREY, linestyle=":", label=result._center)
     if result.kind == "posterior predictive":
-        panel.set_title(f"P(replicated ≥ observed) = {result._tail()[i]:.3f}", size="medium")
-    panel.set(yticks=[], ylim=(0, 1.3 * panel.get_ylim()[1]))  # room for the legend
+        panel.set_title(f"P(replicated ≥ observed) = {result._tail()[i]:.2g}", size="medium")
+    panel.set(yticks=[], ylim=(0, 1.45 * panel.get_ylim()[1]))  # room for the legend
     panel.locator_params(axis="x", nbins=5)
 
 
@@ -114,7 +115,7 @@ def _histogram(panel: Axes, values: np.ndarray, low: float, high: float, **style
     if not gaps.size:
         color, label = style["color"], f"{style['label']} (one value)"
         span = (values[0] - width / 2, values[0] + width / 2)
-        panel.axvspan(*span, ymax=0.75, color=color, label=label)
+        panel.axvspan(*span, ymax=0.68, color=color, label=label)
         return
     first = low
     if np.allclose(steps := gaps / gaps.min(), steps.round(), rtol=0, atol=1e-4):
