@@ -34,3 +34,37 @@
   teaches: A series splits into a drifting level and noise, and the data say only roughly how.
   exact: quadrature over both scales, with the levels integrated out by the Kalman filter.
   notebook: notebooks/05-nile-and-tracking.ipynb
+
+- name: ar1
+  model: LinearGaussianSSM
+  arguments:
+    transition: {use: examples.ar1_transition}
+    observation: [[1]]
+    transition_cov: {use: examples.ar1_variance}
+    observation_cov: [[0.1]]
+    initial_cov: stationary
+    parameters:
+      phi: {call: pm.Uniform.dist, lower: -1, upper: 1}
+      shock_sd: {call: pm.HalfNormal.dist, sigma: 1}
+  data:
+    simulate: {n: 120, random_seed: 1, given: {phi: 0.8, shock_sd: 0.5}}
+  teaches: Any piece of a state-space model can be a function of your own unknowns.
+  exact: quadrature over both unknowns, with the states integrated out by the Kalman filter.
+  notebook: notebooks/11-your-own-model.ipynb
+
+- name: tracking
+  model: Tracking
+  arguments: {initial_cov: [100, 1, 0.01]}
+  data:
+    simulate: {n: 80, random_seed: 1, given: {accel_sd: 0.3, noise_sd: 1, alpha: 0.2}}
+  teaches: Noisy positions reveal velocity and acceleration, and how hard the target manoeuvres.
+  exact: quadrature over three unknowns, with six states integrated out by the Kalman filter.
+  notebook: notebooks/05-nile-and-tracking.ipynb
+
+- name: election
+  model: LogisticRegression
+  arguments: {}
+  data: {dataset: election, y: dole, x: [own_position, clinton_position]}
+  teaches: No prior is conjugate to a logistic likelihood, yet a few weights can still be integrated.
+  exact: quadrature over the three weights.
+  notebook: notebooks/03-calibration.ipynb

@@ -22,7 +22,11 @@ def amount(value: float, unit: str) -> str:
 
 
 def line(row: Row) -> str:
-    verdict = "" if row.target is None else f"{row.target:g}×: {'met' if row.ratio >= row.target else '**missed**'}"
+    verdict = (
+        ""
+        if row.target is None
+        else f"{row.target:g}×: {'met' if row.ratio >= row.target else '**missed**'}"
+    )
     cells = [row.what, row.peer, amount(row.ours, row.unit), amount(row.theirs, row.unit)]
     return f"| {' | '.join(cells)} | {amount(row.ratio, '')}× | {verdict} |"
 

@@ -118,10 +118,8 @@ def _step(labels: pd.Index) -> Any:
     if isinstance(labels, pd.DatetimeIndex):
         if labels.freq is not None:
             return labels.freq
-        if len(labels) > 2 and (frequency := pd.infer_freq(labels)) is not None:
-            return frequency
-        if (months := _months_apart(labels)) is not None:
-            return months
+        if len(labels) > 1 and (offset := _calendar_step(labels.tz_localize(None))) is not None:
+            return offset
     if isinstance(labels, pd.PeriodIndex):
         return 1 if len(labels) == 1 else _step(pd.Index(labels.asi8 // labels.freq.n))
     if len(labels) < 2 or not (isinstance(labels, _CLOCKS) or _is_numeric(labels)):
@@ -133,9 +131,15 @@ def _step(labels: pd.Index) -> Any:
     return gaps[0] if labels[1] > labels[0] and (gaps == gaps[0]).all() else None
 
 
-def _months_apart(dates: pd.DatetimeIndex) -> Any:
-    """An even step in months on one day of the month, which `infer_freq` does not find."""
-    months = np.unique(np.diff(dates.year * 12 + dates.month))
-    if len(months) == 1 and months[0] > 0 and dates.day.nunique() == 1:
-        return pd.DateOffset(months=int(months[0]))
+def _calendar_step(dates: pd.DatetimeIndex) -> Any:
+    """An even step in months, days or working days, whose length in hours may vary; or None."""
+    months = 12 * (dates[1].year - dates[0].year) + dates[1].month - dates[0].month
+    days, offsets = (dates[1] - dates[0]).days, pd.offsets
+    monthly = (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.BMonthEnd)
+    candidates = [kind(months) for kind in monthly if months > 0]
+    candidates += [pd.DateOffset(months=months)] * (months > 0)
+    candidates += [pd.DateOffset(days=days), offsets.BDay()] * (days > 0)
+    for offset in candidates:
+        if offset.is_on_offset(dates[0]) and (dates[:-1] + offset == dates[1:]).all():
+            return offset
     return None

@@ -16,6 +16,7 @@ from bayesmodels._input.arrays import (
     as_labelled,
     column_labels,
     place,
+    require_room,
     require_same_rows,
     row_labels,
 )
@@ -85,6 +86,8 @@ class Series:
             raise TypeError("steps is needed: how many steps ahead to forecast")
         else:
             steps = as_count(steps, "steps", least=1)
+            size = 8 * steps * (len(self.bounds) - 1) * self.values.shape[1]
+            require_room(size, f"a forecast of {steps:,} steps", "ask for fewer")
             parts = [clock.following(self.labels[r], steps, self.timed) for r in self.sequences()]
         labels = self.labels
         if not all(clock.same_kind(part, labels) for part in parts):

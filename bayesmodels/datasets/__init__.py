@@ -4,7 +4,7 @@ from importlib import resources
 
 import pandas as pd
 
-__all__ = ["longley", "nile", "stack_loss"]
+__all__ = ["election", "longley", "nile", "stack_loss"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -36,3 +36,16 @@ def stack_loss() -> pd.DataFrame:
     as shipped by statsmodels.
     """
     return _read("stack_loss").astype(float)
+
+
+def election() -> pd.DataFrame:
+    """944 US voters in 1996, and whether each expected to vote for Dole (`dole`) or Clinton.
+
+    `own_position`, `clinton_position` and `dole_position` are where the voter placed each, from 1
+    (extremely liberal) to 7 (extremely conservative). `party` runs from 0 (strong Democrat) to 6
+    (strong Republican); `education` (1 to 7) and `income` (1 to 24) are bands; `age` is in years
+    and `tv_news` in times a week.
+
+    American National Election Studies, 1996. Public domain; as shipped by statsmodels.
+    """
+    return _read("election")

@@ -12,6 +12,8 @@ type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 STEP = 6e-6
 """The step for central differences: about the cube root of the rounding error."""
 
+_RUNAWAY = 40.0  # a search that has gone this far is chasing a supremum at infinity
+
 
 class Maximum(NamedTuple):
     point: np.ndarray
@@ -51,8 +53,12 @@ def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maxi
         usable = np.isfinite(value) and np.isfinite(gradient).all()
         return (-value, -gradient) if usable else (wall, np.zeros(len(u)))
 
+    origin = point
+
     def note(intermediate_result: optimize.OptimizeResult) -> None:
         trace.append(-intermediate_result.fun)
+        if np.abs(intermediate_result.x - origin).max() > _RUNAWAY:
+            raise StopIteration
 
     while (left := max_iterations + 1 - len(trace)) > 0:
         options = {
@@ -72,7 +78,7 @@ def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maxi
             and np.abs(gradient).max() < 1e-2
         ):
             return Maximum(point, value, np.array(trace), True)
-        if gain <= 1e-12 * (1 + abs(value)):
+        if gain <= 1e-12 * (1 + abs(value)) or np.abs(point - origin).max() > _RUNAWAY:
             return Maximum(point, value, np.array(trace), is_flat(objective, point))
     return Maximum(point, value, np.array(trace), False)
 

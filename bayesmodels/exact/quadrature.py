@@ -83,9 +83,9 @@ class _Lattice:
         return self.log_total(), mean, np.sqrt(variance)
 
     def lost(self) -> float:
-        """The share of the mass in nodes that border on the unknown."""
+        """The share of the mass, per unit of t, in nodes that border on the unknown."""
         unknown = ndimage.binary_dilation(np.isnan(self.log_mass), border_value=1)
-        return float(special.softmax(self.clean())[unknown].sum())
+        return float(special.softmax(self.clean())[unknown].sum() / self.step)
 
 
 class Grid:
@@ -131,10 +131,12 @@ def integrate(
     intervals: Sequence[Interval],
     starts: np.ndarray,
     names: Sequence[str],
+    goal: float = 0.0,
 ) -> Grid:
     """Normalise `log_density`, which maps values (n, d) to n numbers.
 
     `starts`, (n, d), should hold a point near every mode. `names` serve the error messages.
+    `goal` stops the refining early, for a density that is itself known no better than that.
     """
 
     def f(u: np.ndarray) -> np.ndarray:
@@ -157,12 +159,12 @@ def integrate(
     d = len(intervals)
     cov = covariance(f, modes[0]) if d > 1 else None
     if cov is not None and np.max(np.sqrt(np.diag(cov)) / modes[0].widths) > 3:
-        sheared = [_cover(f, intervals, modes, _shear(cov, j), [j]) for j in range(d)]
+        sheared = [_cover(f, intervals, modes, _shear(cov, j), [j], goal) for j in range(d)]
         lattices, error = [lattice for lattice, _ in sheared], max(e for _, e in sheared)
     else:
         lattices, error = [], np.inf
     if error > _TOLERATED:
-        lattice, error = _cover(f, intervals, modes, np.diag(modes[0].widths), range(d))
+        lattice, error = _cover(f, intervals, modes, np.diag(modes[0].widths), range(d), goal)
         lattices = [lattice] * d
     if max(lattice.lost() for lattice in lattices) > _TOLERATED / 100:
         raise _no_decay(names)
@@ -196,7 +198,7 @@ def _shear(cov: np.ndarray, j: int) -> np.ndarray:
 
 def _cover(
     f: LogDensity, intervals: Sequence[Interval], modes: list[Mode], shear: np.ndarray,
-    watched: Sequence[int],
+    watched: Sequence[int], goal: float,
 ) -> tuple[_Lattice, float]:  # fmt: skip
     """Grow and refine one lattice. Returns it with its error for the `watched` unknowns."""
     d = len(intervals)
@@ -218,7 +220,7 @@ def _cover(
     )  # fmt: skip
     error = np.inf
     while (
-        error > _GOAL[d] or lattice.step > needed
+        error > max(goal, _GOAL[d]) or lattice.step > needed
     ) and lattice.log_mass.size * 2**d < _MOST_NODES[d]:
         before = np.array([lattice.summary(j) for j in watched])
         _halve(f, lattice, everywhere=lattice.step > needed)

@@ -114,7 +114,7 @@ class Coin(Spec[Flips]):
                 "y",
                 flips,
                 variables["theta"],
-                observed=scope.data("y_data", np.array(data.heads), ()),
+                observed=scope.data("y_data", np.array(float(data.heads)), ()),
             )
         else:
             seen = scope.data("y_data", data.values[~np.isnan(data.values)].astype(int), ("flip",))

@@ -50,7 +50,10 @@ def split(columns: np.ndarray, shapes: Mapping[str, tuple[int, ...]]) -> Stacks:
 
 
 def integrate(
-    log_likelihood: LogLikelihood, priors: Mapping[str, Prior], guesses: Mapping[str, np.ndarray]
+    log_likelihood: LogLikelihood,
+    priors: Mapping[str, Prior],
+    guesses: Mapping[str, np.ndarray],
+    goal: float = 0.0,
 ) -> tuple[Answer, quadrature.Grid]:
     """The posterior by quadrature. `guesses` are values near which the likelihood is high."""
     shapes = {name: prior.shape for name, prior in priors.items()}
@@ -76,13 +79,15 @@ def integrate(
             out[possible] += log_likelihood({name: x[possible] for name, x in stacks.items()})
         return out
 
+    drawn: Stacks = {}
     rng, blocks = np.random.default_rng(0), []  # the draws only seed the search for modes
     for name, prior in priors.items():
         near = [guesses.get(name, prior.typical()), prior.typical()]
-        spread = prior.draw(62, rng, {}) if prior.proper else np.repeat([near[0]], 62, axis=0)
+        spread = prior.draw(62, rng, drawn) if prior.proper else np.repeat([near[0]], 62, axis=0)
+        drawn[name] = spread
         blocks.append(np.concatenate([near, spread]).reshape(64, -1))
     names = [name for name, size in sizes.items() for _ in range(size)]
-    grid = quadrature.integrate(log_density, intervals, np.hstack(blocks), names)
+    grid = quadrature.integrate(log_density, intervals, np.hstack(blocks), names, goal)
 
     marginals: dict[str, Marginal] = {}
     for name, shape in shapes.items():

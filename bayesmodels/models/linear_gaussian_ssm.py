@@ -129,7 +129,12 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
                 shapes[name] = unknown_shape(name, value, m, p)
             layout.time_steps(name, shapes[name], m, p)
         self.__dict__["_shapes"] = shapes
-        layout.check_start(self._start, self._fixed(), m)
+        fixed = self._fixed()
+        try:
+            layout.check_start(self._start, fixed, m)
+        except ValueError as error:
+            where = [f", at {k}={brief(v)}" for k, v in self._known().items() if k in self._own]
+            raise ValueError(f"{error}{''.join(where)}") from None
         if (
             "diffuse" in (self._start or ())
             and len(set(self._start or ())) == 1

@@ -64,7 +64,7 @@ class Spec[Data](Description, ABC):
         rng = as_generator(random_seed)
         from bayesmodels.distributions import nuts
 
-        options = nuts.check_options(options, keywords)
+        options = nuts.check_options({"draws": self._DRAWS, **options}, keywords)
         groups = self._run_sampler(data, rng, options)
         posterior = groups["posterior"]
         coords = {
@@ -144,6 +144,8 @@ class Spec[Data](Description, ABC):
 
     # What each model supplies.
 
+    _DRAWS = 1000
+    _TARGET_ACCEPT = 0.8
     _ADVICE = (
         "Try more tuning, a higher target_accept or tighter priors, and look at az.plot_trace."
     )
@@ -245,7 +247,8 @@ class Spec[Data](Description, ABC):
     ) -> dict[str, xr.Dataset]:
         from bayesmodels.distributions import nuts
 
-        return nuts.sample(self._model(data, None, None), rng, options)
+        settings = {"target_accept": self._TARGET_ACCEPT, **options["nuts"]}
+        return nuts.sample(self._model(data, None, None), rng, {**options, "nuts": settings})
 
     # The machinery that the verbs share.
 

@@ -8,7 +8,7 @@ Along each axis the state is (position, velocity, acceleration), and over a step
 Q is what white jerk builds up over the step. The axes are independent and share the parameters.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,14 @@ import pandas as pd
 from bayesmodels._input.arrays import as_floats, as_number
 from bayesmodels._input.series import Series, read_series
 from bayesmodels.distributions import pieces as layout
-from bayesmodels.distributions.priors import Standard, Values
+from bayesmodels.distributions.priors import Prior, Standard, Values
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.gaussian_sequence import GaussianSequence, lifted
 from bayesmodels.models.parameters import Slot, check_parameter, data_scale, frozen
+
+if TYPE_CHECKING:
+    from bayesmodels.distributions.scope import Scope
 
 _MOTION = (
     np.array([[1, 1, 1 / 2], [0, 1, 1], [0, 0, 0]]),
@@ -61,7 +64,9 @@ class Tracking(GaussianSequence):
     array([[ 5., 10.]])
     """
 
-    _PARAMETERS = ("accel_sd", "noise_sd", "alpha")
+    _PARAMETERS = ("alpha", "accel_sd", "noise_sd")
+    _TARGET_ACCEPT = 0.9  # alpha's posterior often has a long shelf towards 0, then a steep wall
+    _DRAWS = 2000  # where the noise nearly hides the manoeuvres, one draw in ten is effective
     _ADVICE = (
         "A track that the model fits poorly, such as one of rests and bursts, can have two modes: "
         "compare the chains with az.plot_trace, and give accel_sd a prior that picks one."
@@ -154,8 +159,29 @@ class Tracking(GaussianSequence):
             "alpha": slot("alpha", 0.1),
         }
 
+    def _add_parameter(
+        self, scope: "Scope", data: Series, name: str, prior: Prior, variables: Values
+    ) -> Any:
+        """The data fix accel_sd / √(alpha² + pivot²) far better than either, so sample that."""
+        if name != "accel_sd" or (found := prior.named_as("HalfNormal")) is None:
+            return super()._add_parameter(scope, data, name, prior, variables)
+        sizes, alpha = _sizes(data, self._steps(data)), variables["alpha"]
+        if not sizes["noise_sd"]:
+            return super()._add_parameter(scope, data, name, prior, variables)
+        from bayesmodels.distributions.steering import add_steered_scale
+
+        # A rough fit at alpha = 0 gives the bandwidth: the rate at which the filter forgets.
+        step, trials = 0.5 / sizes["alpha"], sizes["accel_sd"] * 0.4 ** np.arange(1, 17)
+        noise_sd = self._known().get("noise_sd", np.array(sizes["noise_sd"] / 2))
+        rough = self._with({"alpha": 0.0, "accel_sd": None, "noise_sd": float(noise_sd)})
+        accel_sd = trials[np.argmax(rough._at(data, {"accel_sd": trials}))]
+        bandwidth = (accel_sd**2 / (sizes["noise_sd"] ** 2 / 4 * step)) ** (1 / 6)
+        pivot = max(0.75 * bandwidth, 3 / (step * np.diff(data.bounds).max()))
+        unit = (alpha**2 + lifted(np.array(pivot**2), alpha)) ** 0.5
+        return add_steered_scale(scope, name, found[-1], unit, accel_sd / pivot)
+
     def _system(self, data: Series, values: Values) -> System:
-        accel_sd, noise_sd, alpha = (
+        alpha, accel_sd, noise_sd = (
             values[name][..., None, None, None] for name in self._PARAMETERS
         )
         h, axes = self._steps(data)[:, None, None], data.values.shape[1]

@@ -1,0 +1,60 @@
+"""A regression on one predictor: curves from the posterior, and the predictive band."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmodels._input.arrays import Seed, as_count, as_floats, as_number
+from bayesmodels._input.predictors import pair_with, read_predictors, read_response
+from bayesmodels.models.regression_posterior import RegressionPosterior
+from bayesmodels.plots._style import BLUE, SKY, panel
+
+
+def regression(
+    exact: RegressionPosterior, y: Any = None, *, x: Any = None, span: Any = None,
+    prob: float = 0.9, curves: int = 12, random_seed: Seed = 0, ax: Axes | None = None,
+) -> Axes:  # fmt: skip
+    """`curves` fits drawn from the posterior, in the band that holds a new y with `prob`.
+
+    `y` and `x` add the data. `span=(low, high)` is the range of x, by default a little more than
+    the data's.
+    """
+    if not isinstance(exact, RegressionPosterior):
+        raise TypeError(
+            f"exact must be a LinearRegression's posterior; got a {type(exact).__name__}"
+        )
+    columns = exact._layout.x.columns
+    if len(columns.names) != 1:
+        raise ValueError(f"exact must have one predictor to be drawn; it has {list(columns.names)}")
+    prob, curves = as_number(prob, "prob", above=0, below=1), as_count(curves, "curves")
+    response = np.empty(0) if y is None else read_response(y)
+    where = np.empty(0) if y is None else pair_with(y, len(response), x, columns).values[:, 0]
+    if span is None:
+        if len(set(where)) < 2:
+            raise TypeError("span is needed, unless y and x give a range to draw over")
+        span = where.min() - 0.1 * np.ptp(where), where.max() + 0.1 * np.ptp(where)
+    if (span := as_floats(span, "span")).shape != (2,):
+        raise ValueError(f"span must be (low, high); got shape {span.shape}")
+    grid = np.linspace(span[0], span[1], 150)
+    predictive = exact.predictive(x=grid)
+
+    ax = panel(ax, (6, 4))
+    ax.fill_between(
+        grid,
+        *predictive.interval(prob),
+        color=SKY,
+        alpha=0.3,
+        lw=0,
+        label=f"{100 * prob:g}% of new y",
+    )
+    if curves and "weights" in exact:
+        weights = exact.sample(curves, random_seed=random_seed)["posterior"]["weights"].values[0]
+        fits = exact._spec._design(read_predictors(grid, columns)).matrix @ weights.T
+        ax.plot(grid, fits, color=BLUE, alpha=0.45, lw=0.8)[0].set_label("posterior draws")
+    ax.plot(grid, predictive.mean(), color=BLUE, lw=2, label="mean")
+    if len(response):
+        ax.plot(where, response, "o", color="black", markersize=4, label="observed")
+    ax.set(xlabel=columns.names[0], ylabel=getattr(y, "name", None) or "y", xlim=tuple(span))
+    ax.legend(frameon=False, fontsize="small")
+    return ax

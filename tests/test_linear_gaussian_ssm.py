@@ -1,0 +1,239 @@
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import linalg
+from statsmodels.tsa.statespace.sarimax import SARIMAX
+
+import bayesmodels as bm
+from tests.oracles import joint_gaussian
+
+SSM = bm.LinearGaussianSSM
+UNIT = pm.Uniform.dist(-1, 1)
+RNG = np.random.default_rng(0)
+NOISE, X = RNG.normal(size=60), RNG.normal(size=63)
+
+
+def ar1(**options):
+    return SSM(
+        lambda phi: [[phi]],
+        [[1]],
+        lambda q: [[q**2]],
+        [[0.1]],
+        parameters={"phi": UNIT, "q": pm.HalfNormal.dist(1)},
+        **options,
+    )
+
+
+def test_constants_count_observed_entries():
+    spec = SSM(np.eye(2), np.eye(2), 1, 1, initial_cov=1)
+    assert spec.log_likelihood([[0, 0]]) == pytest.approx(-2.531, abs=5e-4)
+    assert spec.log_likelihood([[0, np.nan]]) == pytest.approx(-1.266, abs=5e-4)
+    assert spec.given(initial_mean=[3, 4]).log_likelihood([[3, 4]]) == spec.log_likelihood([[0, 0]])
+
+
+@pytest.mark.parametrize("name", ["kfas_var1_missing", "kfas_dynamic_factor"])
+def test_kfas_cases(case, name):
+    found = case(name)
+    spec, y = SSM(*(found.model["parameters"][key] for key in "TZQH")), found.data[["y1", "y2"]]
+    assert spec.log_likelihood(y) == pytest.approx(
+        found.reference["loglik_diffuse_statsmodels_convention"], rel=1e-10
+    )
+    smoothed = spec.smooth(y)
+    ours = {
+        "filtered_mean": spec.filter(y)["state_mean"].values,
+        "smoothed_mean": smoothed["state_mean"].values,
+        "smoothed_cov": smoothed["state_cov"].values[:, [0, 0, 1], [0, 1, 1]],
+    }
+    for key, values in ours.items():
+        expected = found.expected.filter(like=key).values
+        np.testing.assert_allclose(
+            values[~np.isnan(expected)], expected[~np.isnan(expected)], rtol=1e-8, atol=1e-11
+        )
+    predicted = spec.forecast(y[:10], 1)["state_cov"].values[0, [0, 0, 1], [0, 1, 1]]
+    np.testing.assert_allclose(
+        predicted, found.expected.filter(like="predicted_cov").iloc[10], rtol=1e-8
+    )
+
+
+def test_arma_with_a_stationary_start_is_statsmodels():
+    spec = SSM(
+        lambda a, b: [[a, 1], [b, 0]], [1, 0], lambda m, s: s**2 * pt.outer(pt.stack([1, m]), pt.stack([1, m])), 0,
+        initial_cov="stationary", transition_offset=lambda c: [c, 0],
+        parameters={"c": pm.Normal.dist(), "a": pm.Normal.dist(), "b": UNIT, "m": UNIT, "s": pm.HalfNormal.dist()},
+    )  # fmt: skip
+    truth = spec.given(c=1, a=1.1, b=-0.5, m=0.4, s=2)
+    y = truth.simulate(120, random_seed=1)["y"].values
+    y[[0, 40]] = np.nan
+    peer = SARIMAX(y, order=(2, 0, 1), trend="c", tolerance=0)
+    assert truth.log_likelihood(y) == pytest.approx(peer.loglike([1, 1.1, -0.5, 0.4, 4]), rel=1e-10)
+    best = spec.mle(y)
+    at_best = peer.loglike([best.c, best.a, best.b, best.m, best.s**2])
+    assert at_best >= peer.fit(disp=False).llf - 1e-8
+    with pytest.raises(ValueError, match="EM cannot learn"):
+        spec.mle(y, method="em")
+
+
+def test_a_diffuse_trend_beside_a_stationary_cycle():
+    A, Q, y = np.diag([1, 0.6]), np.diag([0.2, 1]), NOISE[:9, None]
+    spec = SSM(A, [1, 1], Q, 0.5, initial_cov=["diffuse", "stationary"], transition_offset=[0.1, 2])
+    P0 = np.diag([np.inf, linalg.solve_discrete_lyapunov(A[1:, 1:], Q[1:, 1:]).item()])
+    truth = joint_gaussian.condition(
+        y, [A], [[0.1, 2]], [Q], np.ones((1, 1, 2)), [[0]], [[[0.5]]], np.array([0, 5]), P0
+    )
+    assert spec.log_likelihood(y) == pytest.approx(truth.log_likelihood)
+    np.testing.assert_allclose(spec.smooth(y)["state_mean"], truth.mean)
+
+
+def test_em_and_gradient_find_the_same_maximum():
+    truth = SSM(
+        [[0.7, 0.1], [0, 0.5]], [[1, 0], [0, 1], [1, 1]], [[1, 0.5], [0.5, 2]], 0.4, initial_cov=1
+    )
+    groups = np.repeat([0, 1, 2], [80, 50, 30])
+    y = truth.simulate(groups=groups, random_seed=0)["y"].values
+    y[np.random.default_rng(1).random(y.shape) < 0.1] = np.nan
+    unknown = {
+        "transition": None,
+        "transition_cov": None,
+        "observation_offset": None,
+        "initial_mean": None,
+    }
+    spec = truth.given(**unknown, observation_cov=pm.HalfNormal.dist(1))
+    em, gradient = (spec.mle(y, groups=groups, method=method) for method in ("em", "gradient"))
+    assert (np.diff(em.convergence.trace) > 0).all()
+    for name in (*unknown, "observation_cov"):
+        np.testing.assert_allclose(em.parameters[name], gradient.parameters[name], atol=2e-3)
+    assert gradient.log_likelihood(y, groups=groups) > truth.log_likelihood(y, groups=groups)
+
+
+def test_forecasts_ask_for_the_future_of_time_varying_pieces():
+    def regression(x):
+        return SSM(
+            1 + 0.1 * x[:, None, None],
+            x[:, None, None],
+            0.3,
+            0.2,
+            observation_offset=lambda b: b * x[:, None],
+            parameters={"b": 0.5},
+        )
+
+    spec = regression(X[:60])
+    with pytest.raises(ValueError, match=r"future=\{'transition': \.\.\., 'observation': "):
+        spec.forecast(NOISE, 3)
+    later = X[60:]
+    future = {
+        "transition": 1 + 0.1 * later[:2],
+        "observation": later,
+        "observation_offset": lambda b: b * later,
+    }
+    ahead, whole = (
+        spec.forecast(NOISE, 3, future=future),
+        regression(X).filter(np.r_[NOISE, [np.nan] * 3]),
+    )
+    np.testing.assert_allclose(ahead["state_cov"], whole["state_cov"][60:])
+    np.testing.assert_allclose(ahead["y_mean"], later * (whole["state_mean"][60:, 0] + 0.5))
+
+    spec = spec.given(b=pm.Normal.dist())
+    idata = spec.sample(NOISE, random_seed=1, quiet=True)
+    assert bm.verify(idata, spec.posterior(NOISE)).passed
+    drawn = spec.sample_forecast(idata, 3, future=future, random_seed=1)["predictions"]
+    noise = drawn["y"] - later * (drawn["state"][..., 0] + idata["posterior"]["b"])
+    assert noise.std() == pytest.approx(np.sqrt(0.2), rel=4 / np.sqrt(2 * noise.size))
+    assert spec.mle(NOISE, method="em").b == pytest.approx(spec.mle(NOISE).b, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("spec", "y", "where"),
+    [
+        (ar1(), np.r_[np.nan, NOISE], "phi = 0"),
+        (SSM(1, pm.Normal.dist(1, 1), 1, 1), NOISE, "observation = "),
+        (SSM(1, pm.HalfNormal.dist(1), 1, 1), NOISE, "observation = "),
+        (
+            SSM(lambda phi: [[1, 0], [0, phi]], [1, 1], 1, 1, parameters={"phi": UNIT}),
+            NOISE,
+            "phi = 0.99",
+        ),
+        (
+            SSM(
+                lambda a, b: [[a, b], [1, 0]], [1, 0], [1, 0], 1, parameters={"a": UNIT, "b": UNIT}
+            ),
+            NOISE,
+            "b = 0",
+        ),
+    ],
+)
+def test_unknowns_that_hide_a_diffuse_state_are_refused(spec, y, where):
+    with pytest.raises(ValueError, match=f'improper: near .*{where}.*"stationary"'):
+        spec.model(y)
+
+
+@pytest.mark.parametrize(
+    ("spec", "y"),
+    [
+        (ar1(), NOISE),
+        (SSM(1, pm.LogNormal.dist(0, 1), 1, 1), NOISE),
+        (SSM(1, lambda b: [[b], [1]], 1, 1, parameters={"b": UNIT}), NOISE.reshape(-1, 2)),
+        (SSM(lambda phi: [[1, 1], [0, phi]], [1, 0], 1, 1, parameters={"phi": UNIT}), NOISE),
+    ],
+)
+def test_unknowns_that_cannot_hide_one_are_accepted(spec, y):
+    assert spec.model(y).free_RVs
+
+
+def test_lambdas_pickle():
+    spec = pickle.loads(pickle.dumps(ar1(initial_cov="stationary")))
+    assert spec.mle(NOISE).parameters["phi"] == ar1(initial_cov="stationary").mle(NOISE).phi
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (
+            lambda: SSM(np.eye(2), [1, 0, 0], 1, 1),
+            ValueError,
+            r"observation must have shape \(1, 2\)",
+        ),
+        (lambda: SSM(0.5, [[1, 0]], 1, 1), ValueError, r"transition must have shape \(2, 2\)"),
+        (
+            lambda: SSM(np.eye(2), [1, 0], [[1, 2], [2, 1]], 1),
+            ValueError,
+            "transition_cov must be positive",
+        ),
+        (lambda: SSM(np.eye(2), [1, 0], [[1, 0.5], [0, 1]], 1), ValueError, "must be symmetric"),
+        (lambda: SSM(1, 1, 1, -1), ValueError, "observation_cov must have no negative variance"),
+        (
+            lambda: SSM(1, 1, 1, pm.Normal.dist()),
+            ValueError,
+            "observation_cov needs a prior that keeps",
+        ),
+        (lambda: SSM(np.nan, 1, 1, 1), ValueError, "transition must have no missing"),
+        (
+            lambda: SSM(1, 1, 1, 1, initial_cov="flat"),
+            ValueError,
+            "initial_cov must be a covariance",
+        ),
+        (lambda: SSM(1, 1, 1, 1, initial_cov="stationary"), ValueError, "inside the unit circle"),
+        (lambda: SSM(0.5, 1, 1, 1, 3, "stationary"), ValueError, "initial_mean must be left at 0"),
+        (lambda: ar1(initial_cov="stationary").given(phi=1.2), ValueError, "phi=1.2"),
+        (lambda: SSM(1, 1, lambda v: v, 1, parameters={"v": -2}), ValueError, "at v=-2"),
+        (lambda: SSM(lambda a: a, 1, 1, 1), ValueError, "transition takes 'a'"),
+        (lambda: SSM(1, 1, 1, 1, parameters={"a": 1}), ValueError, "which no function takes"),
+        (
+            lambda: SSM(lambda a: float(a), 1, 1, 1, parameters={"a": UNIT}),
+            TypeError,
+            "must work on PyTensor",
+        ),
+        (
+            lambda: SSM(np.ones((5, 1, 1)), 1, 1, 1).smooth(NOISE),
+            ValueError,
+            "each of y's 60 rows; got 5",
+        ),
+        (lambda: SSM(1, [[1], [1]], 1, 1).smooth(NOISE), ValueError, r"y must have 2 column\(s\)"),
+        (lambda: ar1().mle(NOISE, method="newton"), ValueError, "method must be"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
