@@ -1,61 +1,104 @@
-"""The kernels of `exact.nonlinear.banded`, as PyTensor Ops."""
+"""The kernels that whiten a path of states, as PyTensor Ops."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType
+from pytensor.compile import optdb
+from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayesmodels.distributions.native import array_type, linked
-from bayesmodels.exact.nonlinear import banded
+from bayesmodels.exact.nonlinear import banded, stencil
 
 __all__ = ["Banded"]
 
-# For each kernel's outputs, the input whose shape it has; None for an array of one.
-_LIKE = {"colour": (3, None), "whiten": (3,), "pull_back": (0, 1, 2, 3)}
+
+def _row_shapes(heights: Any, moved: Any, *_: Any) -> list[Any]:
+    steps, width = heights[0], None if moved[2] is None else 2 * moved[2]
+    return [(steps, width, width), (steps, width), (steps, width)]
+
+
+# Each kernel's module, and the shapes of its outputs from those of its inputs.
+_KERNELS: dict[str, tuple[Any, Any]] = {
+    "approximate": (stencil, _row_shapes),
+    "approximate_back": (stencil, lambda *shapes: shapes[:3]),
+    "colour": (banded, lambda *shapes: (shapes[3], (1,))),
+    "pull_back": (banded, lambda *shapes: shapes[:4]),
+    "whiten": (banded, lambda *shapes: shapes[3:]),
+}
 
 
 class Banded(Op):
-    """One of the kernels, by name. Only `colour` has a gradient."""
+    """One of the kernels, by name. `approximate` and `colour` have gradients."""
 
-    __props__ = ("kernel",)
+    __props__ = ("name",)
 
-    def __init__(self, kernel: str) -> None:
-        self.kernel = kernel
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def kernel(self) -> Any:
+        return getattr(_KERNELS[self.name][0], self.name)
 
     def make_node(self, *arguments: Any) -> Apply:
         inputs = [pt.as_tensor(x).astype("float64") for x in arguments]
-        one = pt.TensorType("float64", (1,))
-        return Apply(
-            self, inputs, [one() if i is None else inputs[i].type() for i in _LIKE[self.kernel]]
-        )
+        shapes = self.infer_shape(None, [x.type.shape for x in inputs])
+        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Any) -> None:
-        results = getattr(banded, self.kernel)(*(np.require(x, None, "CWE") for x in inputs))
+        results = self.kernel(*(np.require(x, None, ["C", "W"]) for x in inputs))
         for output, result in zip(outputs, results, strict=True):
             output[0] = result
 
-    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
-        return [(1,) if i is None else shapes[i] for i in _LIKE[self.kernel]]
+    def infer_shape(self, node: Any, shapes: Any) -> list[Any]:
+        return list(_KERNELS[self.name][1](*shapes))
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        if self.kernel != "colour":
-            raise NotImplementedError(f"{self.kernel} has no gradient")
         given = [
             pt.zeros_like(output) if isinstance(c.type, DisconnectedType) else c
             for c, output in zip(cotangents, outputs, strict=True)
         ]
-        return Banded("pull_back")(*inputs[:3], outputs[0], *given)
+        if self.name == "colour":
+            return Banded("pull_back")(*inputs[:3], outputs[0], *given)
+        known = Banded("approximate_back")(*inputs, *given) if self.name == "approximate" else []
+        return known + [
+            grad_not_implemented(self, i, inputs[i]) for i in range(len(known), len(inputs))
+        ]
+
+
+@graph_rewriter
+def _merge_copies(fgraph: Any) -> None:
+    """PyMC builds a transform anew for each use, and PyTensor's own merging misses some copies.
+
+    Left apart until the gradient is taken, each would cost a backward pass and its compiling.
+    """
+    if sum(isinstance(node.op, Banded) for node in fgraph.apply_nodes) < 3:
+        return
+    kept: list[Apply] = []
+    for node in fgraph.toposort():
+        if isinstance(node.op, Banded) and node in fgraph.apply_nodes:
+            twins = (
+                k for k in kept if k.op == node.op and equal_computations(k.inputs, node.inputs)
+            )
+            if (twin := next(twins, None)) is None:
+                kept.append(node)
+            else:
+                fgraph.replace_all(zip(node.outputs, twin.outputs, strict=True), reason="merge")
+
+
+optdb["canonicalize"].register("bayesmodels_merge_banded", _merge_copies, "fast_run")
 
 
 @register_funcify_default_op_cache_key(Banded)
 def _compile(op: Banded, node: Apply, **_: Any) -> tuple[Any, int]:
     kinds = tuple(array_type("float64", x.ndim) for x in node.inputs)
-    call, version = linked(getattr(banded, op.kernel), kinds)
+    call, version = linked(op.kernel, kinds)
     names = [f"x{i}" for i in range(len(kinds))]
     arguments = "".join(f"np.ascontiguousarray({name}), " for name in names)
     pick = "[0]" if len(node.outputs) == 1 else ""

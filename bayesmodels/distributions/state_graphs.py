@@ -93,6 +93,7 @@ class StateGraphs:
 
         self.normal_y = _is_gaussian(self.observation)
         self.gaussian = self.normal_y and self.initial.gaussian and self.noise.gaussian
+        self.straight = _degree(self.moved, self.state) <= 1  # whether the transition is linear
         self.linear = self.gaussian and self._is_linear()
 
     def _call(self, name: str, *leading: Any) -> Any:
@@ -248,7 +249,7 @@ def _gaussian_density(offset: Any, inverse_root: Any, size: Any) -> Any:
 
 
 def _log_density(law: Any, value: Any) -> Any:
-    """`pm.logp`, with −inf in place of each parameter check, so that it vectorises entry by entry."""
+    """`pm.logp`, with −inf for each failed parameter check, so that it vectorises entry by entry."""
     graph = FunctionGraph(outputs=[pm.logp(law, value, warn_rvs=False)], copy_inputs=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     return graph.outputs[0]
@@ -274,9 +275,9 @@ _LINEAR = (
 
 
 def _degree(graph: Any, state: Any) -> int:
-    """0 if `graph` is free of `state`, 1 if it is affine in it, and more if it may be anything else.
+    """0 if `graph` is free of `state`, 1 if affine in it, and more if it may be anything else.
 
-    This reads the operations, since no trial values could show that a function is linear everywhere.
+    This reads the operations, since no trial values could show a function to be linear everywhere.
     """
     if state not in ancestors([graph]):
         return 0

@@ -63,7 +63,7 @@ class Path(NamedTuple):
         )
 
     def by_row(self, first: Any, later: Any, ndim: int = 0) -> Any:
-        """`first` at the first row of each sequence and `later` elsewhere, each with `ndim` own axes."""
+        """`first` at each sequence's first row and `later` elsewhere, with `ndim` own axes."""
         return pt.switch(pt.shape_padright(self.steps > 0, ndim), later, first)
 
     def log_density(self, path: Any) -> Any:

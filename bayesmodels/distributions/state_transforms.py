@@ -10,7 +10,6 @@ one makes sampling slower, and leaves the posterior the same.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform, Transform
 
@@ -19,57 +18,39 @@ from bayesmodels.distributions.scope import swappable
 from bayesmodels.distributions.state_graphs import StateGraphs, StateLaw
 from bayesmodels.distributions.state_path import Path, unpack
 
-__all__ = ["Centered", "Frame", "NonCentered", "Whitened", "gaussian_rows"]
+__all__ = ["Centered", "Frame", "NonCentered", "Whitened", "WhitenedShocks", "gaussian_rows"]
 
 
 class Frame(NamedTuple):
-    """A path near the posterior's bulk, and the steps by which to measure slopes around it."""
+    """A path near the posterior's bulk, and the points at which to measure slopes around it."""
 
-    points: Any  # (time, 2m + 1, m): the path, then plus each of m steps, then minus each
-    duals: Any  # (time, m, m): duals[t, i] · step j is 1 if i = j, and otherwise 0
-    points_before: Any  # the same for the row before; its duals are 0 at a first row
-    duals_before: Any
-    trust: Any  # (time, m): below 1 where a shock lies in a heavy tail
-    y: Any  # (time, p)
+    points: Any  # (time, 2m + 1, m), as `exact.nonlinear.stencil` describes them
+    points_before: Any  # those of the row before
+    packed: Any  # that module's `frame`
+    y: Any  # (time, 1, p)
 
 
-def gaussian_rows(path: Path, frame: Frame) -> tuple[Any, Any, Any]:
-    """The Gaussian of the path's distance from the frame's, as `exact.nonlinear.banded` takes it."""
-    g, m, t = path.graphs, path.graphs.m, path.steps[:, None]
-    heights = path.at(g.log_observation, state=frame.points, t=t, y=frame.y[:, None]).sum(axis=-1)
-    heights += pt.zeros_like(frame.points[..., 0])
-    up, down = heights[:, 1 : m + 1], heights[:, m + 1 :]
-    bend = 2 * heights[:, :1] - up - down
-    usable = pt.abs(bend) < np.inf
-    bend, slope = pt.switch(usable, pt.maximum(bend, 0), 0), pt.switch(usable, (up - down) / 2, 0)
-
+def gaussian_rows(path: Path, frame: Frame) -> list[Any]:
+    """The Gaussian of the path's distance from the frame's, as the banded kernels take it."""
+    g, t = path.graphs, path.steps[:, None]
+    heights = path.at(g.log_observation.sum(), state=frame.points, t=t, y=frame.y)
     moved = path.at(g.moved, state=frame.points_before, t=pt.maximum(t - 1, 0))
-    moved += pt.zeros_like(frame.points)
-    change = (moved[:, 1 : m + 1] - moved[:, m + 1 :]) / 2
-    jacobian = _times(change.mT, frame.duals_before)
-    first, later = (path.at([law.center, law.inverse_root]) for law in (g.initial, g.noise))
-    shock = frame.points[:, 0] - path.by_row(first[0], moved[:, 0] + later[0], 1)
-    scale = path.by_row(first[1], later[1], 2)
-
-    prior = pt.concatenate([-_times(scale, jacobian), scale], axis=-1)
-    seen = pt.concatenate([pt.zeros_like(frame.duals), frame.duals], axis=-1)
-    pull = -frame.trust * (scale * shock[:, None]).sum(axis=-1)
-    parts = ([prior, seen], [frame.trust, bend], [pull, slope])
-    rows, weights, pulls = (pt.concatenate(part, axis=1) for part in parts)
-    return rows, weights, pulls
-
-
-def _times(a: Any, b: Any) -> Any:
-    """Products of stacks of small matrices, without a call to BLAS for each."""
-    return (a[:, :, :, None] * b[:, None]).sum(axis=2)
+    laws = [pt.concatenate([law.center[None], law.inverse_root]) for law in (g.initial, g.noise)]
+    return Banded("approximate")(
+        pt.second(frame.points[..., 0], heights),  # either may be free of the state
+        pt.second(frame.points, moved),
+        path.at(pt.stack(laws)),
+        frame.packed,
+    )
 
 
 class _PathTransform(Transform):
     ndim_supp = 2
-    arrays: Sequence[Any] = ()
+    _USES = 0  # how many of the frame's arrays
 
-    def __init__(self, graphs: StateGraphs, grouped: bool) -> None:
+    def __init__(self, graphs: StateGraphs, grouped: bool, frame: Frame) -> None:
         self._graphs, self._grouped = graphs, grouped
+        self.arrays = [swappable(array, dynamic_axes=1) for array in frame[: self._USES]]
 
     def _unpack(self, inputs: Sequence[Any]) -> tuple[Path, Sequence[Any]]:
         return unpack(self._graphs, self._grouped, inputs)
@@ -81,9 +62,7 @@ class _PathTransform(Transform):
 class Centered(_PathTransform):
     """No transform; only a path to start from."""
 
-    def __init__(self, graphs: StateGraphs, grouped: bool, frame: Frame) -> None:
-        super().__init__(graphs, grouped)
-        self.arrays = [swappable(frame.points, dynamic_axes=1)]
+    _USES = 1
 
     def start(self, *inputs: Any) -> Any:
         path, (points, *_) = self._unpack(inputs)
@@ -94,12 +73,9 @@ class Whitened(Centered):
     """path = the frame's + L⁻ᵀ (L⁻¹ b + u), where u is nearly standard normal."""
 
     name = "whitened"
+    _USES = len(Frame._fields)
 
-    def __init__(self, graphs: StateGraphs, grouped: bool, frame: Frame) -> None:
-        super().__init__(graphs, grouped, frame)
-        self.arrays = [swappable(array, dynamic_axes=1) for array in frame]
-
-    def _parts(self, inputs: Sequence[Any]) -> tuple[Path, Any, tuple[Any, Any, Any]]:
+    def _parts(self, inputs: Sequence[Any]) -> tuple[Path, Any, list[Any]]:
         path, rest = self._unpack(inputs)
         frame = Frame(*rest[: len(Frame._fields)])
         return path, frame.points[:, 0], gaussian_rows(path, frame)
@@ -147,10 +123,48 @@ class NonCentered(_PathTransform):
         return self._each("log_jac_det", self._unpack(inputs)[0], self._shaped(value), 0).sum()
 
 
+class WhitenedShocks(Whitened):
+    """The shocks of `Whitened`'s path under the linearised transition, fed to the true one.
+
+    The two agree for a linear transition. This one stays true to a curved transition however
+    small the noise, where the other would stray from it by many times the noise; it needs a loop.
+    """
+
+    name = "whitened_shocks"
+
+    def start(self, *inputs: Any) -> Any:
+        return self.backward(pt.zeros_like(super().start(*inputs)), *inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        (path, _, rows), m = self._parts(inputs), self._graphs.m
+        shift = Banded("colour")(*rows, value.ravel())[0].reshape((-1, m))
+        pairs = pt.concatenate([pt.concatenate([shift[:1], shift[:-1]]), shift], axis=1)
+        z = (rows[0][:, :m] * pairs[:, None]).sum(axis=-1) - rows[2][:, :m] / rows[1][:, :m]
+        g = self._graphs
+        first, later = (
+            path.at(_affine(law, "backward", g.state), state=z) for law in (g.initial, g.noise)
+        )
+        return path.scattered(path.accumulate(path.by_row(first, later, 1)))
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        (path, _, rows), g, m = self._parts(inputs), self._graphs, self._graphs.m
+        shocks = path.shocks(path.gathered(self._shaped(value)))
+        first, later = (
+            path.at(_affine(law, "forward", g.state), state=shocks) for law in (g.initial, g.noise)
+        )
+        target = path.by_row(first, later, 1) + rows[2][:, :m] / rows[1][:, :m]
+        solve = rows[0][:, :m], pt.ones_like(target), target, pt.zeros_like(target).ravel()
+        return Banded("whiten")(*rows, Banded("colour")(*solve)[0]).reshape((-1, m))
+
+
 def _shock_map(law: StateLaw, verb: str, x: Any) -> Any:
     if law.bounded:
         result = getattr(IntervalTransform(lambda: law.ends), verb)(x)
         return result.sum() if verb == "log_jac_det" else result
+    return _affine(law, verb, x)
+
+
+def _affine(law: StateLaw, verb: str, x: Any) -> Any:
     if verb == "backward":
         return law.center + (law.root * x).sum(axis=-1)
     if verb == "forward":

@@ -87,7 +87,7 @@ class Method:
     def run(
         self, model: Dynamics, data: Series, smoothed: bool, first: int | None = None
     ) -> Result:
-        """The states' moments, and from row `first` on those of y, by the first method that works."""
+        """The states' moments, and y's from row `first` on, by the first method that works."""
         for method in self._choices[:-1]:
             try:
                 return self._run(method, model, data, smoothed, first)
@@ -109,7 +109,7 @@ class Method:
             for name, values in part.arrays.items():
                 blank = np.full((len(data), *values.shape[1:]), np.nan)
                 arrays.setdefault(name, blank)[rows[ahead] if name[0] == "y" else rows] = values
-        if method == "particle":
+        if method == "particle" and total > -np.inf:
             self._warn_of_collapse(arrays["effective_particles"], data)
         return Result(method, total, worst, arrays)
 
@@ -139,7 +139,8 @@ class Method:
             states = np.broadcast_to(nodes[:, None], (len(ahead), len(nodes), 1))
             mean, cov = model.observation_moments(states, ahead)
             out = np.ones((len(y), len(nodes)))
-            out[ahead] = np.sum(mean**2 + np.einsum("bnii->bni", cov), axis=-1)
+            own = np.einsum("bnii->bni", cov)
+            out[ahead] = np.sum(mean**2 + np.where(np.isinf(own), 1, own), axis=-1)
             return out
 
         if method == "grid":

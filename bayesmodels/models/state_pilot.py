@@ -6,6 +6,7 @@ rests on this; only the time it takes to get one.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _PARTICLES, _LONGEST_TRIAL = 128, 300
 class Pilot(NamedTuple):
     values: dict[str, np.ndarray]  # of every parameter
     frame: Frame  # its rows run sequence by sequence
+    misfits: Callable[[], tuple[float, float]]  # see `_Laplace.misfits`
 
 
 def steps_of(data: Series) -> np.ndarray:
@@ -42,7 +44,7 @@ def steps_of(data: Series) -> np.ndarray:
 def fly(
     arrays: StateArrays, data: Series, candidates: Values, priors: Mapping[str, Prior]
 ) -> Pilot:
-    """`candidates` are known values, or stacks to choose from. Those with `priors` are then refined."""
+    """`candidates` are known values, or stacks to choose from. Those with `priors` are refined."""
     rng, graphs = np.random.default_rng(0), arrays.graphs
     values = _best_candidate(arrays, data, candidates, rng)
     model = arrays.bind(values)
@@ -70,7 +72,7 @@ def fly(
             "found no path of states under which y is possible. Check that the observation's "
             "parameters are valid at every state (a rate needs exp), and that the priors allow y"
         )
-    return Pilot(values, laplace.frame)
+    return Pilot(values, laplace.frame, partial(laplace.misfits, values))
 
 
 def _best_candidate(
@@ -130,7 +132,7 @@ class _Laplace:
         unknowns = [x.type() for x in g.unknowns.values()]
         graph = Path(g, unknowns, steps)
         joint = graph.log_density(states)
-        joint += graph.at(g.log_observation, state=states, t=steps, y=inputs.y).sum()
+        joint += graph.at(g.log_observation, state=states, t=steps, y=inputs.y[:, 0]).sum()
         self._gaussian, self._density = arrays.remember(
             "pilot",
             lambda: (
@@ -145,7 +147,9 @@ class _Laplace:
             return [np.ascontiguousarray(x) for x in function(*unknowns, self._steps, *arrays)]
 
     def _height(self, values: Values, path: np.ndarray) -> float:
-        return float(np.fmax(self._call(self._density, values, path, self._y)[0].item(), -np.inf))
+        return float(
+            np.fmax(self._call(self._density, values, path, self.frame.y)[0].item(), -np.inf)
+        )
 
     def evidence(self, values: Values) -> float:
         """log p(y), up to a constant, by one Newton step from the frame."""
@@ -153,6 +157,32 @@ class _Laplace:
         rows = self._call(self._gaussian, values, *self.frame)
         shift, log_det = banded.colour(*rows, np.zeros(anchor.size))
         return self._height(values, anchor + shift.reshape(anchor.shape)) + log_det[0]
+
+    def misfits(self, values: Values) -> tuple[float, float]:
+        """How far the posterior is from standard normal under `Whitened` and `WhitenedShocks`.
+
+        Each is the typical change, in nats, of their log ratio between the center and a draw.
+        """
+        model, anchor = self._arrays.bind(values), self.frame.points[:, 0]
+        (n, m), later = anchor.shape, self._steps > 0
+        rows, weights, pulls = self._call(self._gaussian, values, *self.frame)
+        normals = np.random.default_rng(0).normal(size=(10, n * m)) * (np.arange(10) > 0)[:, None]
+        shifts = np.array(
+            [banded.colour(rows, weights, pulls, u)[0].reshape(n, m) for u in normals]
+        )
+        pairs = np.concatenate([np.roll(shifts, 1, axis=1), shifts], axis=-1)
+        z = np.einsum("tij,ktj->kti", rows[:, :m], pairs) - pulls[:, :m] / weights[:, :m]
+        fed = anchor + shifts
+        fed[:, later] = model.noise.center + z[:, later] @ square_root(model.noise.cov)[0].T
+        for row in np.flatnonzero(later):
+            fed[:, row] += model.transition(fed[None, :, row - 1], self._steps[row] - 1)[0]
+
+        def misfit(paths: np.ndarray) -> float:
+            ratios = [self._height(values, path) for path in paths] + 0.5 * (normals**2).sum(axis=1)
+            with np.errstate(invalid="ignore"):
+                return float(np.median(np.nan_to_num(np.abs(ratios[1:] - ratios[0]), nan=np.inf)))
+
+        return misfit(anchor + shifts), misfit(fed)
 
     def settle(self, values: Values) -> None:
         model, path = self._arrays.bind(values), self.frame.points[:, 0]
@@ -196,9 +226,9 @@ class _Laplace:
         if later.any() and not self._arrays.graphs.noise.gaussian:
             moved = model.transition(path[before][later][:, None], self._steps[later] - 1)
             trust[later] = _trust(model, path[later] - moved[:, 0])
-        return Frame(
-            points, duals, points[before], duals[before] * later[:, None, None], trust, self._y
-        )
+        last = np.stack([trust, np.broadcast_to(later[:, None], (n, m))], axis=1)
+        packed = np.concatenate([path[:, None], duals, duals[before], last], axis=1)
+        return Frame(points, points[before], packed, self._y[:, None])
 
 
 def _trust(model: Dynamics, shocks: np.ndarray) -> np.ndarray:

@@ -18,7 +18,12 @@ from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.distributions.scope import Scope, swappable
 from bayesmodels.distributions.state_arrays import StateArrays
 from bayesmodels.distributions.state_graphs import StateGraphs
-from bayesmodels.distributions.state_transforms import Centered, NonCentered, Whitened
+from bayesmodels.distributions.state_transforms import (
+    Centered,
+    NonCentered,
+    Whitened,
+    WhitenedShocks,
+)
 from bayesmodels.exact.nonlinear import particles, unscented
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, propagate
 from bayesmodels.models.parameters import Kind, Slot, describe
@@ -28,7 +33,13 @@ from bayesmodels.models.unknowns import WithUnknowns
 
 __all__ = ["PARAMETERIZATIONS", "SampledStates"]
 
-PARAMETERIZATIONS = ("auto", "whitened", "noncentered", "centered")
+_TRANSFORMS = {
+    "whitened": Whitened,
+    "whitened_shocks": WhitenedShocks,
+    "noncentered": NonCentered,
+    "centered": Centered,
+}
+PARAMETERIZATIONS = ("auto", *_TRANSFORMS)
 _STATE, _Y = ("sample", "time", "component"), ("sample", "time", "series")
 _ONE_STEP_PARTICLES, _DRAWS_AT_ONCE = 64, 1000
 
@@ -38,8 +49,8 @@ class SampledStates(WithUnknowns, SequenceSpec):
 
     _arrays: StateArrays
     _ADVICE = (
-        "Try target_accept=0.95, more tuning or tighter priors; or parameterization="
-        '"noncentered" for weak observations of a strongly nonlinear state, "centered" for sharp.'
+        "Try target_accept=0.95, more tuning, tighter priors or another parameterization=. If y "
+        "leaves the states several separate explanations, NUTS will not move between them."
     )
 
     @property
@@ -116,14 +127,10 @@ class SampledStates(WithUnknowns, SequenceSpec):
 
     def _observe(self, scope: Scope, data: Series, variables: Values) -> None:
         g, grouped = self._graphs, data.groups is not None
-        choice = self.parameterization
+        pilot, choice = self._pilot(data), self.parameterization
         if choice == "auto":
-            choice = "noncentered" if g.noise.bounded else "whitened"
-        pilot = scope.model.__dict__["_pilot"] = self._pilot(data)
-        if choice == "noncentered":
-            transform: Any = NonCentered(g, grouped)
-        else:
-            transform = (Whitened if choice == "whitened" else Centered)(g, grouped, pilot.frame)
+            choice = _choose(g, pilot)
+        transform = _TRANSFORMS[choice](g, grouped, pilot.frame)
 
         unknowns = [swappable(variables[name]).astype("float64") for name in g.unknowns]
         steps = swappable(steps_of(data), dynamic_axes=1)
@@ -136,6 +143,7 @@ class SampledStates(WithUnknowns, SequenceSpec):
             ("time", "component"),
             default_transform=None if choice == "centered" else transform,
         )
+        states.tag.pilot_values = pilot.values
         y = state_path.observations(g, unknowns, path.scattered(steps), states, len(dims) == 1)
         scope.variable("y", y, dims, observed=observed)
 
@@ -143,7 +151,7 @@ class SampledStates(WithUnknowns, SequenceSpec):
         self, data: Series, rng: np.random.Generator, options: Mapping[str, Any]
     ) -> dict[str, xr.Dataset]:
         model = self._model(data, None, None)
-        start = {name: model._pilot.values[name] for name in self._unknown()}
+        start = {name: model["state"].tag.pilot_values[name] for name in self._unknown()}
         if isinstance(given := options.get("initvals", {}), Mapping):
             start = start if all(isinstance(key, str) for key in given) else {}
             options = {**options, "initvals": {**start, **given}}
@@ -248,6 +256,16 @@ class SampledStates(WithUnknowns, SequenceSpec):
                 terms[part, rows], draws[part, rows] = found
         scored = self._scored(data, values)
         return terms[:, scored], draws[:, scored]
+
+
+def _choose(graphs: StateGraphs, pilot: Pilot) -> str:
+    """The coordinates in which the posterior looks most nearly standard normal."""
+    if graphs.noise.bounded:
+        return "noncentered"
+    if graphs.straight:
+        return "whitened"
+    of_states, of_shocks = pilot.misfits()
+    return "whitened_shocks" if of_states > max(0.5, 1.5 * of_shocks) else "whitened"
 
 
 def _candidates(prior: Prior, typical: np.ndarray, rng: np.random.Generator) -> np.ndarray:

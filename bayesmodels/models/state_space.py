@@ -5,6 +5,7 @@ state[t + 1] = transition(state[t], t) + state_noise
 y[t]         ~ observation(state[t], t)
 """
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -63,9 +64,9 @@ class StateSpace(SampledStates):
         numbers, and otherwise a vector.
     parameters : dict, optional
         Your unknowns, each a number, a prior or a variable. Functions take them by name.
-    parameterization : {"auto", "whitened", "noncentered", "centered"}
+    parameterization : {"auto", "whitened", "whitened_shocks", "noncentered", "centered"}
         The coordinates that NUTS moves the states in, which change its speed but not its target.
-        `"auto"` is `"whitened"`, or `"noncentered"` if the noise has bounds.
+        `"auto"` chooses by a quick trial fit to the data.
 
     Examples
     --------
@@ -123,7 +124,7 @@ class StateSpace(SampledStates):
         self, y: Any, steps: int | None = None, *, method: str = "auto",
         particles: int | None = None, random_seed: Seed = 0, **data: Any,
     ) -> xr.Dataset:  # fmt: skip
-        """The next states, and `y_mean` and `y_sd`. The other arguments and `attrs` are `filter`'s."""
+        """The next states, and `y_mean` and `y_sd`. The rest is as in `filter`."""
         how, series = Method(self._graphs, method, particles, random_seed), self._data(y, data)
         return self._estimated("forecast", series.extended(steps), how, len(series))
 
@@ -135,6 +136,9 @@ class StateSpace(SampledStates):
         how, series = Method(self._graphs, method, particles, random_seed), self._data(y, data)
         found = how.run(self._bound(self._require_known("log_likelihood")), series, False)
         value = found.log_likelihood
+        if found.method == "particle" and value == -np.inf:
+            message = "The particles collapsed: at some step y was impossible at every one of them"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         return value if found.exact else Approximate.by(found.method, value)
 
     def _check(self, name: str, value: Any) -> Any:

@@ -87,7 +87,7 @@ def pull_back(
     rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, x: np.ndarray, dx: np.ndarray,
     d_log_det: np.ndarray,
 ) -> tuple:  # fmt: skip
-    """The gradients in `colour`'s four inputs, from its output x and the gradients in its outputs."""
+    """The gradients in `colour`'s four inputs, from its output x and those in its outputs."""
     steps, count, width = rows.shape
     m = width // 2
     L, z = _factor(rows, weights, pulls)

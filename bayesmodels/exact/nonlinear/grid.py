@@ -65,7 +65,7 @@ def solve(
     """Filter and smooth one sequence (time, p), at one parameter value.
 
     `start` is a grid that served for a similar model. `emphasis` maps the nodes to positive
-    values (time, node) whose filtered means must not be cut short either.
+    values (time, node) whose filtered means must be right too.
     """
     most_nodes = min(most_nodes, _MOST_NODES, int(_MOST_CELLS / len(y)))
     center, reach = model.initial.center[0, 0], 10 * np.sqrt(model.initial.cov[0, 0, 0])
@@ -81,14 +81,16 @@ def solve(
             coarse = _run(
                 model, nodes._replace(size=nodes.size // 2), table[:, ::2], images[:, ::2]
             )
-            error = _difference(fine, coarse)
-            sides = _crowded(fine, emphasis) | _rival(model, y, fine, table, (center, reach))
+            stress = None if emphasis is None else emphasis(nodes.values())
+            error = _difference(fine, coarse, stress)
+            sides = _crowded(fine, stress) | _rival(model, y, fine, table, (center, reach))
+            smaller = _trimmed(fine, table) if trims else None
         last = 2 * nodes.size > most_nodes
         if sides.any() and (error < 1 or nodes.size > _FEWEST_NODES or not trims):
             nodes = nodes.widened(sides)
         elif error < (_TOLERATED if last else _GOAL):
             return fine._replace(error=error)
-        elif trims and (smaller := _trimmed(fine, table)) is not None:
+        elif smaller is not None:
             nodes, trims = smaller, trims - 1
         elif last:
             why = f"{nodes.size:,} nodes from {nodes.low:.3g} to {nodes.high:.3g} do not resolve it"
@@ -157,21 +159,30 @@ def _moments(masses: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.sqrt(np.sum(masses * (x - mean[:, None]) ** 2, axis=1))
 
 
-def _difference(fine: Solution, coarse: Solution) -> float:
+def _difference(fine: Solution, coarse: Solution, stress: np.ndarray | None) -> float:
     """The largest change in the log-likelihood, or in a mean or sd as a share of that sd."""
     changes = [abs(fine.log_likelihood - coarse.log_likelihood)]
     for ours, theirs in zip(fine[1:3], coarse[1:3], strict=True):
         a, b = np.array(_moments(ours, fine.nodes)), np.array(_moments(theirs, coarse.nodes))
         changes.append(np.max(np.abs(a - b) / a[1]))
+    if stress is not None:
+        ratio = _stressed(coarse.filtered, stress[:, ::2]).sum(1) / _stressed(
+            fine.filtered, stress
+        ).sum(1)
+        changes.append(np.max(np.abs(ratio - 1)))
     return float(np.nan_to_num(np.max(changes), nan=np.inf))
 
 
-def _crowded(found: Solution, emphasis: Callable[[np.ndarray], np.ndarray] | None) -> np.ndarray:
+def _stressed(masses: np.ndarray, stress: np.ndarray) -> np.ndarray:
+    return np.where(masses != 0, masses * stress, 0)
+
+
+def _crowded(found: Solution, stress: np.ndarray | None) -> np.ndarray:
     """Whether the lower and the upper end hold mass that matters, or let it go by."""
     rim = found.nodes.size // 8
     masses = np.abs(found.filtered) + np.abs(found.smoothed)
-    if emphasis is not None:
-        stressed = np.where(masses > 0, masses * emphasis(found.nodes.values()), 0)
+    if stress is not None:
+        stressed = _stressed(masses, stress)
         masses += np.nan_to_num(stressed / stressed.sum(axis=1, keepdims=True), nan=0)
     ends = np.array([masses[:, :rim].sum(axis=1).max(), masses[:, -rim:].sum(axis=1).max()])
     return np.maximum(ends, found.lost[:, :2].max(axis=0)) > _NEGLIGIBLE

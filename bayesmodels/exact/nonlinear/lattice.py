@@ -70,7 +70,7 @@ def _convolve(source: np.ndarray, noise: np.ndarray, offset: int, out: np.ndarra
 def forward(
     initial: np.ndarray, places: np.ndarray, noise: np.ndarray, offset: int, likelihood: np.ndarray
 ) -> tuple:
-    """The filtered masses (time, node), each step's evidence, and what each step loses off the ends.
+    """The filtered masses (time, node), each step's evidence, and what it loses off the ends.
 
     `places` (time − 1, node) is where the transition takes each node, and noise[k] is the chance
     of a further move of `offset` + k nodes. Losses are (time, 3): by the transition downwards and

@@ -128,7 +128,7 @@ def _take(points: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights that sum to 1, and the log of their mean. Where all vanish, they are equal and it is −inf."""
+    """Weights that sum to 1, and the log of their mean; equal weights and −inf if all vanish."""
     log_weights = np.fmax(log_weights, -np.inf)  # NaN too is an impossible state
     top = log_weights.max(axis=1)
     alive = np.isfinite(top)
