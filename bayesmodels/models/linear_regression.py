@@ -1,32 +1,46 @@
 """Linear regression: y = features(x) · weights + noise, with the noise Normal(0, noise_sd²).
 
 Under a Gaussian prior the weights' posterior is Gaussian given the scales, and is found by QR.
-Unknown scales are then integrated by quadrature.
+Unknown scales are then integrated by quadrature. A horseshoe is such a prior with a scale for each
+slope. Student-t noise leaves nothing conjugate.
 """
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import require_room
+from bayesmodels._input.arrays import as_number, require_room
 from bayesmodels._input.predictors import pair_with, read_response
+from bayesmodels.distributions.contrast_weights import resembling
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
+from bayesmodels.distributions.horseshoe import SCALES, HalfCauchy, Horseshoe
 from bayesmodels.distributions.priors import Prior, Standard, Values
 from bayesmodels.exact import least_squares
 from bayesmodels.exact.domains import POSITIVE
-from bayesmodels.models import fitting, results
-from bayesmodels.models.parameters import Kind, Slot, check_parameter, data_scale, kind_of
+from bayesmodels.models import fitting, results, student_noise
+from bayesmodels.models.design import per_term
+from bayesmodels.models.parameters import (
+    Kind,
+    Slot,
+    check_parameter,
+    data_scale,
+    describe,
+    kind_of,
+)
 from bayesmodels.models.regression import Regression, Rows
 from bayesmodels.models.regression_posterior import Conjugate, RegressionPosterior, require_proper
+from bayesmodels.models.student_noise import StudentPosterior
 
 if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
 
 
 class LinearRegression(Regression):
-    """A response `y` that is linear in the features of `x`, with Gaussian noise.
+    """A response `y` that is linear in the features of `x`, with Gaussian or Student-t noise.
 
     Parameters
     ----------
@@ -42,6 +56,12 @@ class LinearRegression(Regression):
         Turns `x` into features, as those of `bm.basis` do.
     weights : vector, prior or variable, optional
         Takes the place of the Gaussian prior.
+    noise_df : number, prior or variable
+        The degrees of freedom of Student-t noise, whose scale is then `noise_sd`. Few, such as 4,
+        let outliers be; `np.inf` is Gaussian.
+    horseshoe : number, optional
+        A guess at how many slopes are far from 0. It gives the slopes a regularised horseshoe
+        prior within the Gaussian one, with the further unknowns `global_scale` and `local_scale`.
 
     Examples
     --------
@@ -53,6 +73,7 @@ class LinearRegression(Regression):
     """
 
     _PARAMETERS = ("noise_sd", "weights")
+    _OPTIONAL = ("noise_df",)
 
     def __init__(
         self,
@@ -62,17 +83,62 @@ class LinearRegression(Regression):
         intercept: bool = True,
         basis: Callable[..., Any] | None = None,
         weights: Any = None,
+        *,
+        noise_df: Any = np.inf,
+        horseshoe: float | None = None,
     ) -> None:
         super().__init__(
             noise_sd=noise_sd, prior_mean=prior_mean, prior_sd=prior_sd, intercept=intercept,
-            basis=basis, weights=weights,
+            basis=basis, weights=weights, noise_df=noise_df, horseshoe=horseshoe,
+            global_scale=None, local_scale=None,
         )  # fmt: skip
         self._require_one_prior()
+        if horseshoe is not None and weights is not None:
+            raise ValueError("pass either weights or horseshoe, which is their prior; got both")
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        """Each parameter with what it was given.
+
+        `prior_mean`, `prior_sd` and `noise_df` count if unknown, and so do a horseshoe's scales.
+        """
+        *first, last = super().parameters
+        names = (*first, *self._learned, *(SCALES if self._sparse else ()), last)
+        return MappingProxyType({name: self._arguments[name] for name in names})
+
+    @property
+    def _sparse(self) -> bool:
+        return self._arguments["horseshoe"] is not None and self._arguments["weights"] is None
+
+    @property
+    def _robust(self) -> bool:
+        return kind_of(self.noise_df) is not Kind.KNOWN or self.noise_df < np.inf
+
+    @property
+    def _TARGET_ACCEPT(self) -> float:  # type: ignore[override]
+        return 0.9 if self._sparse else 0.8
 
     def _check(self, name: str, value: Any) -> Any:
-        if name == "noise_sd":
-            return check_parameter(value, name, POSITIVE, open_ends=True)
+        if name == "horseshoe":
+            if isinstance(value, bool | np.bool_):
+                raise TypeError(f"horseshoe must be a guess at how many slopes matter; got {value}")
+            return None if value is None else as_number(value, name, above=0)
+        if name == "noise_df" and value is None:
+            raise TypeError("noise_df must be a number, a prior, or np.inf for Gaussian; got None")
+        if name in ("noise_sd", "noise_df", *SCALES):
+            ndim, infinite = int(name == "local_scale"), name == "noise_df"
+            return check_parameter(value, name, POSITIVE, ndim, open_ends=True, infinite=infinite)
         return super()._check(name, value)
+
+    def _check_together(self) -> None:
+        super()._check_together()
+        for name in ("prior_mean", "prior_sd") if self._sparse else ():
+            value = self._arguments[name]
+            if value is not None and not (kind_of(value) is Kind.KNOWN and np.all(value < np.inf)):
+                raise ValueError(
+                    f"with horseshoe, {name} describes the slab, and must be finite numbers or "
+                    f"None; got {describe(value)}"
+                )
 
     def _read(self, y: Any, x: Any = None) -> Rows:
         response = read_response(y)
@@ -96,25 +162,66 @@ class LinearRegression(Regression):
             domain=POSITIVE,
             guess=lambda: np.array(least_squares.rough_noise(data.factor)),
         )
-        return {**super()._slots(data), "noise_sd": noise}
+        slots = {**super()._slots(data), "noise_sd": noise, "noise_df": Slot()}
+        if self._sparse:
+            slopes = len(data.design.terms) - self.intercept
+            if not self.horseshoe < slopes:
+                raise ValueError(
+                    f"horseshoe must be below the number of slopes, {slopes}; "
+                    f"got {self.horseshoe:g}"
+                )
+            if kind_of(self.local_scale) is Kind.KNOWN:
+                per_term(self.local_scale, "local_scale", data.design.terms[self.intercept :])
+            odds, rows = self.horseshoe / (slopes - self.horseshoe), len(_informative(data))
+            slots["global_scale"] = Slot(default=lambda: HalfCauchy(odds / np.sqrt(rows)))
+            slots["local_scale"] = Slot((slopes,), ("slope",), lambda: HalfCauchy(1, (slopes,)))
+        return slots
+
+    def _coords(self, data: Rows) -> dict[str, pd.Index]:
+        slopes = {"slope": data.design.terms[self.intercept :]} if self._sparse else {}
+        return super()._coords(data) | slopes
+
+    def _weights_prior(self, data: Rows) -> GaussianWeights:
+        slab = super()._weights_prior(data)
+        if not self._sparse:
+            return slab
+        names = [name for name in self._names(Kind.DEFAULT, Kind.PRIOR) if name in Horseshoe.NEEDS]
+        scales = self._known() | self._priors(data, names)
+        if isinstance(slab, Horseshoe):  # one that was fixed from earlier rows
+            return Horseshoe(slab, slab.sizes, scales)
+        return Horseshoe.within(slab, _informative(data), self.intercept, scales)
 
     def _log_likelihoods(self, data: Rows, values: Values, count: int) -> np.ndarray:
         if kind_of(self.noise_sd) is Kind.KNOWN and self.noise_sd == 0:
             raise ValueError("noise_sd must be positive for y to have a density; this fit is exact")
+        if self._robust:
+            return student_noise.log_likelihoods(data, self._with_df(values), count)
         weights = values["weights"] * np.ones(len(data.design.terms))
         return np.broadcast_to(data.factor.log_likelihood(weights, values["noise_sd"]), count)
+
+    def _with_df(self, values: Values) -> Values:
+        return {"noise_df": self.noise_df, **values}
 
     def _require_posterior(self, data: Rows) -> None:
         priors = self._priors(data, self._names(Kind.DEFAULT, Kind.PRIOR))
         require_proper(data.factor, data.design.terms, priors)
 
-    def _posterior(self, data: Rows) -> RegressionPosterior:
+    def _posterior(self, data: Rows) -> RegressionPosterior | StudentPosterior:
         spec = self._with_fixed_priors(data)
+        if self._robust:
+            return StudentPosterior(spec, data)
         return RegressionPosterior(spec, data, data.factor)
 
     def _maximize(self, data: Rows, verb: str, max_iterations: int) -> Self:
         priors = self._priors(data) if verb == "map" else {}
         terms, known = data.design.terms, self._known()
+        if loose := [name for name in SCALES if name in priors]:
+            raise ValueError(
+                f"map does not exist under a horseshoe: the density grows without bound as "
+                f"{loose[0]} goes to 0. Use sample, and the posterior's mean or median"
+            )
+        if self._robust:
+            return self._maximize_robustly(data, verb, max_iterations)
         if verb == "mle":
             values = {**known, **_least_squares(data, known)}
             return self._fitted(values, _columns=data.x.columns)
@@ -123,22 +230,54 @@ class LinearRegression(Regression):
         if prior is None:
             fit = super()._maximize(data, verb, max_iterations)
             return fit._fitted({}, fit.convergence, _columns=data.x.columns)
-        conjugate, convergence, scales = Conjugate(data.factor, prior, known), None, {}
+        conjugate, convergence = Conjugate(data.factor, prior, known), None
+        scales: dict[str, np.ndarray] = {}
         del priors["weights"]
         if priors:
             scales, convergence = conjugate.mode(priors, self._guesses(data), max_iterations)
         values = {**scales, "weights": conjugate.at(scales).mean}
         return self._fitted(values, convergence, _columns=data.x.columns)
 
+    def _maximize_robustly(self, data: Rows, verb: str, max_iterations: int) -> Self:
+        if verb == "map":
+            self._require_posterior(data)
+            fit = super()._maximize(data, verb, max_iterations)
+            return fit._fitted({}, fit.convergence, _columns=data.x.columns)
+        gaussian = _least_squares(data, self._known())
+        found = student_noise.maximum_likelihood(data, self, gaussian, max_iterations)
+        return self._fitted(*found, _columns=data.x.columns)
+
+    def _coordinates(self, data: Rows, priors: Mapping[str, Prior]) -> fitting.Coordinates:
+        coordinates = super()._coordinates(data, priors)
+        if not (self._robust and "weights" in priors and GaussianWeights.of(priors["weights"])):
+            return coordinates
+        start = {name: x[0] for name, x in coordinates.stacks(coordinates.start[None]).items()}
+        near = self._near(data, priors["weights"])[0]
+        domains = {**coordinates.domains, "weights": student_noise.Whitened(near)}
+        return fitting.Coordinates(domains, start)
+
+    def _near(self, data: Rows, prior: Prior) -> tuple[least_squares.Weights, float]:
+        """A Gaussian close to the weights' posterior, and the noise that goes with it."""
+        gaussian = GaussianWeights.of(prior) or resembling(prior)
+        factor, noise_sd = self._as_if_gaussian(data, gaussian)
+        return least_squares.condition(factor, noise_sd, gaussian.mean, gaussian.rows), noise_sd
+
+    def _as_if_gaussian(
+        self, data: Rows, prior: GaussianWeights
+    ) -> tuple[least_squares.Factor, float]:
+        """Rows and a noise that say about the same of the weights, were that noise Gaussian."""
+        if self._robust:
+            return student_noise.reweighted(data, self, prior)
+        return data.factor, self._typical(data, "noise_sd")
+
     def _guesses(self, data: Rows) -> dict[str, np.ndarray]:
         guesses = super()._guesses(data)
-        if kind_of(self.weights) is Kind.PRIOR:
+        if self._robust and "weights" in self._unknown():
+            near, noise_sd = self._near(data, self._priors(data, ["weights"])["weights"])
+            guesses |= {"weights": near.mean, "noise_sd": np.array(noise_sd)}
+        elif kind_of(self.weights) is Kind.PRIOR:
             prior = self._priors(data, ["weights"])["weights"]
-            resembling = _resembling(prior)
-            noise_sd = self._typical(data, "noise_sd")
-            guesses["weights"] = least_squares.condition(
-                data.factor, noise_sd, resembling.mean, resembling.rows
-            ).mean
+            guesses["weights"] = self._near(data, prior)[0].mean
         return guesses
 
     def _typical(self, data: Rows, name: str) -> float:
@@ -152,13 +291,14 @@ class LinearRegression(Regression):
     ) -> Any:
         if name != "weights":
             return super()._add_parameter(scope, data, name, prior, variables)
+        from bayesmodels.distributions.horseshoe_whitening import add_horseshoe
         from bayesmodels.distributions.whitening import add_weights
 
-        gaussian = GaussianWeights.of(prior)
-        noise_sd = self._typical(data, "noise_sd")
-        return add_weights(
-            scope, prior, gaussian or _resembling(prior), data.factor, noise_sd, variables
-        )
+        gaussian = GaussianWeights.of(prior) or resembling(prior)
+        factor, noise_sd = self._as_if_gaussian(data, gaussian)
+        if isinstance(prior, Horseshoe):
+            return add_horseshoe(scope, prior, factor, variables)
+        return add_weights(scope, prior, gaussian, factor, noise_sd, variables)
 
     def _observe(self, scope: "Scope", data: Rows, variables: Values) -> None:
         import pymc as pm
@@ -170,13 +310,11 @@ class LinearRegression(Regression):
             weights = weights * np.ones(len(data.design.terms))
         mean = self._linear_predictor(scope, data, weights)
         observed = scope.data("y_data", data.y[data.seen], ("obs",))
-        pm.Normal(
-            "y",
-            mean,
-            swappable(variables["noise_sd"]),
-            observed=observed,
-            dims=scope.dims(("obs",)),
-        )
+        noise = {"mu": mean, "sigma": swappable(variables["noise_sd"])}
+        if self._robust:
+            noise["nu"] = swappable(self._with_df(variables)["noise_df"])
+        family = pm.StudentT if self._robust else pm.Normal
+        family("y", **noise, observed=observed, dims=scope.dims(("obs",)))
 
     def _observed(self, data: Rows, values: Values) -> xr.DataArray:
         return results.dataset({"y": ("obs", data.y[data.seen])}, self._coords(data))["y"]
@@ -185,11 +323,23 @@ class LinearRegression(Regression):
         self, data: Rows, values: Values, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         mean, sd = _moments(data.design.matrix[data.seen], values, count)
-        terms = -0.5 * ((data.y[data.seen] - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
-        return terms, rng.normal(mean, sd)
+        z = (data.y[data.seen] - mean) / sd
+        if self._robust:
+            terms = student_noise.log_density(z, self._with_df(values)["noise_df"]) - np.log(sd)
+        else:
+            terms = -0.5 * z**2 - np.log(sd * np.sqrt(2 * np.pi))
+        return terms, self._noisy(mean, sd, values, rng)
+
+    def _noisy(
+        self, mean: np.ndarray, sd: np.ndarray, values: Values, rng: np.random.Generator
+    ) -> np.ndarray:
+        if not self._robust:
+            return rng.normal(mean, sd)
+        df = np.asarray(self._with_df(values)["noise_df"])[..., None]
+        return mean + sd * rng.standard_t(df, mean.shape)
 
     def _simulate(self, data: Rows, values: Values, rng: np.random.Generator) -> xr.Dataset:
-        y = rng.normal(*_moments(data.design.matrix, values, 1))[0]
+        y = self._noisy(*_moments(data.design.matrix, values, 1), values, rng)[0]
         if self._count_observed(data):
             y[np.isnan(data.y)] = np.nan
         return results.dataset({"y": ("obs", y)}, {"obs": data.x.labels}, portable=False)
@@ -199,8 +349,14 @@ class LinearRegression(Regression):
     ) -> xr.Dataset:
         design, labels = self._new_rows(x, data)
         require_room(count * len(labels), "the predictions", "thin idata, or pass fewer rows of x")
-        y = rng.normal(*_moments(design.matrix, values, count))
+        y = self._noisy(*_moments(design.matrix, values, count), values, rng)
         return results.dataset({"y": (("sample", "obs"), y)}, {"obs": labels})
+
+
+def _informative(data: Rows) -> np.ndarray:
+    """The design's observed rows or, when simulating with none, all of them."""
+    seen = data.design.matrix[data.seen]
+    return seen if len(seen) else data.design.matrix
 
 
 def _moments(matrix: np.ndarray, values: Values, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -226,13 +382,3 @@ def _least_squares(data: Rows, known: Mapping[str, np.ndarray]) -> dict[str, Any
                 f"{factor.count}. Give noise_sd a value"
             )
     return {"weights": weights, "noise_sd": known.get("noise_sd", residual / np.sqrt(factor.count))}
-
-
-def _resembling(prior: Prior) -> GaussianWeights:
-    """A Gaussian of about the same place and spread, to guide searches and the sampler."""
-    try:
-        draws = fitting.draw_priors({"weights": prior}, 99, np.random.default_rng(0))["weights"]
-    except ValueError:  # it is improper, or hangs on an enclosing model: any wide Gaussian will do
-        return GaussianWeights(np.zeros(prior.shape), 1e-6 * np.eye(*prior.shape))
-    low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
-    return GaussianWeights(middle, np.diag(2 / (high - low)))

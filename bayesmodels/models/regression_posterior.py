@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import linalg, stats
 
 from bayesmodels._input.arrays import require_room
 from bayesmodels._input.predictors import read_predictors
@@ -42,7 +42,8 @@ def require_proper(
         )
         raise ValueError(
             f"{verdict}: {cause}, so with a flat prior or none the data cannot tell the weights "
-            "apart. Drop columns of x, or use a proper prior (a finite prior_sd) with map or posterior"
+            "apart. Drop columns of x, or use a proper prior (a finite prior_sd) with map or "
+            "posterior"
         )
     if "noise_sd" not in priors:
         return
@@ -96,7 +97,8 @@ class Conjugate:
             return {"weights": weights.mean + z @ weights.root().T}
         scales = draw_scales(count, rng)
         pairs = zip(self.each(scales), z, strict=True)
-        return {**scales, "weights": np.array([w.mean + w.root() @ row for w, row in pairs])}
+        drawn = [w.mean + linalg.solve_triangular(w.triangle, row) for w, row in pairs]
+        return {**scales, "weights": np.array(drawn)}
 
     def mode(
         self, priors: Mapping[str, Prior], guesses: Values, max_iterations: int
@@ -124,7 +126,7 @@ class Conjugate:
 
 
 class RegressionPosterior(ExactPosterior):
-    """The exact posterior of a linear regression, which can also predict and learn from more rows."""
+    """A linear regression's exact posterior, which can also predict and learn from more rows."""
 
     def __init__(self, spec: Regression, first: Rows, data: Factor) -> None:
         """`spec` has its priors fixed. `first` supplies labels, and `data` all the rows so far."""
@@ -186,12 +188,17 @@ class RegressionPosterior(ExactPosterior):
         means, sds = zip(*((matrix @ w.mean, w.spread(matrix)) for w in each), strict=True)
         return np.array(means), np.array(sds)
 
-    def predictive(self, x: Any = None) -> Marginal:
-        """The distribution of y at each row of `x`, noise included. Columns are matched by name."""
+    def _mixture(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """At each node: its mass, the mean and sd of the fit at each row of `x`, and the noise."""
         matrix = self._spec._design(read_predictors(x, self._layout.x.columns)).matrix
         require_room(4 * len(self._masses) * len(matrix), "this predictive", "pass x in parts")
-        means, sds = self._given_scales(matrix)
-        sds = np.hypot(sds, {**self._spec._known(), **self._nodes}["noise_sd"][..., None])
+        noise = {**self._spec._known(), **self._nodes}["noise_sd"] * np.ones(len(self._masses))
+        return self._masses, *self._given_scales(matrix), noise
+
+    def predictive(self, x: Any = None) -> Marginal:
+        """The distribution of y at each row of `x`, noise included. Columns are matched by name."""
+        _, means, sds, noise = self._mixture(x)
+        sds = np.hypot(sds, noise[:, None])
         if not self._nodes:
             return Family(stats.norm(means[0], sds[0]))
         return NormalMixture(

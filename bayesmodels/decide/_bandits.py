@@ -1,0 +1,82 @@
+"""Choosing which of several coins to flip next."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator, require_room
+from bayesmodels.decide._models import Posteriors, by_name
+from bayesmodels.models.coin import Coin, CoinPosterior
+from bayesmodels.models.parameters import Kind, kind_of
+
+_POLICIES = ("thompson", "greedy", "uniform")
+
+
+def thompson(coins: Posteriors, *, random_seed: Seed = None) -> Any:
+    """The name or position of the coin to flip next: each with its probability of being the best.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> old, new = (bm.Coin().posterior(heads=h, tails=100 - h) for h in (10, 60))
+    >>> bm.decide.thompson({"old": old, "new": new}, random_seed=1)
+    'new'
+    """
+    named, rng = by_name(coins, "coins"), as_generator(random_seed)
+    if strangers := [key for key, coin in named.items() if not isinstance(coin, CoinPosterior)]:
+        raise TypeError(f"coins must hold posteriors of bm.Coin; got another at {strangers[0]!r}")
+    drawn = np.array([coin["theta"].rvs(random_state=rng) for coin in named.values()])
+    return list(named)[_best(drawn, rng)]
+
+
+def simulate_bandit(
+    theta: Any, flips: int, *, policy: str = "thompson", prior: Coin | None = None, runs: int = 1,
+    random_seed: Seed = None,
+) -> xr.Dataset:  # fmt: skip
+    """Play coins whose chances of heads are `theta`: the `coin`, `y` and `regret` by (run, flip).
+
+    `regret` is the expected number of heads lost so far by not always flipping the best coin.
+    `policy` is `"thompson"`, `"greedy"` (the highest posterior mean) or `"uniform"`. Every coin
+    starts from the Beta prior of `prior`, by default `bm.Coin()`.
+    """
+    theta = as_floats(theta, "theta")
+    if theta.ndim != 1 or not theta.size or ((theta < 0) | (theta > 1)).any():
+        raise ValueError(f"theta must list each coin's chance, from 0 to 1; got {theta.tolist()}")
+    if policy not in _POLICIES:
+        raise ValueError(f"policy must be one of {_POLICIES}; got {policy!r}")
+    flips, runs = as_count(flips, "flips", least=1), as_count(runs, "runs", least=1)
+    require_room(runs * (4 * flips + 4 * len(theta)), "the simulation", "ask for fewer runs")
+    rng, each = as_generator(random_seed), np.arange(runs)
+    heads, tails = (np.full((runs, len(theta)), count) for count in _pseudo_counts(prior))
+    chosen, y = np.empty((2, runs, flips), dtype=np.int64)
+    for t in range(flips):
+        if policy == "thompson":
+            scores = rng.beta(heads, tails)
+        else:
+            scores = heads / (heads + tails) if policy == "greedy" else np.zeros_like(heads)
+        chosen[:, t] = coin = _best(scores, rng)
+        y[:, t] = rng.random(runs) < theta[coin]
+        heads[each, coin] += y[:, t]
+        tails[each, coin] += 1 - y[:, t]
+    made = {"coin": chosen, "y": y, "regret": np.cumsum(theta.max() - theta[chosen], axis=1)}
+    return xr.Dataset(
+        {name: (("run", "flip"), values) for name, values in made.items()},
+        {"run": each, "flip": np.arange(1, flips + 1)},
+    )
+
+
+def _best(scores: np.ndarray, rng: np.random.Generator) -> Any:
+    """The position of the highest score along the last axis, with ties broken at random."""
+    highest = scores == scores.max(axis=-1, keepdims=True)
+    return np.argmax(np.where(highest, rng.random(scores.shape), -1), axis=-1)
+
+
+def _pseudo_counts(prior: Coin | None) -> tuple[float, float]:
+    prior = Coin() if prior is None else prior
+    if not isinstance(prior, Coin):
+        raise TypeError(f"prior must be a bm.Coin; got a {type(prior).__name__}")
+    unknown = kind_of(prior.theta) in (Kind.DEFAULT, Kind.PRIOR)
+    if not unknown or (counts := prior._beta(prior._read(None, 0, 0))) is None:
+        raise ValueError(f"prior must have a Beta prior on theta; got {prior!r}")
+    return counts

@@ -1,0 +1,131 @@
+"""Weighing models by their exact evidence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayesmodels._input.arrays import as_floats
+from bayesmodels.exact.binomial import BinomialMixture
+from bayesmodels.exact.marginals import Marginal
+from bayesmodels.exact.student import invert
+from bayesmodels.models.posterior import ExactPosterior
+
+type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
+
+
+def model_probabilities(posteriors: Posteriors, *, prior: Any = None) -> pd.DataFrame:
+    """Each model's `log_evidence` and posterior `probability`.
+
+    `posteriors` are exact posteriors given the same y, in a list or by name. `prior` has a weight
+    for each, in order or by name; by default they are equal.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> coins = {"any": bm.Coin(), "nearly fair": bm.Coin(50, 50)}
+    >>> fits = {name: coin.posterior("HHHHHHHH") for name, coin in coins.items()}
+    >>> bm.decide.model_probabilities(fits)["probability"].round(2).to_dict()
+    {'any': 0.96, 'nearly fair': 0.04}
+    """
+    models = by_name(posteriors, "posteriors")
+    evidence = np.array([model.log_evidence for model in models.values()])
+    with np.errstate(divide="ignore"):
+        scores = evidence + np.log(_prior(prior, list(models)))
+    return pd.DataFrame(
+        {"log_evidence": evidence, "probability": special.softmax(scores)},
+        pd.Index(list(models), name="model", tupleize_cols=False),
+    )
+
+
+def average_predictive(posteriors: Posteriors, *, prior: Any = None, **new: Any) -> Marginal:
+    """The mixture of the models' predictive distributions, weighted by `model_probabilities`.
+
+    `new` goes to each `predictive`: `x=` for regressions, `n=` for coins. The result has SciPy's
+    verbs, and its spread includes the models' disagreement.
+    """
+    models = by_name(posteriors, "posteriors")
+    weights = model_probabilities(models, prior=prior)["probability"].to_numpy()
+    parts = []
+    for name, model in models.items():
+        if not hasattr(model, "predictive"):
+            raise TypeError(
+                f"posteriors must each have a predictive(), as a coin's and a regression's do; "
+                f"{name!r} has none"
+            )
+        parts.append(model.predictive(**new))
+    if len({_counts(part) for part in parts}) > 1:
+        raise ValueError("posteriors must all predict counts, or all real numbers; got both")
+    return _Average(weights[weights > 0], [p for p, w in zip(parts, weights, strict=True) if w])
+
+
+def by_name(posteriors: Posteriors, name: str) -> dict[Any, ExactPosterior]:
+    """Exact posteriors under their names, or their positions in a list."""
+    if isinstance(posteriors, ExactPosterior) or not isinstance(posteriors, Mapping | list | tuple):
+        raise TypeError(
+            f"{name} must be a list or dict of exact posteriors; got a {type(posteriors).__name__}"
+        )
+    named = dict(posteriors if isinstance(posteriors, Mapping) else enumerate(posteriors))
+    if not named:
+        raise ValueError(f"{name} must hold at least one exact posterior; got none")
+    for key, posterior in named.items():
+        if not isinstance(posterior, ExactPosterior):
+            raise TypeError(
+                f"{name} must hold what spec.posterior(y) returns; got a "
+                f"{type(posterior).__name__} at {key!r}"
+            )
+    return named
+
+
+def _prior(prior: Any, names: list[Any]) -> np.ndarray:
+    if prior is None:
+        return np.ones(len(names))
+    if isinstance(prior, Mapping | pd.Series):
+        if set(prior.keys()) != set(names):
+            raise ValueError(f"prior must name the models {names}; got {list(prior.keys())}")
+        prior = [prior[name] for name in names]
+    weights = as_floats(prior, "prior")
+    if weights.shape != (len(names),) or (weights < 0).any() or not weights.any():
+        raise ValueError(
+            f"prior must be a weight for each of the {len(names)} models, none negative and not "
+            f"all 0; got {weights.tolist()}"
+        )
+    return weights
+
+
+def _counts(marginal: Marginal) -> bool:
+    return isinstance(marginal, BinomialMixture) or getattr(marginal, "discrete", False)
+
+
+class _Average(Marginal):
+    def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
+        self._weights, self._parts, self.discrete = weights, parts, _counts(parts[0])
+
+    def _mix(self, values: list[Any]) -> Any:
+        return np.tensordot(self._weights, values, 1)[()]
+
+    def mean(self) -> Any:
+        return self._mix([part.mean() for part in self._parts])
+
+    def var(self) -> Any:
+        mean = self.mean()
+        gaps = [np.nan_to_num(part.mean() - mean) for part in self._parts]
+        return self._mix([p.var() + gap**2 for p, gap in zip(self._parts, gaps, strict=True)])
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self._mix([part.pdf(x) for part in self._parts])
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        terms = np.stack([part.logpdf(x) for part in self._parts], axis=-1)
+        return special.logsumexp(terms, b=self._weights, axis=-1)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._mix([part.cdf(x) for part in self._parts])
+
+    def ppf(self, q: ArrayLike) -> Any:
+        each = np.array([part.ppf(q) for part in self._parts], dtype=float)
+        found = invert(self, q, each.min(axis=0), each.max(axis=0))
+        return np.round(found) if self.discrete else found

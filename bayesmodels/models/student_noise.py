@@ -1,0 +1,143 @@
+"""Regression with Student-t noise: its likelihood, the maximum of that, and the exact posterior."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayesmodels._input.arrays import require_room
+from bayesmodels._input.predictors import read_predictors
+from bayesmodels.distributions.gaussian_weights import GaussianWeights
+from bayesmodels.distributions.priors import Values
+from bayesmodels.exact import least_squares, student
+from bayesmodels.exact.domains import POSITIVE, Domain, Interval
+from bayesmodels.exact.marginals import Marginal
+from bayesmodels.exact.student import StudentMixture
+from bayesmodels.models import fitting
+from bayesmodels.models.parameters import Kind, kind_of
+from bayesmodels.models.posterior import ExactPosterior
+from bayesmodels.models.regression import Regression, Rows
+
+_BLOCK_FLOATS = 2_000_000
+_TYPICAL_DF = 4.0
+_MOST_DF = 1e6  # past this, the search for a maximum gives way to the Gaussian fit
+
+
+def log_density(z: np.ndarray, df: Any) -> np.ndarray:
+    """Of a standard Student-t at z, (count, row), with one df or one for each count."""
+    df = np.asarray(df)[..., None]
+    with np.errstate(over="ignore"):
+        return stats.t.logpdf(0, df) - (df + 1) / 2 * np.log1p(z**2 / df)
+
+
+def log_likelihoods(data: Rows, values: Values, count: int) -> np.ndarray:
+    """log p(y) at each of `count` values, taken in blocks of bounded size."""
+    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
+    weights = np.broadcast_to(values["weights"], (count, matrix.shape[1]))
+    scale, df = (np.broadcast_to(values[name], count) for name in ("noise_sd", "noise_df"))
+    out, step = np.empty(count), max(1, _BLOCK_FLOATS // max(len(y), 1))
+    for start in range(0, count, step):
+        part = slice(start, start + step)
+        z = (y - weights[part] @ matrix.T) / scale[part, None]
+        out[part] = log_density(z, df[part]).sum(axis=1)
+    return out - len(y) * np.log(scale)
+
+
+def reweighted(
+    data: Rows, spec: Regression, prior: GaussianWeights
+) -> tuple[least_squares.Factor, float]:
+    """The rows with outliers weighted down, and the noise's scale, to guide searches and NUTS."""
+    df = spec.noise_df if kind_of(spec.noise_df) is Kind.KNOWN else _TYPICAL_DF
+    scale = spec.noise_sd if kind_of(spec.noise_sd) is Kind.KNOWN else None
+    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
+    return student.reweighted(matrix, y, df, scale, prior.mean, prior.rows)
+
+
+def maximum_likelihood(
+    data: Rows, spec: Regression, gaussian: Values, max_iterations: int
+) -> tuple[dict[str, Any], fitting.Convergence]:
+    """The maximum that reweighting leads to from `gaussian`, the fit with Gaussian noise."""
+    size = len(data.design.terms)
+    flat = GaussianWeights(np.zeros(size), np.zeros((size, size)))
+    start = {**gaussian, "noise_df": _TYPICAL_DF}
+    domains: dict[str, Domain] = {"noise_sd": POSITIVE, "noise_df": Interval(0.0, _MOST_DF)}
+    if "weights" in (unknown := spec._unknown()):
+        factor, start["noise_sd"] = reweighted(data, spec, flat)
+        near = least_squares.condition(factor, start["noise_sd"], flat.mean, flat.rows)
+        start["weights"], domains["weights"] = near.mean, Whitened(near)
+    coordinates = fitting.Coordinates({k: domains[k] for k in unknown if k in domains}, start)
+    found = fitting.climb(partial(spec._score, data), {}, coordinates, 1, max_iterations)
+    if "noise_df" in unknown and gaussian["noise_sd"] > 0:
+        limit = data.factor.log_likelihood(gaussian["weights"], gaussian["noise_sd"])
+        if limit >= found.value:
+            trace = np.append(found.trace, limit)
+            return {**gaussian, "noise_df": np.inf}, fitting.Convergence("gradient", True, trace)
+    if "noise_sd" in unknown:
+        size = np.abs(data.y[data.seen]).max()
+        if not coordinates.stacks(found.point[None])["noise_sd"][0] > 1e-11 * size:
+            raise ValueError(
+                "mle does not exist: so many rows are fitted with no error at all that the density "
+                "grows without bound as noise_sd goes to 0. Raise noise_df, or fix noise_sd"
+            )
+    return fitting.settle(found, partial(spec._at, data), coordinates, "mle", "gradient")
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """The weights, in coordinates where a Gaussian near their posterior is standard."""
+
+    near: least_squares.Weights
+
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        return self.near.mean + u @ self.near.root().T
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.near.mean) @ self.near.triangle.T
+
+
+class StudentPosterior(ExactPosterior):
+    """By quadrature over every unknown, the weights too. It keeps the rows, to `update` with."""
+
+    def __init__(self, spec: Regression, data: Rows) -> None:
+        """`spec` has its priors fixed."""
+        spec._require_posterior(data)
+        self._spec, self._rows, priors = spec, data, spec._priors(data)
+        answer, grid = fitting.integrate(partial(spec._at, data), priors, spec._guesses(data))
+        nodes = fitting.split(grid.nodes, {name: prior.shape for name, prior in priors.items()})
+        self._masses, self._values = (
+            grid.weights,
+            {"noise_df": spec.noise_df} | spec._known() | nodes,
+        )
+        self._least_df = spec.noise_df
+        if "noise_df" in priors:
+            self._least_df = float(priors["noise_df"].domain.lower)  # type: ignore[attr-defined]
+        super().__init__(answer, spec._axes(data), spec._improper(data))
+
+    def predictive(self, x: Any = None) -> Marginal:
+        """The distribution of y at each row of `x`, noise included. Columns are matched by name.
+
+        Its variance is infinite if `noise_df` can be as low as 2, and its mean NaN if as low as 1.
+        """
+        matrix = self._spec._design(read_predictors(x, self._rows.x.columns)).matrix
+        count = len(self._masses)
+        require_room(4 * count * len(matrix), "this predictive", "pass x in parts")
+        centers = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
+        df, scales = (np.broadcast_to(self._values[k], count) for k in ("noise_df", "noise_sd"))
+        wild = "noise_sd" in self and np.isinf(self["noise_sd"].var())
+        return StudentMixture(
+            self._masses, df, centers, scales, min(self._least_df, 2 if wild else np.inf)
+        )
+
+    def update(self, y: Any, *, x: Any = None) -> "StudentPosterior":
+        """The posterior after further rows, under the priors of the first call."""
+        first, more = self._rows, self._spec._data(y, {"x": x})
+        values = np.vstack([first.x.values, more.x.values])
+        rows = Rows(
+            np.concatenate([first.y, more.y]),
+            first.x._replace(values=values, labels=pd.RangeIndex(len(values))),
+            first.design._replace(matrix=np.vstack([first.design.matrix, more.design.matrix])),
+        )
+        return StudentPosterior(self._spec, rows)
