@@ -68,3 +68,46 @@
   teaches: No prior is conjugate to a logistic likelihood, yet a few weights can still be integrated.
   exact: quadrature over the three weights.
   notebook: notebooks/03-calibration.ipynb
+
+- name: drifting-counts
+  model: StateSpace
+  arguments:
+    transition: {use: examples.stay}
+    observation: {use: examples.counts_at_log_rate}
+    state_noise: {use: examples.drift}
+    initial: {call: pm.Normal.dist, mu: 2, sigma: 1}
+    parameters: {drift_sd: {call: pm.Gamma.dist, alpha: 4, beta: 16}}
+  data: {simulate: {n: 30, random_seed: 1, given: {drift_sd: 0.25}}}
+  teaches: With no Kalman filter to integrate the states out, NUTS samples them too, in whitened coordinates.
+  exact: quadrature over the drift, with the log rates integrated out by the grid filter.
+  notebook: notebooks/08-nonlinear-state-spaces.ipynb
+
+- name: earthquakes
+  model: HMM
+  arguments:
+    n_states: 2
+    emission: {call: bm.emissions.Poisson}
+  data: {dataset: earthquakes, rows: 14}
+  teaches: Fourteen years already hint at a quiet and an active regime, and their paths can be counted.
+  exact: enumeration of the 16,384 paths, each with a conjugate posterior, relabelled by rate.
+  notebook: notebooks/06-hidden-regimes.ipynb
+
+- name: two-clusters
+  model: Mixture
+  arguments:
+    n_components: 2
+    emission: {call: bm.emissions.Normal, mu: [0, 3]}
+  data:
+    simulate: {n: 150, random_seed: 1, given: {sd: [0.6, 1.2], weights: [0.35, 0.65]}}
+  teaches: Where clusters overlap, their widths and shares are uncertain together.
+  exact: quadrature over one weight and two scales, with each point's component summed out.
+  notebook: notebooks/07-one-family.ipynb
+
+- name: ppca
+  model: PPCA
+  arguments: {n_components: 1, mu: 0}
+  data:
+    simulate: {n: 80, random_seed: 1, given: {loadings: [2, -1], noise_sd: 0.6}}
+  teaches: Two columns that move together are one hidden score plus noise, up to the score's sign.
+  exact: quadrature over both loadings and the noise, with the scores integrated out.
+  notebook: notebooks/07-one-family.ipynb

@@ -5,9 +5,12 @@ from types import SimpleNamespace
 import matplotlib
 import pandas as pd
 import pytest
+import scipy.linalg  # noqa: F401  (loads the BLAS that is limited below)
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 matplotlib.use("Agg")
+threadpool_limits(1, "blas")  # the tests already run on every core
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -22,10 +25,7 @@ def case():
         folder = CASES / name
         if not folder.is_dir():
             pytest.skip("the reference cases are not beside this checkout")
-        tables = {
-            path.stem: pd.read_csv(path)
-            for path in folder.glob("*.csv")
-        }
+        tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
         description = json.loads((folder / "case.json").read_text())
         return SimpleNamespace(
             model=description["model"], reference=description["reference"], **tables

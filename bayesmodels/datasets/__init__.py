@@ -4,7 +4,7 @@ from importlib import resources
 
 import pandas as pd
 
-__all__ = ["election", "longley", "nile", "stack_loss"]
+__all__ = ["earthquakes", "election", "longley", "nile", "stack_loss"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -49,3 +49,11 @@ def election() -> pd.DataFrame:
     American National Election Studies, 1996. Public domain; as shipped by statsmodels.
     """
     return _read("election")
+
+
+def earthquakes() -> pd.Series:
+    """The number of earthquakes of magnitude 7 or more in the world, 1900 to 2006, by year.
+
+    US Geological Survey. Public domain; as shipped in hmmlearn's examples.
+    """
+    return _read("earthquakes").set_index("year")["count"]

@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pymc as pm
 import xarray as xr
 from arviz_stats.base import array_stats
 from pymc.progress_bar import NutpieProgressBarManager
+from threadpoolctl import ThreadpoolController
 
 from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels.distributions.compiled import Compiled
@@ -69,6 +71,11 @@ def sample(
     return {group: tree[group].to_dataset() for group in made}
 
 
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def _run_nutpie(
     model: Any, seed: int, options: Mapping[str, Any], jitter: float
 ) -> dict[str, xr.Dataset]:
@@ -91,7 +98,7 @@ def _run_nutpie(
     bars = NutpieProgressBarManager(chains=chains, draws=draws, progressbar=progressbar)
     tune = max(options.get("tune", 400), 1)  # nutpie cannot do without
     began = time.perf_counter()
-    with bars:
+    with bars, _blas().limit(limits=1):  # each chain has a core already
         running = nutpie.sample(
             as_nutpie_model(compiled, start),
             draws=draws,

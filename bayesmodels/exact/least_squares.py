@@ -51,7 +51,7 @@ class Weights(NamedTuple):
 
     def root(self) -> np.ndarray:
         """R⁻¹, whose product with its transpose is the covariance."""
-        return linalg.solve_triangular(self.triangle, np.eye(len(self.mean)), check_finite=False)
+        return linalg.lapack.dtrtri(self.triangle)[0]
 
     def spread(self, design: np.ndarray) -> np.ndarray:
         """The standard deviation of design @ weights."""
