@@ -82,7 +82,7 @@ class SpecSubject(Subject):
 class PathSubject(SpecSubject):
     """A `StateSpace`, whose states NUTS samples too.
 
-    Its first, middle and last states are ranked, and the log-likelihood is that of y given the path.
+    Its first, middle and last states are ranked. The log-likelihood is that of y given the path.
     """
 
     _spec: Any
