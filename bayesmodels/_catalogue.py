@@ -1,4 +1,4 @@
-"""models.yaml: a worked example of each model, with its data. That file describes its own format."""
+"""models.yaml: a worked example of each model, with its data. The file describes its format."""
 
 from dataclasses import dataclass
 from functools import reduce

@@ -73,8 +73,8 @@ class Verification:
                 else 6
             )
             shown = {
-                f"{source} {measure}": f"{row[f'{source}_{measure}']:.{digits if measure == 'mean' else 4}g}"
-                for measure in ("mean", "sd")
+                f"{source} {measure}": f"{row[f'{source}_{measure}']:.{places}g}"
+                for measure, places in (("mean", digits), ("sd", 4))
                 for source in ("exact", "sampled")
             }
             worst = row[[f"z_{measure}" for measure in _MEASURES]].abs().max()

@@ -83,7 +83,8 @@ class _Local:
         x = _rows(x)
         if x.shape[1] != self._centers.shape[1]:
             raise ValueError(
-                f"x must have {self._centers.shape[1]} column(s), as the centers do; got {x.shape[1]}"
+                f"x must have {self._centers.shape[1]} column(s), as the centers do; "
+                f"got {x.shape[1]}"
             )
         return (x[:, None] - self._centers) / self._width[..., None]
 

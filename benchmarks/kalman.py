@@ -21,7 +21,9 @@ def gradient_row(what, spec, y, pieces, target, toy, **data):
     model = spec.model(y, **data)
     function = model.logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
-    values = {name: value for name, value in spec.mle(y, **data).parameters.items() if name in model}
+    values = {
+        name: value for name, value in spec.mle(y, **data).parameters.items() if name in model
+    }
 
     @jax.jit
     @jax.value_and_grad
@@ -31,13 +33,19 @@ def gradient_row(what, spec, y, pieces, target, toy, **data):
         return inference.lgssm_filter(system, y.reshape(len(y), -1)).marginal_loglik
 
     # dynamax adds 1e-9 to a diagonal before it solves.
-    np.testing.assert_allclose(peer(values)[0], spec.given(**values).log_likelihood(y, **data), rtol=1e-6)
+    np.testing.assert_allclose(
+        peer(values)[0], spec.given(**values).log_likelihood(y, **data), rtol=1e-6
+    )
     values = jax.device_put({name: float(value) for name, value in values.items()})
     point = located(model, values)
     ours, theirs = seconds(
-        lambda: function(point), lambda: jax.block_until_ready(peer(values)), budget=0.05 if toy else 2
+        lambda: function(point),
+        lambda: jax.block_until_ready(peer(values)),
+        budget=0.05 if toy else 2,
     )
-    return Row(f"value and gradient, T = {len(y):,}: {what}", "dynamax", ours, theirs, target=target)
+    return Row(
+        f"value and gradient, T = {len(y):,}: {what}", "dynamax", ours, theirs, target=target
+    )
 
 
 def located(model, values):
@@ -51,9 +59,22 @@ def located(model, values):
 def tracking_pieces(h):
     def pieces(xp, alpha, accel_sd, noise_sd):
         A = xp.array([[1, h, h**2 / 2], [0, 1, h], [0, 0, xp.exp(-alpha * h)]])
-        Q = np.array([[h**5 / 20, h**4 / 8, h**3 / 6], [h**4 / 8, h**3 / 3, h**2 / 2], [h**3 / 6, h**2 / 2, h]])
+        Q = np.array(
+            [
+                [h**5 / 20, h**4 / 8, h**3 / 6],
+                [h**4 / 8, h**3 / 3, h**2 / 2],
+                [h**3 / 6, h**2 / 2, h],
+            ]
+        )
         both = np.eye(2)
-        return xp.kron(both, A), accel_sd**2 * np.kron(both, Q), np.eye(6)[::3], noise_sd**2 * both, np.zeros(6), np.eye(6)
+        return (
+            xp.kron(both, A),
+            accel_sd**2 * np.kron(both, Q),
+            np.eye(6)[::3],
+            noise_sd**2 * both,
+            np.zeros(6),
+            np.eye(6),
+        )
 
     return pieces
 
@@ -80,15 +101,29 @@ def gradients(toy):
 
     yield gradient_row("local level", level, y, level_pieces, 80, toy)
     tracking = bm.Tracking(initial_cov=1)
-    y = tracking.given(accel_sd=0.3, noise_sd=1, alpha=0.2).simulate(steps, random_seed=0)["y"].values
+    y = (
+        tracking.given(accel_sd=0.3, noise_sd=1, alpha=0.2)
+        .simulate(steps, random_seed=0)["y"]
+        .values
+    )
     yield gradient_row("tracking, 6 states", tracking, y, tracking_pieces(1.0), 40, toy)
 
     season = np.vstack([-np.ones(11), np.eye(10, 11)])
     A, Q = linalg.block_diag([[1, 1], [0, 1]], season), np.diag([1, 0.01, 0.1, *[0] * 10])
     B = np.array([[1.0, 0, 1, *[0] * 10]])
-    yield gradient_row("level, slope and monthly season, 13 states", *scaled_noise(A, Q, B, steps), 10, toy)
-    A, root = 0.95 * np.linalg.qr(rng.normal(size=(40, 40)))[0], rng.normal(size=(40, 40)) / np.sqrt(40)
-    yield gradient_row("40 dense states, 4 series", *scaled_noise(A, root @ root.T, rng.normal(size=(4, 40)) / 6, steps), 2, toy)
+    yield gradient_row(
+        "level, slope and monthly season, 13 states", *scaled_noise(A, Q, B, steps), 10, toy
+    )
+    A, root = (
+        0.95 * np.linalg.qr(rng.normal(size=(40, 40)))[0],
+        rng.normal(size=(40, 40)) / np.sqrt(40),
+    )
+    yield gradient_row(
+        "40 dense states, 4 series",
+        *scaled_noise(A, root @ root.T, rng.normal(size=(4, 40)) / 6, steps),
+        2,
+        toy,
+    )
 
 
 def beside_statsmodels(toy):

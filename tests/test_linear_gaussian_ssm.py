@@ -60,10 +60,20 @@ def test_kfas_cases(case, name):
 
 def test_arma_with_a_stationary_start_is_statsmodels():
     spec = SSM(
-        lambda a, b: [[a, 1], [b, 0]], [1, 0], lambda m, s: s**2 * pt.outer(pt.stack([1, m]), pt.stack([1, m])), 0,
-        initial_cov="stationary", transition_offset=lambda c: [c, 0],
-        parameters={"c": pm.Normal.dist(), "a": pm.Normal.dist(), "b": UNIT, "m": UNIT, "s": pm.HalfNormal.dist()},
-    )  # fmt: skip
+        lambda a, b: [[a, 1], [b, 0]],
+        [1, 0],
+        lambda m, s: s**2 * pt.outer(pt.stack([1, m]), pt.stack([1, m])),
+        0,
+        initial_cov="stationary",
+        transition_offset=lambda c: [c, 0],
+        parameters={
+            "c": pm.Normal.dist(),
+            "a": pm.Normal.dist(),
+            "b": UNIT,
+            "m": UNIT,
+            "s": pm.HalfNormal.dist(),
+        },
+    )
     truth = spec.given(c=1, a=1.1, b=-0.5, m=0.4, s=2)
     y = truth.simulate(120, random_seed=1)["y"].values
     y[[0, 40]] = np.nan

@@ -58,7 +58,7 @@ def test_priors_that_cannot_be_sampled_are_refused():
 
 
 def test_a_hierarchy_sampled_by_pymc_serves_the_verbs():
-    dates = pd.date_range("2021-03-01", periods=60, tz="Europe/Paris")
+    dates = pd.date_range("2021-02-27", periods=60, tz="Europe/Paris")
     y, groups = pd.Series(NILE.values[:60], dates), np.repeat(["u", "v"], 30)
     with pm.Model() as model:
         scale = pm.HalfNormal("scale", 200)
@@ -74,7 +74,7 @@ def test_a_hierarchy_sampled_by_pymc_serves_the_verbs():
     drawn = other.sample_forecast(drawn, 3, name="b")
     assert drawn["posterior"]["a::state"].dims == ("chain", "draw", "a::time", "a::component")
     assert drawn["predictions"]["a::group"].values.tolist() == list("uuvv")
-    assert drawn["predictions"]["a::time"].values[0] == dates[30].to_datetime64()
+    assert drawn["predictions"]["a::time"].values[0] == dates[30].to_datetime64()  # a 23-hour day
     assert drawn["predictions"]["b::time"].values.tolist() == [1971, 1972, 1973]
     with pytest.raises(ValueError, match="pass the name="):
         spec.sample_states(idata)

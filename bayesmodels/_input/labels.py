@@ -22,6 +22,8 @@ def encode(labels: pd.Index, dim: str) -> xr.Variable:
     values = np.asarray(labels)
     if values.dtype.kind == "O":
         values = np.array([str(label) for label in labels], dtype=object)
+    elif values.dtype.kind in "iuf" and values.itemsize < 8:
+        values = values.astype(float if values.dtype.kind == "f" else np.int64)
     return xr.Variable(dim, values, attrs)
 
 

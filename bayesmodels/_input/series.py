@@ -57,7 +57,7 @@ class Series:
         yield from np.split(self.order, self.bounds[1:-1])
 
     def elapsed(self, unit: str) -> np.ndarray:
-        """The time from each row to the next of its sequence, 0 at the last. Dates count `unit`s."""
+        """The time from each row to the next of its sequence, 0 at the last; dates in `unit`s."""
         steps = np.zeros(len(self))
         steps[self.order[:-1]] = clock.differences(self.labels[self.order], unit)
         steps[self.order[self.bounds[1:] - 1]] = 0

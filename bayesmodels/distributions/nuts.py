@@ -161,7 +161,8 @@ def report_trouble(posterior: xr.Dataset, stats: xr.Dataset, advice: str, quiet:
         findings.append(f"{diverging.sum()} of {diverging.size} transitions diverged")
     # Short chains disagree by chance: R-hat² exceeds 1 by about 2 / (effective draws per chain).
     if not worst <= max(1.05, 1 + 30 / posterior.sizes["draw"]) or diverging.mean() > 0.02:
-        message = f"Sampling has not mixed, so do not trust these draws: {' and '.join(findings)}. {advice}"
+        signs = " and ".join(findings)
+        message = f"Sampling has not mixed, so do not trust these draws: {signs}. {advice}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     elif findings and not quiet:
         _log.warning(

@@ -42,7 +42,8 @@ def read_piece(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must be symmetric; got one that differs from its transpose")
     if (lowest := 1 + np.linalg.eigvalsh(correlation).min()) < -1e-10:
         raise ValueError(
-            f"{name} must be positive semi-definite; its correlations have the eigenvalue {lowest:.3g}"
+            f"{name} must be positive semi-definite; its correlations have the eigenvalue "
+            f"{lowest:.3g}"
         )
     return piece
 

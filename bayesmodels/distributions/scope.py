@@ -13,6 +13,8 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.printing import str_for_dist
 
+from bayesmodels._input.labels import encode
+
 
 def swappable(value: Any, dynamic_axes: int = 0) -> Any:
     """A number or array that is an input of the compiled model, rather than built into it.
@@ -34,8 +36,9 @@ class Scope:
         return tuple(self.model.name_for(dim) for dim in dims)
 
     def add_coords(self, coords: Mapping[str, pd.Index]) -> None:
+        """Add dimensions, encoded as for netCDF: nutpie takes no time zone or period either."""
         for dim, labels in coords.items():
-            self.model.add_coord(self.model.name_for(dim), labels)
+            self.model.add_coord(self.model.name_for(dim), encode(labels, dim).values)
 
     def data(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> Any:
         """A `pm.Data`, but one that may hold NaN and keeps its dtype. Its rows may be resized."""

@@ -17,7 +17,7 @@ from bayesmodels.distributions.scope import Scope, swappable
 
 
 class _SteeredRV(SymbolicRandomVariable):
-    """Draws given sigma. The unit and the start are inputs only so that a transform can read them."""
+    """Draws given sigma. The unit and the start are inputs only for the transform to read."""
 
     name = "steered_halfnormal"
     extended_signature = "[rng],[size],(),(),()->[rng],()"

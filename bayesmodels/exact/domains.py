@@ -19,7 +19,7 @@ class Domain(Protocol):
 
 @dataclass(frozen=True)
 class Interval:
-    """Entries between bounds. On the whole line, `center` and `scale` make coordinates unit-free."""
+    """Entries between bounds. On the whole line, `center` and `scale` remove the units."""
 
     lower: Any = -np.inf
     upper: Any = np.inf

@@ -68,7 +68,8 @@ def integrate(
         if not isinstance(prior.domain, Interval):
             raise ValueError(
                 f"no exact posterior: quadrature needs each unknown to range over an interval, "
-                f"and {name} ~ {prior!r} does not. Write it in terms of scalars, or fix it with given()"
+                f"and {name} ~ {prior!r} does not. Write it in terms of scalars, or fix it "
+                "with given()"
             )
         intervals += prior.domain.entries(prior.shape)
 

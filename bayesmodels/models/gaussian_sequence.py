@@ -69,7 +69,7 @@ class GaussianSequence(SequenceSpec):
 
     @abstractmethod
     def _system(self, data: Series, values: Values) -> System:
-        """The matrices at `values`, which may be arrays, stacks of arrays, or PyTensor variables."""
+        """The matrices at `values`: arrays, stacks of arrays, or PyTensor variables."""
 
     def _systems(
         self, data: Series, values: Values, count: int, what: str | None = None
@@ -175,7 +175,8 @@ class GaussianSequence(SequenceSpec):
                 )
             raise ValueError(
                 "a diffuse start has no draws until observed values pin it down, and these data "
-                "have too few. Give the first state a finite variance, or pass data (like= in simulate)"
+                "have too few. Give the first state a finite variance, or pass data "
+                "(like= in simulate)"
             )
         return path
 

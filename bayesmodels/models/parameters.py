@@ -84,7 +84,8 @@ def check_parameter(
         outside |= np.isfinite(value) & ((value == within.lower) | (value == within.upper))
     if outside.any():
         raise ValueError(
-            f"{name} must be {_range(within, open_ends)}; got {value[outside].flat[0]:g}{place(outside)}"
+            f"{name} must be {_range(within, open_ends)}; "
+            f"got {value[outside].flat[0]:g}{place(outside)}"
         )
     return frozen(value)
 

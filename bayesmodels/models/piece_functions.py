@@ -11,7 +11,7 @@ type Shapes = Mapping[str, tuple[int, ...]]
 
 
 def at_numbers(name: str, function: Callable[..., Any], values: Mapping[str, Any]) -> np.ndarray:
-    """The piece at known values, checked like one given as numbers. Plain code needs no PyTensor."""
+    """The piece at known values, checked as if given as numbers. Plain code needs no PyTensor."""
     try:
         with np.errstate(all="ignore"):
             made = function(**{key: np.array(value)[()] for key, value in values.items()})

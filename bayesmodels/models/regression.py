@@ -68,7 +68,8 @@ class Regression(Spec[Rows]):
         arguments = self._arguments
         unknown = [
             name for name in _HYPERPARAMETERS
-            if arguments["weights"] is None and kind_of(arguments[name]) in (Kind.PRIOR, Kind.BORROWED)
+            if arguments["weights"] is None
+            and kind_of(arguments[name]) in (Kind.PRIOR, Kind.BORROWED)
         ]  # fmt: skip
         return MappingProxyType({name: arguments[name] for name in (*unknown, *self._PARAMETERS)})
 

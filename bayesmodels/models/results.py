@@ -48,8 +48,8 @@ def stored_data(idata: xr.DataTree, name: str | None) -> xr.Dataset:
     observed = read_group(idata, "observed_data", name)
     if "y" not in observed:
         raise ValueError(
-            f"idata's observed_data must hold 'y'; it has {list(idata['observed_data'].data_vars)}. "
-            "Pass the name= that the model had"
+            f"idata's observed_data must hold 'y'; it has "
+            f"{list(idata['observed_data'].data_vars)}. Pass the name= that the model had"
         )
     if "constant_data" not in idata.children:
         return observed[["y"]]

@@ -174,6 +174,10 @@ class SequenceSpec(Spec[Series]):
         """y as `pm.Data` with its dimensions. Adds what `_restore` needs of times and groups."""
         for key, (dims, values) in self._companions(data).items():
             scope.data(key, values, dims)
+        # pm.sample keeps coordinates but not their attributes, so those travel as labels.
+        if attrs := encode(data.labels, "time").attrs:
+            scope.add_coords({"calendar": pd.Index([f"{k}={v}" for k, v in attrs.items()])})
+            scope.data("calendar_entry", np.arange(len(attrs)), ("calendar",))
         if data.columns is None:
             return scope.data("y_data", data.values[:, 0], ("time",)), ("time",)
         return scope.data("y_data", data.values, ("time", "series")), ("time", "series")
@@ -201,7 +205,9 @@ class SequenceSpec(Spec[Series]):
             groups = decode(stored["sequence"])[stored["sequence_of_row"].values.astype(int)]
         columns = decode(stored["series"]) if y.ndim == 2 else None
         values = np.array(y.values, dtype=float, order="C").reshape(len(y), -1)
-        return Series(values, decode(stored["time"]), columns, groups, "timed" in stored)
+        calendar = stored["calendar"].values if "calendar" in stored.coords else []
+        time = stored["time"].assign_attrs(dict(entry.split("=", 1) for entry in calendar))
+        return Series(values, decode(time), columns, groups, "timed" in stored)
 
     def _observed(self, data: Series, values: Values) -> xr.DataArray:
         rows, columns = np.nonzero(self._scored(data, values))

@@ -81,7 +81,7 @@ class Spec[Data](Description, ABC):
         return results.stamped(groups, type(self).__name__)
 
     def posterior(self, y: Any = None, **data: Any) -> ExactPosterior:
-        """The exact posterior of the unknown parameters, or an error that says why there is none."""
+        """The exact posterior of the unknowns, or an error that says why there is none."""
         checked = self._data(y, data)
         self._require_unknowns("posterior")
         return self._posterior(checked)
@@ -192,7 +192,7 @@ class Spec[Data](Description, ABC):
     def _predict(
         self, data: Data, values: Values, count: int, rng: np.random.Generator
     ) -> xr.Dataset:
-        """Draws of `y` along a first dimension `sample`. May take further keyword-only arguments."""
+        """Draws of `y` along a first dimension `sample`. It may take keyword-only arguments."""
 
     @abstractmethod
     def _store(self, data: Data) -> xr.Dataset:
@@ -392,7 +392,8 @@ class Spec[Data](Description, ABC):
         if (size := 16 * count * observed.size) > MAX_BYTES:
             warnings.warn(
                 f"log_likelihood and posterior_predictive are left out: they would take "
-                f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g}. Fewer draws would fit",
+                f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g}. "
+                "Fewer draws would fit",
                 UserWarning,
                 stacklevel=3,
             )

@@ -113,12 +113,14 @@ class Tracking(GaussianSequence):
         rows, axes = series.values.shape
         if axes > max(3, rows):
             raise ValueError(
-                f"y must have one row for each fix and one column for each axis; got shape {(rows, axes)}"
+                f"y must have one row for each fix and one column for each axis; "
+                f"got shape {(rows, axes)}"
             )
         for name in ("initial_mean", "initial_cov"):
             if (shape := np.shape(self._arguments[name])) and shape[0] not in (3, 3 * axes):
                 raise ValueError(
-                    f"{name} must be for 3 or {3 * axes} states, as y has {axes} column(s); got {shape[0]}"
+                    f"{name} must be for 3 or {3 * axes} states, as y has {axes} column(s); "
+                    f"got {shape[0]}"
                 )
         return series
 
@@ -202,8 +204,8 @@ class Tracking(GaussianSequence):
         places = np.eye(3 * axes).reshape(axes, 3, -1)
         A, Q = (sum(place.T @ piece @ place for place in places) for piece in (A, Q))
         return System(
-            A, np.zeros((1, 3 * axes)), Q, places[None, :, 0], np.zeros((1, axes)), R * np.eye(axes),
-            mean.reshape(1, -1), cov[None],
+            A, np.zeros((1, 3 * axes)), Q, places[None, :, 0], np.zeros((1, axes)),
+            R * np.eye(axes), mean.reshape(1, -1), cov[None],
         )  # fmt: skip
 
 

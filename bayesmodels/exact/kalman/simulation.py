@@ -77,7 +77,7 @@ def replicate(
     like: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
     a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, rng: Any,
 ) -> ndarray:  # fmt: skip
-    """A new series of the shape of `like`, from whose smoothed first state a diffuse start draws."""
+    """A new series shaped as `like`, whose smoothed first state stands in for a diffuse start."""
     if len(like) == 0:
         raise ValueError("steps is needed, to say how many rows to draw")
     order, bounds = checked_rows(like, (A, c, Q, B, d, R, a0, P0), order, bounds)
