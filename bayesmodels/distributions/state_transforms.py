@@ -44,7 +44,7 @@ def gaussian_rows(path: Path, frame: Frame) -> list[Any]:
     )
 
 
-class _PathTransform(Transform):
+class _Coordinates:
     ndim_supp = 2
     _USES = 0  # how many of the frame's arrays
 
@@ -59,7 +59,7 @@ class _PathTransform(Transform):
         return pt.specify_shape(value, (None, self._graphs.m))
 
 
-class Centered(_PathTransform):
+class Centered(_Coordinates):
     """No transform; only a path to start from."""
 
     _USES = 1
@@ -69,7 +69,7 @@ class Centered(_PathTransform):
         return path.scattered(points[:, 0])
 
 
-class Whitened(Centered):
+class Whitened(Centered, Transform):
     """path = the frame's + L⁻ᵀ (L⁻¹ b + u), where u is nearly standard normal."""
 
     name = "whitened"
@@ -94,7 +94,7 @@ class Whitened(Centered):
         return Banded("colour")(*self._parts(inputs)[2], value.ravel())[1][0]
 
 
-class NonCentered(_PathTransform):
+class NonCentered(_Coordinates, Transform):
     """The path's shocks: standardised, or unconstrained where they have bounds."""
 
     name = "shocks"
