@@ -65,7 +65,7 @@ def _remember(key: Hashable, make: Any) -> Any:
     return _KNOWN[key]
 
 
-def _structure(model: Any) -> tuple[Hashable, list[Any]]:
+def _structure(model: Any) -> tuple[Any, list[Any]]:
     """Everything that the model's density depends on but its shared values; and those variables."""
     roles = {
         "free": model.free_RVs,

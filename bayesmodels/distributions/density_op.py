@@ -58,7 +58,7 @@ class DensityOp(Op):
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Any) -> None:
         value, *gradients = self.kernel()(
-            *(np.require(x, None, "CWE") for x in inputs), self.wanted
+            *(np.require(x, None, ["C", "W", "E"]) for x in inputs), self.wanted
         )
         outputs[0][0] = np.asarray(value)
         for output, i in zip(outputs[1:], self.differentiated, strict=True):

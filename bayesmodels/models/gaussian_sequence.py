@@ -151,7 +151,7 @@ class GaussianSequence(SequenceSpec):
         system = self._one_system(longer, values)
         states = self._moments(longer, system, False)
         mean, cov = states.mean[first:], states.cov[first:]
-        B, d, R = (piece[first:] if len(piece) > 1 else piece for piece in system[3:6])
+        B, d, R = system.after(first)[3:6]
         y_mean = np.einsum("tpm,tkm->tkp", B, mean) + d[:, None]
         variance = np.einsum("tpm,tkmn,tpn->tkp", B, np.where(np.isinf(cov), 0, cov), B)
         variance = (
@@ -199,9 +199,7 @@ class GaussianSequence(SequenceSpec):
         )
         for i, system in enumerate(self._systems(longer, values, count, "Forecasting")):
             path = self._path(system, rows, rng, slice(first, None))[first:]
-            later = System(
-                *(piece[first:] if len(piece) > 1 else piece for piece in system[:6]), *system[6:]
-            )
+            later = system.after(first)
             states[i], y[i] = (
                 path.reshape(steps, -1),
                 simulation.simulate(later, ahead, rng, path)[1],

@@ -6,6 +6,7 @@ posterior is improper, unless the prior vanishes there fast enough.
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -73,7 +74,12 @@ def hiding_place(
         return value if np.isfinite(value) else -1e6
 
     for start in starts:
-        options = {"xatol": 1e-7, "fatol": 1e-3, "maxfev": 150 * size, "adaptive": size > 2}
+        options: dict[str, Any] = {
+            "xatol": 1e-7,
+            "fatol": 1e-3,
+            "maxfev": 150 * size,
+            "adaptive": size > 2,
+        }
         options["initial_simplex"] = np.vstack([start, start + 0.5 * np.eye(size)])
         point = optimize.minimize(
             lambda u: -height(u, data._replace(y=early)),

@@ -205,7 +205,7 @@ class SequenceSpec(Spec[Series]):
             groups = decode(stored["sequence"])[stored["sequence_of_row"].values.astype(int)]
         columns = decode(stored["series"]) if y.ndim == 2 else None
         values = np.array(y.values, dtype=float, order="C").reshape(len(y), -1)
-        calendar = stored["calendar"].values if "calendar" in stored.coords else []
+        calendar: Any = stored["calendar"].values if "calendar" in stored.coords else []
         time = stored["time"].assign_attrs(dict(entry.split("=", 1) for entry in calendar))
         return Series(values, decode(time), columns, groups, "timed" in stored)
 

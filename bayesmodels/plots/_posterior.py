@@ -43,7 +43,7 @@ def draws_beside_exact(
                     max(high, np.quantile(values, 0.995)),
                 )
             if high > low:
-                counts, edges = np.histogram(values, 40, (low, high))
+                counts, edges = np.histogram(values, 40, (float(low), float(high)))
                 heights = counts / (max(values.size, 1) * np.diff(edges))
                 panel.stairs(heights, edges, fill=True, color=SKY, alpha=0.7, label="sampled")
         grid = np.linspace(low, high, 300)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesmodels._draws import draws
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_number
 from bayesmodels._input.predictors import pair_with, read_predictors, read_response
 from bayesmodels.models.regression_posterior import RegressionPosterior
@@ -49,7 +50,7 @@ def regression(
         label=f"{100 * prob:g}% of new y",
     )
     if curves and "weights" in exact:
-        weights = exact.sample(curves, random_seed=random_seed)["posterior"]["weights"].values[0]
+        weights = draws(exact.sample(curves, random_seed=random_seed), "weights").values[0]
         fits = exact._spec._design(read_predictors(grid, columns)).matrix @ weights.T
         ax.plot(grid, fits, color=BLUE, alpha=0.45, lw=0.8)[0].set_label("posterior draws")
     ax.plot(grid, predictive.mean(), color=BLUE, lw=2, label="mean")

@@ -6,6 +6,7 @@ covariance; r1 and N1 are their terms in 1/κ. docs/gradients.md has the derivat
 
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import inlined
@@ -41,6 +42,48 @@ def _unmix(L: ndarray, X: ndarray) -> None:
                 X[k, i] -= L[j, k] * X[j, i]
 
 
+@inlined
+def _coast(
+    step: int, filter_: Any, r: ndarray, work: ndarray, u: ndarray, tape: Tape, moments: bool,
+    sums: Any,
+) -> int:  # fmt: skip
+    """Take r alone back to the step at which the filter settled, and return that step.
+
+    `sums` gets Σ r rᵀ, Σ r meanᵀ (if `moments`), Σ u uᵀ, Σ r, and in its first column Σ u.
+    """
+    AT, Z, K = filter_
+    rr, rm, uu, r_sum, u_sum = sums
+    (p, m), source = Z.shape, tape.source[step + 1]
+    la.clear(rr)
+    la.clear(rm)
+    la.clear(uu)
+    la.clear(u_sum)
+    for i in range(m):
+        r_sum[i] = 0.0
+    while step > source:
+        at = np.uintp(step)  # unsigned: no wrapping around
+        for i in range(m):
+            work[i] = r[i]
+            r_sum[i] += r[i]
+        for i in range(m):
+            for k in range(m):
+                rr[i, k] += work[i] * work[k]
+            for k in range(m if moments else 0):
+                rm[i, k] += work[i] * tape.mean[at, k]
+        for i in range(m):
+            r[i] = la.dot(AT, i, work)
+        for j in range(p - 1, -1, -1):
+            u[j, 0] = tape.innovation[at, j] * tape.precision[np.uintp(source), j] - la.dot(K, j, r)
+            for i in range(m):
+                r[i] += Z[j, i] * u[j, 0]
+        for j in range(p):
+            u_sum[j, 0] += u[j, 0]
+            for k in range(p):
+                uu[j, k] += u[j, 0] * u[k, 0]
+        step -= 1
+    return step
+
+
 def build_adjoint(states: int, series: int, scratch: Any) -> Any:
     """The sweep for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
 
@@ -69,7 +112,33 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
         la.clear(N)
         la.clear(N1)
         frozen = correlated = False  # frozen: N has settled, and so has all that depends on it
-        for step in range(n - 1, -1, -1):
+        plain = gy.size == 0 and gB.size == 0 and len(gc) <= 1 and len(gd) <= 1
+        step = n
+        while step > 0:
+            step -= 1
+            if frozen and plain and not correlated:
+                # Sums over a settled stretch, which are turned into gradients once.
+                start = step
+                step = _coast(step, (AT, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C))
+                if gA.size:
+                    la.transpose(NA, AT)
+                    la.clear(N1)
+                    la.add_product(N1, NA, P)
+                    la.add_product(NA1, W, N1)
+                    la.clear(N1)
+                for i in range(m):
+                    for k in range(m):
+                        if gA.size:
+                            gA[0, i, k] += NA1[i, k] - (start - step) * NAP[i, k]
+                        if gQ.size:
+                            gQ[0, i, k] += 0.5 * (W[i, k] - (start - step) * after[i, k])
+                    if gc.size:
+                        gc[0, i] += g[i]
+                for j in range(p):
+                    for k in range(p if gR.size else 0):
+                        gR[0, j, k] += 0.5 * (Dt[j, k] - (start - step) * D[j, k])
+                    if gd.size:
+                        gd[0, j] += C[j, 0]
             t, source = rows[step], tape.source[step]
             last, diffuse = step == n - 1, step < diffuse_steps
             shared = not last and source == tape.source[step + 1]

@@ -10,7 +10,7 @@ CANCELLED = 1e-11
 
 _ZERO_PIVOT = 1e-14
 _NEGATIVE_PIVOT = 1e-9
-_SETTLED = 1e-14
+_SETTLED = 4e-15  # for each state
 
 
 @inlined
@@ -67,15 +67,37 @@ def symmetrise(matrix: ndarray) -> None:
             matrix[i, j] = matrix[j, i] = 0.5 * (matrix[i, j] + matrix[j, i])
 
 
+@helper
+def _add_large_product(out: ndarray, left: ndarray, right: ndarray) -> None:
+    """Zeros of `left` are skipped, and its other entries taken four at a time."""
+    inner = left.shape[1]
+    for i in range(out.shape[0]):
+        k = 0
+        while k < inner:
+            w = left[i, k]
+            if w != 0.0 and k + 3 < inner and left[i, k + 2] != 0.0:
+                x, y, z = left[i, k + 1], left[i, k + 2], left[i, k + 3]
+                a, b, c, d = right[k], right[k + 1], right[k + 2], right[k + 3]
+                for j in range(out.shape[1]):
+                    out[i, j] += (w * a[j] + x * b[j]) + (y * c[j] + z * d[j])
+                k += 3
+            elif w != 0.0:
+                a = right[k]
+                for j in range(out.shape[1]):
+                    out[i, j] += w * a[j]
+            k += 1
+
+
 @inlined
 def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
-    """out += left @ right. Past four columns, zeros of `left` are worth skipping."""
+    """out += left @ right."""
+    if out.shape[1] > 3:
+        _add_large_product(out, left, right)
+        return
     for i in range(out.shape[0]):
         for k in range(left.shape[1]):
-            factor = left[i, k]
-            if out.shape[1] <= 4 or factor != 0.0:
-                for j in range(out.shape[1]):
-                    out[i, j] += factor * right[k, j]
+            for j in range(out.shape[1]):
+                out[i, j] += left[i, k] * right[k, j]
 
 
 @inlined
@@ -100,14 +122,23 @@ def dot(matrix: ndarray, row: int, vector: ndarray) -> float:
 
 
 @inlined
+def all_positive(vector: ndarray) -> bool:
+    positive = True
+    for i in range(len(vector)):
+        positive &= vector[i] > 0.0
+    return positive
+
+
+@inlined
 def settled(new: ndarray, old: ndarray) -> bool:
     """Whether two covariances differ by rounding error only, each entry on its own scale."""
+    tolerance = _SETTLED * len(new)
     for i in range(new.shape[0]):
-        if not abs(new[i, i] - old[i, i]) <= _SETTLED * new[i, i]:
+        if not abs(new[i, i] - old[i, i]) <= tolerance * new[i, i]:
             return False
     for i in range(new.shape[0]):
         for j in range(i):
-            if not abs(new[i, j] - old[i, j]) <= _SETTLED * np.sqrt(new[i, i] * new[j, j]):
+            if not abs(new[i, j] - old[i, j]) <= tolerance * np.sqrt(new[i, i] * new[j, j]):
                 return False
     return True
 

@@ -17,7 +17,7 @@ from bayesmodels.exact.kalman.system import Sequences, System
 class Equation(NamedTuple):
     """Smoothed moments of one regression, for each step or summed over all. Axis 0 is that."""
 
-    count: ndarray
+    terms: ndarray  # how many
     matrix: ndarray  # M, with the offset as its last column
     noise: ndarray  # Σ E[w wᵀ]
     cross: ndarray  # Σ E[w zᵀ]
@@ -30,13 +30,11 @@ def expectations(system: System, data: Sequences) -> list[Equation]:
     """The moments of the transition, the observation and the start."""
     steps, copies = len(data.y), len(system.initial_mean)
     per_step = [any(len(piece) > 1 for piece in system[i : i + 3]) for i in (0, 3)]
-    system = System(
-        *(
-            np.broadcast_to(x, (steps, *x.shape[1:])) if per_step[i // 3] else x
-            for i, x in enumerate(system[:6])
-        ),
-        *system[6:],
-    ).packed()
+    spread = [
+        np.broadcast_to(piece, (steps, *piece.shape[1:])) if per_step[i // 3] else piece
+        for i, piece in enumerate(system[:6])
+    ]
+    system = System._make([*spread, *system[6:]]).packed()
     pull = likelihood.gradient(system, data)[1]
     states = square_root.smooth_states(system, data)
     if np.isinf(states.cov).any():
@@ -80,7 +78,7 @@ def expected_log_density(equations: list[Equation], systems: System) -> ndarray:
         sign, log_det = np.linalg.slogdet(full)
         usable = (sign > 0) & np.isfinite(log_det)
         full = np.where(usable[..., None, None], full, np.eye(full.shape[-1]))
-        terms = equation.count * log_det + np.einsum(
+        terms = equation.terms * log_det + np.einsum(
             "...ii", np.linalg.solve(full, squares / units)
         )
         total = total - 0.5 * np.where(usable, terms, np.inf).sum(axis=-1)
@@ -95,7 +93,7 @@ def moves_without_noise(equations: list[Equation], systems: System) -> ndarray:
     moved = np.zeros((), bool)
     for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
         for change in (M - equation.matrix, V - V[:1] if V.ndim > 3 else 0 * V):
-            change = change / equation.scale[:, :, None] * (equation.count > 0)[:, None, None]
+            change = change / equation.scale[:, :, None] * (equation.terms > 0)[:, None, None]
             size, silent = (
                 np.abs(x).max(axis=(-3, -2, -1)) for x in (change, equation.silent @ change)
             )

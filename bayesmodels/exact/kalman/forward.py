@@ -66,6 +66,41 @@ def _forget_rounding(P: ndarray, before: ndarray) -> None:
                 P[i, k] = P[k, i] = 0.0
 
 
+@inlined
+def _coast(
+    y: ndarray, rows: ndarray, step: int, first: int, filter_: Any, a: ndarray, work: ndarray,
+    tape: Tape, keep: bool, terms: ndarray,
+) -> tuple[int, float]:  # fmt: skip
+    """Update the mean alone, up to the next gap or the last step. Returns that step and Σ v²/F."""
+    At, c, Z, d, K, precision = filter_
+    (p, m), source, squares = Z.shape, tape.source[step - 1], 0.0
+    while step < len(rows) - 1:
+        at, t = np.uintp(step), np.uintp(rows[np.uintp(step)])  # unsigned: no wrapping around
+        gap = False
+        for j in range(p):
+            gap |= np.isnan(y[t, np.uintp(first + j)])
+        if gap:
+            break
+        tc, td = (t if len(c) > 1 else np.uintp(0)), (t if len(d) > 1 else np.uintp(0))
+        for j in range(p):
+            v = y[t, np.uintp(first + j)] - d[td, j] - la.dot(Z, j, a)
+            for i in range(m):
+                a[i] += K[j, i] * v
+            squares += v * v * precision[j]
+            tape.innovation[at, j] = v
+            if len(terms):
+                terms[0, t, first + j], terms[1, t, first + j] = v, 1.0 / precision[j]
+        tape.source[at] = source
+        for i in range(m if keep else 0):
+            tape.mean[at, i] = a[i]
+        for i in range(m):
+            work[i] = c[tc, i] + la.dot(At, i, a)
+        for i in range(m):
+            a[i] = work[i]
+        step += 1
+    return step, squares
+
+
 def build_forward(states: int, series: int, scratch: Any) -> Any:
     """The filter for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
 
@@ -104,7 +139,17 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
 
         total, product, count, diffuse_steps, source = 0.0, 1.0, 0, 0, 0
         steady = correlated = False
-        for step in range(n):
+        step = -1
+        while step < n - 1:
+            step += 1
+            if steady and not correlated and la.all_positive(precision):
+                start = step
+                step, squares = _coast(
+                    y, rows, step, first, (At, c, Z, d, K, precision), a, work, tape, keep, terms
+                )
+                for j in range(p):
+                    squares -= (step - start) * np.log(precision[j])
+                total, count = total + squares, count + (step - start) * p
             t = rows[step]
             if (
                 step == 0

@@ -27,7 +27,12 @@ class System(NamedTuple):
 
     def packed(self) -> "System":
         """The same pieces as C-ordered float arrays, so that each kernel is compiled once."""
-        return System(*(np.require(piece, np.float64, "CW") for piece in self))
+        return System(*(np.require(piece, np.float64, ["C", "W"]) for piece in self))
+
+    def after(self, first: int) -> "System":
+        """The system of the rows from `first` on, with the same start."""
+        pieces = [piece[first:] if len(piece) > 1 else piece for piece in self[:6]]
+        return System._make([*pieces, *self[6:]])
 
     def unstacked(self, count: int) -> Iterator["System"]:
         """The `count` systems of a stack, in which any piece may have one more axis in front."""
@@ -50,7 +55,7 @@ class Sequences(NamedTuple):
 
     @classmethod
     def single(cls, y: np.ndarray) -> "Sequences":
-        return cls(np.require(y, np.float64, "CW"), np.arange(len(y)), np.array([0, len(y)]))
+        return cls(np.require(y, np.float64, ["C", "W"]), np.arange(len(y)), np.array([0, len(y)]))
 
 
 @part
