@@ -1,18 +1,27 @@
-"""Run benchmarks and print their table.
+"""Run the benchmarks, and write their tables into docs/benchmarks.md.
 
 ./run uv pip install --group benchmarks --constraints constraints.txt
 ./run python -m benchmarks [--toy] [TOPIC ...]
 """
 
 import argparse
-from importlib import import_module
+import os
+import platform
+import re
+from importlib import import_module, metadata
 from pathlib import Path
 
 from benchmarks.timing import Row
 
+HERE = Path(__file__).parent
+PAGE = HERE.parent / "docs" / "benchmarks.md"
+# A topic has `run`, which gives comparisons, or `table`, which gives the lines of its own table.
 TOPICS = sorted(
-    path.stem for path in Path(__file__).parent.glob("*.py") if "\ndef run(toy" in path.read_text()
+    path.stem
+    for path in HERE.glob("*.py")
+    if re.search(r"^def (run|table)\(toy", path.read_text(), re.M)
 )
+PACKAGES = "pymc pytensor nutpie numba numpy scipy jax dynamax statsmodels hmmlearn scikit-learn"
 
 
 def amount(value: float, unit: str) -> str:
@@ -22,24 +31,53 @@ def amount(value: float, unit: str) -> str:
 
 
 def line(row: Row) -> str:
-    verdict = (
-        ""
-        if row.target is None
-        else f"{row.target:g}×: {'met' if row.ratio >= row.target else '**missed**'}"
-    )
+    verdict = ""
+    if row.target is not None:
+        verdict = f"{row.target:g}×: {'met' if row.ratio >= row.target else '**missed**'}"
     cells = [row.what, row.peer, amount(row.ours, row.unit), amount(row.theirs, row.unit)]
     return f"| {' | '.join(cells)} | {amount(row.ratio, '')}× | {verdict} |"
+
+
+def measure(topic: str, toy: bool) -> list[str]:
+    module = import_module(f"benchmarks.{topic}")
+    if not hasattr(module, "run"):
+        return module.table(toy)
+    rows = [line(row) for row in module.run(toy)]
+    return rows and [
+        "| what | beside | ours | theirs | ratio | target |",
+        "|---|---|--:|--:|--:|---|",
+        *rows,
+    ]
+
+
+def machine() -> list[str]:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
+    processor = found[1] if found else platform.machine()
+    return [f"{processor}, {os.cpu_count()} cores. Python {platform.python_version()}, {versions}."]
+
+
+def write(name: str, lines: list[str]) -> None:
+    """Replace what stands between the page's two marks for `name`."""
+    opening, closing = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
+    before, found, rest = PAGE.read_text("utf-8").partition(opening)
+    if found and lines:
+        after = rest.partition(closing)[2]
+        PAGE.write_text("\n".join([before + opening, *lines, "", closing + after]), "utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of {', '.join(TOPICS)}")
-    parser.add_argument("--toy", action="store_true", help="tiny sizes, to see that they work")
+    parser.add_argument("--toy", action="store_true", help="tiny sizes, and nothing is written")
     options = parser.parse_args()
-    print("| what | beside | ours | theirs | ratio | target |\n|---|---|--:|--:|--:|---|")
     for topic in options.topics or TOPICS:
-        for row in import_module(f"benchmarks.{topic}").run(options.toy):
-            print(line(row), flush=True)
+        lines = measure(topic, options.toy)
+        print(topic, *(lines or ["skipped"]), "", sep="\n", flush=True)
+        if not options.toy:
+            write(topic, lines)
+            write("machine", machine())
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the benchmarks share: the clock, and the row of a table."""
 
+import resource
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -38,3 +39,9 @@ def seconds(*calls: Callable[[], object], budget: float = 1.0, rounds: int = 7) 
                 call()
             best[i] = min(best[i], (time.perf_counter() - began) / repeats[i])
     return best
+
+
+def child_cpu_seconds() -> float:
+    """The CPU time of all the processes that this one has waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -125,7 +125,8 @@ def test_statsmodels_agrees_on_time_varying_pieces(diffuse):
     peer.bind(data.y.copy())
     names = ["transition", "state_intercept", "state_cov", "design", "obs_intercept", "obs_cov"]
     for name, piece in zip(names, system, strict=False):
-        peer[name] = np.moveaxis(piece, 0, -1)
+        # In full: its diffuse filter goes wrong with a constant design beside a varying noise.
+        peer[name] = np.moveaxis(np.repeat(piece, 40 // len(piece), axis=0), 0, -1)
     peer["selection"] = np.eye(3)
     if diffuse:
         peer.initialize_diffuse()

@@ -1,0 +1,69 @@
+"""Time and peak memory at 1×, 10× and 100× the size, each in a new process."""
+
+import json
+import resource
+import subprocess
+import sys
+
+import numpy as np
+
+import bayesmodels as bm
+from benchmarks.timing import seconds
+
+
+def gradient(spec, y, **data):
+    model = spec.model(y, **data)
+    function = model.logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    start = model.initial_point()
+    point = np.concatenate([np.ravel(start[v.name]) for v in model.continuous_value_vars])
+    assert all(np.isfinite(part).all() for part in function(point))
+    return lambda: function(point)
+
+
+def tracking(n, rng):
+    times = np.cumsum(rng.uniform(0.5, 1.5, n))
+    return gradient(bm.Tracking(), rng.normal(size=(n, 2)).cumsum(axis=0), times=times)
+
+
+def sequences(n, rng):
+    return gradient(bm.LocalLevel(), rng.normal(size=n), groups=np.arange(n) // 100)
+
+
+def hmm(n, rng):
+    return gradient(bm.HMM(10), rng.normal(3 * rng.integers(10, size=n // 20).repeat(20)))
+
+
+def regression(n, rng):
+    x = rng.normal(size=(n, 50))
+    y = x[:, 0] + rng.normal(size=n)
+    return lambda: bm.LinearRegression().posterior(y, x=x)
+
+
+JOBS = {
+    "value and gradient, six-state tracking at uneven times": tracking,
+    "value and gradient, local level in sequences of 100": sequences,
+    "value and gradient, HMM of ten states": hmm,
+    "exact posterior, regression on 50 columns": regression,
+}
+
+
+def table(toy: bool) -> list[str]:
+    sizes = [200] if toy else [10_000, 100_000, 1_000_000]
+    lines = [f"| | {' | '.join(f'{n:,} rows' for n in sizes)} |", f"|---|{'--:|' * len(sizes)}"]
+    for title in JOBS:
+        cells = []
+        for n in sizes:
+            output = subprocess.check_output(
+                [sys.executable, "-m", "benchmarks.scale", title, str(n)]
+            )
+            spent, peak = json.loads(output)
+            cells.append(f"{1e3 * spent:,.1f} ms, {peak:.2f} GB")
+        lines.append(f"| {title} | {' | '.join(cells)} |")
+    return lines
+
+
+if __name__ == "__main__":
+    call = JOBS[sys.argv[1]](int(sys.argv[2]), np.random.default_rng(0))
+    (spent,) = seconds(call, budget=0.2, rounds=2)
+    print(json.dumps([spent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]))
