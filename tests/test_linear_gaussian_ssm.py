@@ -192,6 +192,13 @@ def test_unknowns_that_cannot_hide_one_are_accepted(spec, y):
     assert spec.model(y).free_RVs
 
 
+def test_leading_gaps_may_not_inform_a_diffuse_transition():
+    spec = SSM(pm.Uniform.dist(0.5, 1), 1, 1, 1)
+    assert spec.model(NOISE).free_RVs
+    with pytest.raises(ValueError, match="y begins with rows that are all gaps"):
+        spec.model(np.r_[np.nan, NOISE])
+
+
 def test_lambdas_pickle():
     spec = pickle.loads(pickle.dumps(ar1(initial_cov="stationary")))
     assert spec.mle(NOISE).parameters["phi"] == ar1(initial_cov="stationary").mle(NOISE).phi

@@ -71,6 +71,15 @@ def test_default_priors_sample_well_in_any_units(scale, offset, clock):
     assert ((summary["mean"] - truth).abs() / summary["sd"] < 3).all()
 
 
+def test_rows_before_the_first_fix_say_nothing_of_alpha():
+    padded = np.vstack([np.full((10, 2), np.nan), TRACK])
+    late = np.column_stack([np.r_[TRACK[:, 0], [np.nan] * 10], padded[:, 1]])
+    plain, *others = (
+        bm.Tracking(0.3, 5).posterior(y)["alpha"].mean() for y in (TRACK, padded, late)
+    )
+    assert others == pytest.approx([plain, plain], rel=1e-6)
+
+
 def test_em_agrees_with_the_gradient():
     em, gradient = (bm.Tracking().mle(TRACK, times=TIMES, method=m) for m in ("em", "gradient"))
     assert dict(em.parameters) == pytest.approx(dict(gradient.parameters), rel=2e-3)

@@ -63,6 +63,14 @@ class Series:
         steps[self.order[self.bounds[1:] - 1]] = 0
         return steps
 
+    def before_first_value(self) -> np.ndarray:
+        """Which entries come before the first observed one of their column and sequence."""
+        seen = np.cumsum(~np.isnan(self.values[self.order]), axis=0)
+        earlier = np.vstack([np.zeros_like(seen[:1]), seen])[self.bounds[:-1]]
+        early = np.empty(self.values.shape, bool)
+        early[self.order] = seen == np.repeat(earlier, np.diff(self.bounds), axis=0)
+        return early
+
     def typical_changes(self) -> np.ndarray:
         """Each column's root mean square change from one observed value to the next; 0 if none."""
         sizes = []

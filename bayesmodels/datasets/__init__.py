@@ -4,7 +4,7 @@ from importlib import resources
 
 import pandas as pd
 
-__all__ = ["earthquakes", "election", "longley", "nile", "stack_loss"]
+__all__ = ["earthquakes", "election", "grunfeld", "longley", "nile", "stack_loss"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -57,3 +57,11 @@ def earthquakes() -> pd.Series:
     US Geological Survey. Public domain; as shipped in hmmlearn's examples.
     """
     return _read("earthquakes").set_index("year")["count"]
+
+
+def grunfeld() -> pd.DataFrame:
+    """Gross investment of 11 US firms, in millions of 1947 dollars: a column each, 1935 to 1954.
+
+    Grunfeld (1958), as restored by Kleiber and Zeileis. Public domain; as shipped by statsmodels.
+    """
+    return _read("grunfeld").pivot(index="year", columns="firm", values="invest")

@@ -36,7 +36,8 @@ def slopes(values: np.ndarray) -> np.ndarray:
 
 def maximize(objective: Objective, starts: Iterable[np.ndarray], max_iterations: int) -> Maximum:
     """The best of the maxima that BFGS reaches from each start."""
-    runs = [_climb(objective, start, max_iterations) for start in starts]
+    with np.errstate(all="ignore"):  # a search may overflow on its way; it is judged by its end
+        runs = [_climb(objective, start, max_iterations) for start in starts]
     best = max(run.value for run in runs)
     return max(runs, key=lambda run: (run.value >= best - 1e-9, run.converged))
 
@@ -66,10 +67,9 @@ def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maxi
             "gtol": 1e-8,
             "hess_inv0": np.eye(len(point)) / max(1.0, np.abs(gradient).max()),
         }
-        with np.errstate(all="ignore"):
-            found = optimize.minimize(
-                depth, point, jac=True, method="BFGS", callback=note, options=options
-            )
+        found = optimize.minimize(
+            depth, point, jac=True, method="BFGS", callback=note, options=options
+        )
         gain, point, value, gradient = -found.fun - value, found.x, -found.fun, -found.jac
         # BFGS stops when rounding error hides further gains; what its model still promises tells.
         if (

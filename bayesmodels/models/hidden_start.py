@@ -11,16 +11,46 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from bayesmodels.distributions.priors import Prior
+from bayesmodels._input.series import Series
+from bayesmodels.distributions.priors import Prior, brief
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.kalman import likelihood
 from bayesmodels.exact.kalman.system import Sequences, System
 from bayesmodels.models.fitting import Coordinates, Stacks
+from bayesmodels.models.gaussian_sequence import sequences
 
 _FAR = 10.0  # in unconstrained coordinates; farther out, rounding error blurs the determinant
 
 
-def inflation(system: System, data: Sequences) -> tuple[float, int]:
+def require_visible(
+    system_at: Callable[[Stacks], System], data: Series, coordinates: Coordinates,
+    priors: Mapping[str, Prior],
+) -> None:  # fmt: skip
+    """Refuse unknowns that can hide a diffuse state, or that rows with no data would inform."""
+    if (found := _hiding_place(system_at, sequences(data), coordinates, priors)) is not None:
+        where = ", ".join(f"{name} = {brief(np.round(x, 4) + 0.0)}" for name, x in found.items())
+        raise ValueError(
+            f"the posterior is improper: near {where} the data cannot see a diffuse state, and "
+            'the diffuse likelihood grows without bound. Use initial_cov="stationary", a word '
+            'for each state as in ["diffuse", "stationary"], or a proper initial_cov'
+        )
+    if not (empty := data.before_first_value().all(axis=1)).any():
+        return
+    volumes = []
+    for point in coordinates.starts(2):
+        system = system_at(coordinates.stacks(point[None]))
+        flat = np.isinf(np.diag(system.initial_cov[0]))
+        steps = system.transition[empty] if len(system.transition) > 1 else system.transition
+        volumes.append(np.abs(np.linalg.det(steps[:, flat][:, :, flat])))
+    if not np.allclose(*volumes, rtol=1e-9, atol=0):
+        raise ValueError(
+            "y begins with rows that are all gaps, which under a diffuse start would count as "
+            "evidence for a transition that shrinks the state. Drop those rows, or use a "
+            '"stationary" or proper initial_cov'
+        )
+
+
+def _inflation(system: System, data: Sequences) -> tuple[float, int]:
     """−½ log det(XᵀX) up to a constant, and the rank of X."""
     _, p, m = system.observation.shape
     probe = system._replace(
@@ -37,7 +67,7 @@ def inflation(system: System, data: Sequences) -> tuple[float, int]:
     return -0.5 * float(np.log(variances[variances > 0]).sum()), int(diffuse.sum())
 
 
-def hiding_place(
+def _hiding_place(
     system_at: Callable[[Stacks], System], data: Sequences, coordinates: Coordinates,
     priors: Mapping[str, Prior],
 ) -> dict[str, np.ndarray] | None:  # fmt: skip
@@ -46,7 +76,7 @@ def hiding_place(
     starts = coordinates.start + rng.normal(size=(4, size)) * np.array([[0.3], [1], [4], [4]])
     starts[3] = 2 * coordinates.start - starts[2]
     example = system_at(coordinates.stacks(starts[:1]))
-    rank = inflation(example, data)[1]
+    rank = _inflation(example, data)[1]
 
     # Search on the first rows alone, where the determinant has the fewest bumps.
     diffuse_rows = likelihood.one_step(example, data).diffuse_variance.any(axis=1)[data.order]
@@ -59,7 +89,7 @@ def hiding_place(
         point = np.clip(point, coordinates.start - _FAR, coordinates.start + _FAR)
         stacks = coordinates.stacks(point[None])
         with np.errstate(all="ignore"):
-            value, found = inflation(system_at(stacks), rows)
+            value, found = _inflation(system_at(stacks), rows)
             for name, prior in priors.items():
                 log_density = prior.log_density(stacks[name], {})[0]
                 if isinstance(domain := prior.domain, Interval):

@@ -19,8 +19,8 @@ from bayesmodels.exact.domains import POSITIVE, REAL, Interval
 from bayesmodels.exact.kalman.system import NDIMS, System
 from bayesmodels.models import piece_functions
 from bayesmodels.models.fitting import Coordinates
-from bayesmodels.models.gaussian_sequence import GaussianSequence, lifted, sequences
-from bayesmodels.models.hidden_start import hiding_place
+from bayesmodels.models.gaussian_sequence import GaussianSequence, lifted
+from bayesmodels.models.hidden_start import require_visible
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, frozen, kind_of
 from bayesmodels.models.piece_priors import Scales, piece_slot, unknown_shape
 from bayesmodels.models.unknowns import WithUnknowns, shape_of
@@ -327,16 +327,7 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             for name in names
         }
         involved = {name: own[name] for name in names if name in own}
-        found = hiding_place(system_at, sequences(data), Coordinates(domains, typical), involved)
-        if found is not None:
-            where = ", ".join(
-                f"{name} = {brief(np.round(value, 4) + 0.0)}" for name, value in found.items()
-            )
-            raise ValueError(
-                f"the posterior is improper: near {where} the data cannot see a diffuse state, and "
-                'the diffuse likelihood grows without bound. Use initial_cov="stationary", a word '
-                'for each state as in ["diffuse", "stationary"], or a proper initial_cov'
-            )
+        require_visible(system_at, data, Coordinates(domains, typical), involved)
 
 
 def _is_function(value: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from bayesmodels._input.arrays import as_floats, as_number
 from bayesmodels._input.series import Series, read_series
@@ -187,9 +188,7 @@ class Tracking(GaussianSequence):
             values[name][..., None, None, None] for name in self._PARAMETERS
         )
         h, axes = self._steps(data)[:, None, None], data.values.shape[1]
-        decay = -alpha * lifted(h, alpha)
-        decay = decay.exp() if layout.is_symbolic(decay) else np.exp(decay)
-        A = lifted(_MOTION[0] * h ** _MOTION[1], alpha) + decay * _DECAY
+        motion = lifted(_MOTION[0] * h ** _MOTION[1], alpha)
         Q = accel_sd**2 * lifted(_JERK[0] * h ** _JERK[1], accel_sd)
         B, R = np.eye(1, 3)[None], noise_sd**2
 
@@ -198,11 +197,25 @@ class Tracking(GaussianSequence):
         cov = cov if cov.ndim == 2 else np.diag(np.resize(cov, 3 * axes))
         copies = len(cov) // 3
         blocks = np.einsum("kikj->kij", cov.reshape(copies, 3, copies, 3))
-        if np.count_nonzero(blocks) == np.count_nonzero(cov):  # filter the axes one by one
-            start = mean, np.resize(blocks, (axes, 3, 3))
-            return System(A, np.zeros((1, 3)), Q, B, np.zeros((1, 1)), R, *start)
+        independent = np.count_nonzero(blocks) == np.count_nonzero(cov)
+        blocks = np.resize(blocks, (axes, 3, 3))
+
+        # Decay before an axis's first fix would shrink its flat prior, and so count as evidence
+        # for a large alpha. An unknown alpha therefore starts to act at that fix.
+        flat = np.isinf(np.einsum("kii->ki", blocks)).all(axis=1) & ("alpha" in self._unknown())
+        waiting = data.before_first_value() & flat if flat.any() else np.zeros((1, axes), bool)
+        acting = ~waiting if waiting.any() else ~waiting[:1]
+
+        def transition(axis: int) -> Any:
+            decay = -alpha * lifted(h * acting[:, axis, None, None], alpha)
+            return motion + _DECAY * (decay.exp() if layout.is_symbolic(decay) else np.exp(decay))
+
+        if independent and (acting == acting[:, :1]).all():  # filter the axes one by one
+            return System(transition(0), np.zeros((1, 3)), Q, B, np.zeros((1, 1)), R, mean, blocks)
         places = np.eye(3 * axes).reshape(axes, 3, -1)
-        A, Q = (sum(place.T @ piece @ place for place in places) for piece in (A, Q))
+        A = sum(place.T @ transition(axis) @ place for axis, place in enumerate(places))
+        Q = sum(place.T @ Q @ place for place in places)
+        cov = linalg.block_diag(*blocks) if independent else cov
         return System(
             A, np.zeros((1, 3 * axes)), Q, places[None, :, 0], np.zeros((1, axes)),
             R * np.eye(axes), mean.reshape(1, -1), cov[None],

@@ -5,6 +5,7 @@ import typing as _typing
 from bayesmodels._lazy import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
+    from bayesmodels.plots._joint import joint
     from bayesmodels.plots._mixture import mixture
     from bayesmodels.plots._posterior import posterior
     from bayesmodels.plots._regimes import regimes, transitions
@@ -14,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from bayesmodels.plots._track import track
 
 __all__ = [
+    "joint",
     "mixture",
     "posterior",
     "regimes",
@@ -27,6 +29,7 @@ __all__ = [
 __getattr__ = _lazy_names(
     __name__,
     {
+        "joint": "_joint",
         "posterior": "_posterior",
         "regression": "_regression",
         "states": "_states",
