@@ -102,6 +102,21 @@ def test_a_statistic_may_return_a_fitted_spec():
     assert result["theta"].replicates == pytest.approx(plain.replicates)
 
 
+def test_refits_keep_the_labels_of_the_truth():
+    truth = bm.Mixture(2, bm.emissions.Normal(mu=[8, 0], sd=[1, 1]), weights=[0.5, 0.5])
+    assert bm.Mixture(2).mle(truth.simulate(80, random_seed=0)["y"]).emission.mu[0] < 4
+    result = sampling_distribution(truth, bm.Mixture(2).mle, n=80, draws=10, random_seed=0)
+    assert result["mu"].bias == pytest.approx([0, 0], abs=0.25)
+
+
+def test_refits_keep_the_labels_of_the_first_fit():
+    """Both components have one mean, so the order that `mle` gives them is a toss-up."""
+    truth = bm.Mixture(2, bm.emissions.Normal(mu=[0, 0], sd=[0.3, 6]), weights=[0.5, 0.5])
+    y = truth.simulate(200, random_seed=0)["y"]
+    sds = parametric(bm.Mixture(2), y, draws=12, starts=4, random_seed=0)["sd"]
+    assert ((sds.replicates > 2) == (sds.estimate > 2)).all()
+
+
 @pytest.mark.parametrize("entry", _catalogue.entries().values(), ids=lambda entry: entry.name)
 def test_every_model_can_be_refitted(entry):
     spec, (y, data) = entry.spec(), entry.load()

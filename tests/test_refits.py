@@ -74,7 +74,7 @@ def test_the_split_does_not_matter(monkeypatch):
     assert len(np.unique(run())) == 101
 
 
-def test_work_really_leaves_this_process():
+def test_a_process_pools_worker_dies():
     with ProcessPoolExecutor(1, SPAWN) as pool:
         result = nonparametric(lambda x: os.getpid(), X, draws=4, executor=pool)
         assert result.estimate not in result.replicates

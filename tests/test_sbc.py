@@ -9,7 +9,8 @@ import xarray as xr
 from scipy import signal, stats
 
 import bayesmodels as bm
-from bayesmodels._sbc import bands, ranks
+from bayesmodels._sbc import bands, ranks, subjects
+from bayesmodels.bootstrap._template import Template
 from bayesmodels.distributions import compiled
 
 LINE = bm.LinearRegression(noise_sd=1, prior_sd=1)
@@ -159,6 +160,23 @@ def test_nuts_on_a_users_model_with_an_ordered_prior():
     assert report.passed, report
     assert list(report.ranks) == ["mu[low]", "mu[high]", "log_likelihood"]
     assert np.array_equal(model.rvs_to_values[model["z"]].get_value(), observed)
+
+
+def test_a_sampled_path_is_ranked_with_the_likelihood_given_it():
+    walk = bm.StateSpace(
+        transition=lambda state, t: state,
+        observation=lambda state, t, noise_sd: pm.Normal.dist(state + t, noise_sd),
+        state_noise=pm.Normal.dist(),
+        initial=pm.Normal.dist(),
+        parameters={"noise_sd": pm.HalfNormal.dist()},
+    )
+    subject = subjects.PathSubject(walk, walk, Template(walk, None, [1, None, 1, 1, 1], {}))
+    data, truth = subject.simulate({"noise_sd": np.array(0.5)}, np.random.default_rng(0))
+    stacks = {name: np.stack([value, 2 * value]) for name, value in truth.items()}
+    means, sds = stacks["state"][..., 0] + np.arange(5), stacks["noise_sd"][:, None]
+    expected = np.nansum(stats.norm.logpdf(data[0], means, sds), axis=1)
+    assert subject.log_likelihoods(data, stacks) == pytest.approx(expected)
+    assert np.array_equal(subject.ranked(stacks)[1][0], truth["state"][[0, 2, 4]])
 
 
 def test_a_users_discrete_model_with_their_own_sampler():
