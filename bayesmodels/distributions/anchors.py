@@ -34,7 +34,7 @@ class Centered(Anchor):
     """Entries of an interval, about `start` in steps of `spread`.
 
     The interval is mapped to the whole line as `Interval` maps it. There the column `entry`, if
-    any, is its first value and log gaps, mixed so that near `start` each coordinate moves one state.
+    any, is its first value and log gaps, mixed so that near `start` a coordinate moves one state.
     """
 
     name = "centered"
@@ -158,7 +158,7 @@ class LogRatios(Anchor):
 
 
 class CenteredCholesky(Anchor):
-    """Covariance matrices by their Cholesky factors, about `start`, as `counts` rows inform them."""
+    """Covariance matrices by their Cholesky factors, about `start`, as `counts` rows fix them."""
 
     name = "cholesky"
     ndim_supp = 3

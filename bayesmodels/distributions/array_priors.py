@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
-from bayesmodels.distributions.priors import Prior, Values, brief
+from bayesmodels.distributions.priors import Prior, Values, Wishart, brief
 from bayesmodels.exact.domains import Covariances, Domain
 from bayesmodels.exact.simplex import Simplex
 
@@ -63,39 +63,31 @@ class Wisharts(Prior):
     """`count` independent Wishart matrices, whose mean is diagonal with the sds `scale`."""
 
     def __init__(self, count: int, scale: np.ndarray) -> None:
-        self.shape, self._scale, self._nu = (count, len(scale), len(scale)), scale, len(scale) + 2
+        nu = len(scale) + 2
+        self._one, self._scale = Wishart(nu, np.diag(scale**2) / nu), scale
+        self.shape = (count, *self._one.shape)
 
     @property
     def domain(self) -> Domain:
         return StackedCovariances(self._scale)
 
-    def _standard(self) -> Any:
-        return stats.wishart(self._nu, np.eye(len(self._scale)) / self._nu)
-
     def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
-        P, unit = len(self._scale), x / np.outer(self._scale, self._scale)
-        sign, log_det = np.linalg.slogdet(unit)
-        kernel = 0.5 * log_det - 0.5 * self._nu * (np.einsum("nkpp->nk", unit) - P)
-        constant = self._standard().logpdf(np.eye(P)) - (P + 1) * np.log(self._scale).sum()
-        return np.where(sign > 0, kernel + constant, -np.inf).sum(axis=1)
+        each = self._one.log_density(x.reshape(-1, *self._one.shape), others)
+        return each.reshape(len(x), -1).sum(axis=1)
 
     def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
-        unit = self._standard().rvs(count * self.shape[0], random_state=rng)
-        return np.reshape(unit, (count, *self.shape)) * np.outer(self._scale, self._scale)
+        return self._one.draw(count * self.shape[0], rng, others).reshape(count, *self.shape)
 
     def typical(self) -> np.ndarray:
-        return np.broadcast_to(np.diag(self._scale**2), self.shape)
+        return np.broadcast_to(self._one.typical(), self.shape)
 
     def distribution(self) -> Any:
-        import pymc as pm
+        from pymc.distributions.shape_utils import change_dist_size
 
-        from bayesmodels.distributions.scope import swappable
-
-        root = swappable(np.diag(self._scale / np.sqrt(self._nu)))
-        return pm.Wishart.dist(self._nu, scale_chol=root, size=self.shape[:1])
+        return change_dist_size(self._one.distribution(), self.shape[:1])
 
     def __repr__(self) -> str:
-        return f"Wishart(nu={self._nu}, V=diag({brief(self._scale**2 / self._nu)}))"
+        return repr(self._one)
 
 
 class StackedCovariances:

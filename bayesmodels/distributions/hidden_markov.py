@@ -10,14 +10,15 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.abstract import _logprob
 from pymc.util import check_dist_not_registered
 from pytensor.gradient import disconnected_grad
+from pytensor.graph.utils import MissingInputError
 
 from bayesmodels._input.arrays import as_count, as_floats, place
 from bayesmodels._input.series import read_series
 from bayesmodels.distributions.graphs import is_random
 from bayesmodels.distributions.hidden_markov_op import Forward, emitted
-from bayesmodels.distributions.linear_gaussian import ONE_SEQUENCE, as_tensor, has_tensor
-from bayesmodels.distributions.pieces import is_symbolic
-from bayesmodels.distributions.user_priors import shape_of
+from bayesmodels.distributions.linear_gaussian import ONE_SEQUENCE, as_tensor
+from bayesmodels.distributions.pieces import has_tensor, is_symbolic
+from bayesmodels.distributions.user_priors import is_prior, shape_of
 from bayesmodels.exact.hmm import density, tables
 
 
@@ -84,12 +85,10 @@ class HiddenMarkov(pm.distributions.Continuous):
     @classmethod
     def dist(
         cls, emission: Any, transition: Any, initial: Any = "uniform", *, n_states: Any = None,
-        steps: Any = None, groups: Any = None, like: Any = None, shape: Any = None, size: Any = None,
+        steps: Any = None, groups: Any = None, like: Any = None, shape: Any = None,
+        size: Any = None,
     ) -> Any:  # fmt: skip
-        transition, initial, length = _chain(transition, initial)
-        K = transition.type.shape[-1]
-        if n_states is not None and as_count(n_states, "n_states", least=1) != K:
-            raise ValueError(f"transition must have shape {(n_states, n_states)}; got {(K, K)}")
+        transition, initial, length = _chain(transition, initial, n_states)
         lengths, rows = {"transition": length}, ONE_SEQUENCE
         if groups is not None:
             series = read_series(np.zeros(len(groups)), groups=groups)
@@ -103,10 +102,10 @@ class HiddenMarkov(pm.distributions.Continuous):
                 raise ValueError(
                     f"observed must be (time,) or (time, series); got {like.ndim} axes"
                 )
-            lengths["observed"] = shape_of(like)[0]
+            lengths["observed"] = _shape(like)[0]
 
         if hasattr(emission, "_FAMILY"):
-            a, b, columns = _built_in(emission, K, like)
+            a, b, columns = _built_in(emission, transition.type.shape[-1], like)
             if like is None:
                 like = pt.full((_length(lengths), *columns), np.nan)
             _length(lengths)
@@ -114,7 +113,22 @@ class HiddenMarkov(pm.distributions.Continuous):
             return emitted(emission._FAMILY, False, like.astype("float64"), a, b, *chain, size=size)
         if size is not None:
             raise TypeError("size= needs one of bm.emissions; otherwise draw with pm.draw(draws=)")
-        return _composed(*_sized(emission, K, like, lengths), transition, initial, *rows)
+        return _composed(*_sized(emission, transition, like, lengths), transition, initial, *rows)
+
+
+def _shape(x: Any) -> tuple[Any, ...]:
+    """A tensor's shape, with None where only the inputs of a function will tell."""
+    try:
+        return shape_of(x)
+    except MissingInputError:
+        return x.type.shape
+
+
+def _differ(shape: tuple[Any, ...], wanted: tuple[Any, ...]) -> bool:
+    pairs = zip(shape, wanted, strict=False)
+    return len(shape) != len(wanted) or any(
+        None not in pair and pair[0] != pair[1] for pair in pairs
+    )
 
 
 def _probabilities(value: Any, name: str) -> Any:
@@ -129,13 +143,15 @@ def _probabilities(value: Any, name: str) -> Any:
     return as_tensor(value)
 
 
-def _chain(transition: Any, initial: Any) -> tuple[Any, Any, int | None]:
+def _chain(transition: Any, initial: Any, n_states: Any) -> tuple[Any, Any, int | None]:
     """The kernels' `transition` and `initial`; and the series' length, if the first says."""
     transition = _probabilities(transition, "transition")
-    shape = shape_of(transition)
-    if len(shape) not in (2, 3) or shape[-1] != shape[-2]:
+    shape = _shape(transition)
+    if len(shape) not in (2, 3) or _differ(shape[-1:], shape[-2:-1]):
         raise ValueError(f"transition must be (state, state) or (time, state, state); got {shape}")
-    K, varying = shape[-1], len(shape) == 3
+    K, varying = shape[-1] or shape[-2], len(shape) == 3
+    if n_states is not None and _differ((K,), (K := as_count(n_states, "n_states", least=1),)):
+        raise ValueError(f"transition must be for {K} states, as n_states says; got shape {shape}")
     if isinstance(initial, str):
         if initial not in ("uniform", "stationary"):
             raise ValueError(
@@ -143,9 +159,10 @@ def _chain(transition: Any, initial: Any) -> tuple[Any, Any, int | None]:
             )
         if varying and initial == "stationary":
             raise ValueError('initial="stationary" needs a transition that does not vary in time')
-        initial = as_tensor(np.full(K if initial == "uniform" else 0, 1 / K))
-    elif shape_of(initial := _probabilities(initial, "initial")) != (K,):
-        raise ValueError(f"initial must have shape {(K,)}; got {shape_of(initial)}")
+        count = K or transition.shape[-1]
+        initial = pt.full((count if initial == "uniform" else 0,), 1 / count, dtype="float64")
+    elif _differ(_shape(initial := _probabilities(initial, "initial")), (K,)):
+        raise ValueError(f"initial must have shape {(K,)}; got {_shape(initial)}")
     transition = pt.specify_shape(transition if varying else transition[None], (None, K, K))
     return transition, initial, shape[0] if varying else None
 
@@ -158,19 +175,21 @@ def _length(lengths: dict[str, int | None]) -> int:
     return next(iter(told.values()), 0)
 
 
-def _built_in(emission: Any, K: int, like: Any) -> tuple[Any, Any, tuple[int, ...]]:
+def _built_in(emission: Any, K: int | None, like: Any) -> tuple[Any, Any, tuple[int, ...]]:
     """The kernels' `a` and `b`, and the shape of one row of y."""
+    if K is None:
+        raise ValueError("n_states is needed, since the shape of transition is not known yet")
     emission._check_states(K)
     for name, value in emission.parameters.items():
         if not (isinstance(value, float | np.ndarray) or is_symbolic(value)) or (
-            is_random(value) and value.name is None
+            is_symbolic(value) and is_prior(value)
         ):
             raise TypeError(f"the emission's {name} must be numbers or a variable of the model")
-    columns = () if emission._columns() is None else (emission._columns(),)
+    columns: tuple[int, ...] = () if emission._columns() is None else (emission._columns(),)
     if like is not None:
-        given, columns = columns, shape_of(like)[1:]
+        given, columns = columns, _shape(like)[1:]
         if given not in ((), (1,), columns):
-            raise ValueError(f"observed must have {given[0]} columns; got {shape_of(like)}")
+            raise ValueError(f"observed must have {given[0]} columns; got {_shape(like)}")
         if isinstance(like, pt.TensorConstant):
             emission._check_data(like.data.reshape(len(like.data), -1))
     P, pair = columns[0] if columns else 1, []
@@ -187,18 +206,18 @@ def _built_in(emission: Any, K: int, like: Any) -> tuple[Any, Any, tuple[int, ..
 
 
 def _sized(
-    emission: Any, K: int, like: Any, lengths: dict[str, int | None]
+    emission: Any, transition: Any, like: Any, lengths: dict[str, int | None]
 ) -> tuple[list[Any], bool]:
     """The emission's distributions, each with an axis for time; and whether its length is known."""
-    listed = isinstance(emission, list | tuple)
+    K, listed = transition.type.shape[-1], isinstance(emission, list | tuple)
     parts, states = (list(emission), ()) if listed else ([emission], (K,))
-    if listed and not len(parts) == K > 1:
+    if listed and not len(parts) == (K or len(parts)) > 1:
         raise ValueError(
             f"emission must be one distribution, or a list with one for each of several states; "
             f"got a list of {len(parts)} for {K}"
         )
     for part in parts:
-        if not is_random(part):
+        if not (is_symbolic(part) and is_random(part)):
             raise TypeError(
                 f"emission must be an unnamed PyMC distribution, such as pm.Poisson.dist(rate), a "
                 f"list of them, or one of bm.emissions; got {part!r}"
@@ -207,24 +226,29 @@ def _sized(
     core = parts[0].owner.op.ndim_supp
     if core > 1 or any(part.owner.op.ndim_supp != core for part in parts):
         raise ValueError("emission must describe numbers, or vectors, and the same in each state")
-    shapes = [shape_of(part) for part in parts]
-    columns = shapes[0][len(shapes[0]) - core :] if like is None else shape_of(like)[1:]
+    shapes = [_shape(part) for part in parts]
+    columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
     row = (*states, *columns)
     for i, shape in enumerate(shapes):
-        fits = all(n in (1, m) for n, m in zip(shape[::-1], row[::-1], strict=False))
+        fits = all(
+            m is None or n in (1, m, None) for n, m in zip(shape[::-1], row[::-1], strict=False)
+        )
         if not fits or len(shape) > len(row) + 1 or core > len(columns):
             raise ValueError(
                 f"emission must have shape {row}, or that after an axis for time; got {shape}"
             )
-        if len(shape) > len(row) and shape[0] > 1:
+        if len(shape) > len(row) and shape[0] != 1:
             lengths[f"emission[{i}]" if listed else "emission"] = shape[0]
     if isinstance(like, pt.TensorConstant):
         _check_observed(like.data, parts, core)
     T = _length(lengths)
-    size = (T if like is None else like.shape[0], *row[: len(row) - core])
-    if T == 0:  # enough for logp; a draw asks for steps
-        size = (1, *size[1:])
-    return [change_dist_size(part, size) for part in parts], T > 0
+    if like is not None:
+        T, columns = like.shape[0], tuple(n or like.shape[1] for n in columns)
+    elif T == 0 and len(shapes[0]) > len(row):
+        T = parts[0].shape[0]
+    has_length = is_symbolic(T) or T > 0  # logp needs none; a draw then asks for steps
+    size = (T if has_length else 1, *(n or transition.shape[-1] for n in states), *columns)
+    return [change_dist_size(part, size[: len(size) - core]) for part in parts], has_length
 
 
 def _check_observed(y: np.ndarray, parts: list[Any], core: int) -> None:
@@ -242,11 +266,11 @@ def _composed(parts: list[Any], has_length: bool, *chain: Any) -> Any:
     """The variable that walks the chain, and picks each row's draw from its state's emission."""
     inputs = [*map(pt.as_tensor, chain), *parts]
     inner, rng = [x.type() for x in inputs], pt.random.shared_rng(seed=None)
-    inner_rng, K = rng.type(), chain[0].type.shape[-1]
+    inner_rng, K = rng.type(), inner[0].shape[-1]
     stacked = inner[4] if len(parts) == 1 else pt.stack(inner[4:], axis=1)
     T = stacked.shape[0] * int(has_length)
     states = emitted(
-        tables.CATEGORICAL, False, pt.zeros((T,)), np.eye(K), np.empty((K, 0)), *inner[:4],
+        tables.CATEGORICAL, False, pt.zeros((T,)), pt.eye(K), pt.zeros((K, 0)), *inner[:4],
         rng=inner_rng,
     )  # fmt: skip
     y = stacked[pt.arange(T), states.astype("int64")].astype("float64")
@@ -265,7 +289,7 @@ def _density(op: HiddenMarkovRV, values: Any, *inputs: Any, **_: Any) -> Any:
         table = pt.stack([_terms(part, value) for part in parts], axis=1)
     table = table.sum(axis=2) if table.ndim == 3 else table
     K = chain[0].type.shape[-1]
-    table = pt.broadcast_to(table, (value.shape[0], K))
+    table = pt.broadcast_to(table, (value.shape[0], K or chain[0].shape[-1]))
     return Forward((density.unrolled(K),))(table, *chain)[0]
 
 

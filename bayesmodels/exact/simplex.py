@@ -32,7 +32,7 @@ class Simplex:
         return self.free & (np.cumsum(self.free, axis=-1) > 1)
 
     def share(self, weights: np.ndarray) -> np.ndarray:
-        """Rows whose free entries are in proportion to `weights`, or equal where those are all 0."""
+        """Rows whose free entries are in proportion to `weights`, or equal if those are all 0."""
         weights = weights * self.free
         weights = np.where(weights.any(-1, keepdims=True), weights, self.free)
         total = weights.sum(-1, keepdims=True)

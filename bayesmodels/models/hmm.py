@@ -185,6 +185,6 @@ class HMM(DiscreteSpec):
 
 
 def _sticky(shape: tuple[int, ...]) -> np.ndarray:
-    """Dirichlet rows that expect to stay two times in three: 1 for each move, and twice their sum."""
+    """Dirichlet rows that stay two times in three: 1 for each move, and twice their sum."""
     staying = np.ptp(np.indices(shape)[-2:], axis=0) == 0
     return np.where(staying, max(2 * shape[-1] - 2, 1), 1.0)

@@ -35,7 +35,7 @@ def _power_of_two(_typing: Any, rounded: Any) -> Any:
 
 @inlined
 def decay(x: float) -> float:
-    """exp(x) for x ≤ 0, to rounding error, and 0 below e⁻⁷⁰⁰. The C library's does not vectorise."""
+    """exp(x) for x ≤ 0, to rounding error, and 0 below e⁻⁷⁰⁰. Unlike libm's, it vectorises."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     n = rounded - _ROUNDER
     r = x - n * _LN2_HIGH - n * _LN2_LOW

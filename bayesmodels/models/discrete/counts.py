@@ -13,7 +13,7 @@ from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm import tables
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.emission import Emission, ratio, refuse
-from bayesmodels.models.discrete.probabilities import check_rows, rows_slot
+from bayesmodels.models.discrete.probabilities import check_rows, rows_slot, stacked
 from bayesmodels.models.parameters import Slot, check_parameter, data_scale
 
 _MOST_CODES = 1000  # larger whole numbers are taken for labels, not for positions
@@ -36,7 +36,7 @@ class Poisson(Emission):
         super().__init__(rate=rate)
 
     def _check(self, name: str, value: Any) -> Any:
-        return check_parameter(value, name, POSITIVE, 2)
+        return check_parameter(stacked(value), name, POSITIVE, 2)
 
     def _check_data(self, values: np.ndarray) -> None:
         refuse(values, (values < 0) | (values % 1 > 0), "counts, whole numbers from 0 up")
@@ -95,7 +95,7 @@ class Exponential(Emission):
         super().__init__(rate=rate)
 
     def _check(self, name: str, value: Any) -> Any:
-        return check_parameter(value, name, POSITIVE, 2, open_ends=True)
+        return check_parameter(stacked(value), name, POSITIVE, 2, open_ends=True)
 
     def _check_data(self, values: np.ndarray) -> None:
         refuse(values, values < 0, "waiting times, zero or positive")
@@ -225,7 +225,7 @@ class Categorical(Emission):
                 "labels, name them with categories="
             )
         limit = shape[-1] if shape else _MOST_CODES
-        if all(isinstance(x, numbers.Real) and 0 <= x for x in distinct) and (
+        if all(isinstance(x, numbers.Real) and float(x) >= 0 for x in distinct) and (
             shape or max(distinct, default=limit) < limit
         ):
             if distinct and seen.dtype == bool and not shape:

@@ -19,7 +19,12 @@ class Observations(Series):
     @cached_property
     def y(self) -> np.ndarray:
         """(series, step), sequence by sequence."""
-        return np.array(self.by_step(self.values).T, order="C")
+        return np.ascontiguousarray(self.by_step(self.values).T)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        counts = [len(self)] if self.groups is None else np.bincount(self.codes)
+        return np.cumsum([0, *counts])
 
     @cached_property
     def seen(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -128,7 +128,12 @@ def blank_point(problem: Problem, patterns: Patterns) -> Point:
     """Valid values for an M-step to start from."""
     spread = np.where(problem.data.spread > 0, problem.data.spread, 1)
     center = [x.mean() if len(x) else 0.0 for x in problem.data.observed_columns()]
-    plain = {"mu": center, "sd": spread, "cov": np.diag(spread**2), "rate": np.ones(len(spread))}
+    plain: dict[str, Any] = {
+        "mu": center,
+        "sd": spread,
+        "cov": np.diag(spread**2),
+        "rate": np.ones(len(spread)),
+    }
     values = {name: simplex.share(simplex.free) for name, simplex in patterns.items()}
     for name in set(problem.unknown) - set(values):
         values[name] = np.reshape(plain[name], problem.shapes[name][1:])

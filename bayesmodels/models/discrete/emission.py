@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesmodels._input.arrays import place
 from bayesmodels.distributions.priors import Values
+from bayesmodels.exact.domains import Domain
 from bayesmodels.models.description import Description
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.probabilities import given_shape
@@ -54,6 +55,10 @@ class Emission(Description, ABC):
     def _collapsed(self, data: Observations, values: Values) -> np.ndarray:
         """Whether each state has shrunk onto a point, where the likelihood has no bound."""
         return np.zeros(1, bool)
+
+    def _domains(self, data: Observations) -> dict[str, Domain]:
+        """Where `mle` searches, for the parameters whose slots leave that to the data."""
+        return {}
 
     def _encode(self, y: Any) -> tuple[Any, pd.Index | None]:
         """y as numbers, and the categories that those stand for, if any."""

@@ -29,7 +29,8 @@ def maximum_likelihood(
 
     screened = em.explore(problem, patterns, starts, False, min(max_iterations, 100))
     whole = len(problem.data) <= em.SCREENED_STEPS
-    collapses = sum(run.collapsed for run in screened)
+    collapses = [run.value for run in screened if run.collapsed]
+    leader = max((run.value for run in screened if not run.collapsed), default=-np.inf)
     finished: list[em.Run] = []
     for run in em.distinct([run for run in screened if not run.collapsed]):
         if finished and (len(finished) == _FINISHED or not whole):
@@ -38,10 +39,12 @@ def maximum_likelihood(
             break
         before = run.trace[:-1] if whole else []
         run = em.iterate(problem, patterns, run.point, max_iterations - len(before))
-        collapses += run.collapsed
-        if not run.collapsed:
+        if run.collapsed:
+            collapses.append(np.inf)
+        else:
             finished.append(run._replace(trace=before + run.trace))
-    _report_collapses(collapses, len(finished))
+    # A run that trailed the others even as it collapsed was merely a poor start.
+    _report_collapses(sum(value > leader for value in collapses), len(finished))
     best = max(finished, key=lambda run: run.value)
     if best.value == -np.inf:
         raise ValueError(
@@ -78,7 +81,9 @@ def by_gradient(
         found = fitting.climb(score, priors, coordinates, 1, max_iterations)
         end = problem.point({k: x[0] for k, x in coordinates.stacks(found.point[None]).items()})
         # BFGS gives up before a collapse is complete; a few steps of EM finish it.
-        if not priors and not found.converged and em.iterate(problem, {}, end, 5).collapsed:
+        if not priors and (
+            em.has_collapsed(problem, end) or em.iterate(problem, {}, end, 5).collapsed
+        ):
             collapses += 1
         else:
             finished.append((found, coordinates))

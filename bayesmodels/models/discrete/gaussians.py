@@ -7,10 +7,11 @@ import numpy as np
 
 from bayesmodels.distributions.array_priors import StackedCovariances, Wisharts
 from bayesmodels.distributions.priors import Standard, Values
-from bayesmodels.exact.domains import POSITIVE, Interval
+from bayesmodels.exact.domains import POSITIVE, Domain, Interval
 from bayesmodels.exact.hmm import tables
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.emission import Emission, ratio
+from bayesmodels.models.discrete.probabilities import stacked
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, data_scale, describe, kind_of
 
 _IMAGINED = 0.1  # the sd of a gentle M-step's imagined observation, as a share of a state's
@@ -36,8 +37,8 @@ class Normal(Emission):
 
     def _check(self, name: str, value: Any) -> Any:
         if name == "sd":
-            return check_parameter(value, name, POSITIVE, 2, open_ends=True)
-        return check_parameter(value, name, ndim=2)
+            return check_parameter(stacked(value), name, POSITIVE, 2, open_ends=True)
+        return check_parameter(stacked(value), name, ndim=2)
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         shape, dims = self._layout(data, states)
@@ -47,6 +48,9 @@ class Normal(Emission):
             return Standard("LogNormal", shape, mu=np.log(typical), sigma=1)
 
         return {"mu": _mean_slot(data, shape, dims), "sd": Slot(shape, dims, sd, POSITIVE)}
+
+    def _domains(self, data: Observations) -> dict[str, Domain]:
+        return {"mu": _mean_domain(data)}
 
     def _update(
         self, data: Observations, weights: np.ndarray, values: Values, free: Collection[str],
@@ -94,7 +98,7 @@ class MvNormal(Emission):
         super().__init__(mu=mu, cov=cov)
 
     def _check(self, name: str, value: Any) -> Any:
-        value = check_parameter(value, name, ndim=2 if name == "mu" else 3)
+        value = check_parameter(stacked(value), name, ndim=2 if name == "mu" else 3)
         if name == "cov" and kind_of(value) is Kind.KNOWN:
             _require_covariances(np.asarray(value))
         elif name == "cov" and kind_of(value) is Kind.PRIOR and hasattr(value, "owner"):
@@ -121,9 +125,11 @@ class MvNormal(Emission):
             (*shape, shape[1]),
             (*dims, "series_2"),
             lambda: Wisharts(states, _scales(data, "cov")),
-            StackedCovariances(_unit(data)),
         )
         return {"mu": _mean_slot(data, shape, dims), "cov": cov}
+
+    def _domains(self, data: Observations) -> dict[str, Domain]:
+        return {"mu": _mean_domain(data), "cov": StackedCovariances(_unit(data))}
 
     def _update(
         self, data: Observations, weights: np.ndarray, values: Values, free: Collection[str],
@@ -220,9 +226,12 @@ def _mean_slot(data: Observations, shape: tuple[int, ...], dims: tuple[str, ...]
         low, high = (end(data.y, axis=1).reshape(shape[1:]) for end in (np.nanmin, np.nanmax))
         return Standard("Normal", shape, mu=(low + high) / 2, sigma=(high - low) / 2)
 
-    center = np.array([x[0] if len(x) else 0.0 for x in data.observed_columns()])
-    domain = Interval(center=center.reshape(shape[1:]), scale=_unit(data).reshape(shape[1:]))
-    return Slot(shape, dims, default, domain)
+    return Slot(shape, dims, default)
+
+
+def _mean_domain(data: Observations) -> Interval:
+    center = np.array([x.mean() if len(x) else 0.0 for x in data.observed_columns()])
+    return Interval(center=center, scale=_unit(data))
 
 
 def _gaussian_position(

@@ -69,7 +69,7 @@ def is_exchangeable(name: str, prior: Prior, states: int) -> bool:
         return all(is_symmetric(name, x, states) for x in arguments)
     if _same_for_all_states(name, prior):
         return True
-    if not stands_alone(prior):
+    if not prior.stands_alone:
         return False
     x = prior.draw(8, np.random.default_rng(0), {})
     density = prior.log_density(x, {})
@@ -88,15 +88,6 @@ def _same_for_all_states(name: str, prior: Prior) -> bool:
         return False
     pairs = zip(node.op.dist_params(node), ndims, strict=True)
     return all(x.ndim - core < batch or x.type.shape[0] == 1 for x, core in pairs)
-
-
-def stands_alone(prior: Prior) -> bool:
-    """Whether a prior can be evaluated outside the enclosing model."""
-    try:
-        prior.typical()
-    except ValueError:
-        return False
-    return True
 
 
 def keys(

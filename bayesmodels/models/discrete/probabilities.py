@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmodels._input.arrays import as_floats, place
 from bayesmodels.distributions.array_priors import Rows
-from bayesmodels.distributions.pieces import is_symbolic
+from bayesmodels.distributions.pieces import has_tensor, is_symbolic
 from bayesmodels.distributions.priors import Prior, brief
 from bayesmodels.exact.domains import UNIT
 from bayesmodels.exact.simplex import Simplex
@@ -17,11 +17,20 @@ type Concentration = Callable[[tuple[int, ...]], np.ndarray]
 """The default Dirichlet's argument, for a parameter of a given shape."""
 
 
+def stacked(value: Any) -> Any:
+    """Nested lists that hold variables, as one tensor; anything else as it is."""
+    if not (isinstance(value, list | tuple) and has_tensor(value)):
+        return value
+    from bayesmodels.distributions.linear_gaussian import as_tensor
+
+    return as_tensor(value)
+
+
 def check_rows(value: Any, name: str, ndim: int, default: Concentration = np.ones) -> Any:
     """Rows as a spec holds them. NaN marks entries to be learned while the rest stay as given."""
     if value is None or isinstance(value, Prior):
         return value
-    if is_symbolic(value) or type(value).__module__.startswith("scipy.stats"):
+    if is_symbolic(value := stacked(value)) or type(value).__module__.startswith("scipy.stats"):
         value = check_parameter(value, name, ndim=ndim)
         if kind_of(value) is Kind.PRIOR:
             from bayesmodels.distributions.anchored import is_simplex

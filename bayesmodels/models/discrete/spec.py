@@ -44,7 +44,7 @@ class DiscreteSpec(DiscreteStates):
 
         `method` is `"em"` or `"gradient"`, and climbs from the best few of `starts` starting
         points. The result's `convergence` holds the likelihood's trace. A state that collapses onto
-        a point has an unbounded likelihood: that gives a warning, or an error if every start ends so.
+        a point has an unbounded likelihood: that is a warning, or an error if no start escapes it.
         """
         if method not in ("em", "gradient"):
             raise ValueError(f'method must be "em" or "gradient"; got {method!r}')
@@ -227,7 +227,8 @@ class DiscreteSpec(DiscreteStates):
             rows = swappable(data.order, 1), swappable(data.bounds, 1)
         observed, dims = self._observed_container(scope, data)
         y = emitted(
-            self.emission._FAMILY, problem.independent, observed, a, b[0] if b else np.empty((K, 0)),
+            self.emission._FAMILY, problem.independent, observed, a,
+            b[0] if b else np.empty((K, 0)),
             transition[None] if transition.ndim == 2 else transition,
             inputs.get("initial", inputs.get("weights", np.empty(0))), *rows,
         )  # fmt: skip
@@ -301,7 +302,9 @@ class DiscreteSpec(DiscreteStates):
     ) -> Self:
         problem, patterns = self._problem(data), self._patterns(data)
         slots = self._slots(data)
-        domains: dict[str, Any] = {name: slots[name].domain for name in problem.unknown} | patterns
+        domains: dict[str, Any] = {name: slots[name].domain for name in problem.unknown}
+        domains |= {k: x for k, x in self.emission._domains(data).items() if k in domains}
+        domains |= patterns
         if verb == "map":
             self._require_posterior(data)
             priors = self._plain_priors(data)

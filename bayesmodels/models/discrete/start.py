@@ -29,7 +29,7 @@ def survey(
     problem: Problem, patterns: em.Patterns, priors: Mapping[str, Prior], exchangeable: bool
 ) -> list[Mode]:
     """The modes that EM finds from several starts, the heaviest first under `priors`."""
-    priors = {name: prior for name, prior in priors.items() if labels.stands_alone(prior)}
+    priors = {name: prior for name, prior in priors.items() if prior.stands_alone}
     typical = em.blank_point(problem, patterns) | problem.point(
         {name: prior.typical() for name, prior in priors.items()}
     )
@@ -85,7 +85,7 @@ def _drawn_in(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarra
 
 def support(prior: Prior) -> Interval | None:
     """The interval that every entry lies in, if all entries are bounded on the same sides."""
-    if labels.stands_alone(prior):
+    if prior.stands_alone:
         if not isinstance(prior.domain, Interval):
             return None
         ends: Any = prior.domain.lower, prior.domain.upper
@@ -108,7 +108,8 @@ def register(
 
     entry = None
     if isinstance(prior, Ordered):
-        prior, entry = prior.base, prior.entry if keep_order else None
+        entry = prior.entry if keep_order else None
+        prior = prior.base
     distribution, start = prior.distribution(), mode.point[name].reshape(prior.shape)
     transform: Any
     if pattern is not None:

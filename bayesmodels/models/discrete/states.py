@@ -13,8 +13,8 @@ from bayesmodels._input.arrays import require_room
 from bayesmodels._input.series import Series
 from bayesmodels._progress import progress
 from bayesmodels.distributions.priors import Values
-from bayesmodels.exact.hmm import logspace, simulation
-from bayesmodels.exact.hmm.viterbi import viterbi
+from bayesmodels.exact.hmm import density, logspace, simulation
+from bayesmodels.exact.hmm.viterbi import viterbi_for
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.emission import Emission
 from bayesmodels.models.discrete.problem import Point, Problem
@@ -36,6 +36,8 @@ class DiscreteStates(SequenceSpec):
         series = self._data(y, data)
         problem, point = self._known_point(series, self._require_known("decode"))
         table, (A, start, bounds) = problem.table(point), problem.chain(point)
+        # Unrolling takes a second to compile, which only a long series repays.
+        viterbi = viterbi_for(density.unrolled(self._size) if len(series) > 20_000 else 0)
         with np.errstate(divide="ignore"):
             A = np.log(np.tile(start, (1, len(start), 1)) if problem.independent else A)
             value, path = viterbi(table, A, np.log(start), bounds)
@@ -69,7 +71,7 @@ class DiscreteStates(SequenceSpec):
         return value
 
     def _observations(self, series: Series, categories: pd.Index | None) -> Observations:
-        """A series, checked against the emission, whose parameters say if one column has an axis."""
+        """A series, checked against the emission, which says if one column keeps its axis."""
         self.emission._check_data(series.values)
         columns = series.columns
         if series.values.shape[1] == 1 and self.emission._columns() is None:

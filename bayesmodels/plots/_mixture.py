@@ -1,0 +1,93 @@
+"""A fitted mixture over its data."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesmodels._input.trees import read_group
+from bayesmodels.models.discrete.problem import Point, Problem
+from bayesmodels.models.mixture import Mixture
+from bayesmodels.plots._regimes import state_color
+from bayesmodels.plots._style import panel
+
+_MOST_DRAWS = 200
+
+
+def mixture(
+    spec: Mixture, y: Any, idata: xr.DataTree | None = None, *, name: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:  # fmt: skip
+    """A mixture's components and their sum, over a histogram of `y`.
+
+    The parameters are known, or drawn in `idata`; the sum then has a 90% band. For several columns
+    it shows the first two: points coloured by component, and each Gaussian's 90% ellipse.
+    """
+    if not isinstance(spec, Mixture):
+        raise TypeError(f"spec must be a Mixture; got {type(spec).__name__}")
+    problem = spec._problem(spec._read(y))
+    spec._require_observations(problem.data, "a plot")
+    if idata is None:
+        points = [problem.point(spec._require_known("a plot without idata"))]
+    else:
+        posterior = read_group(idata, "posterior", name)
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        points = list(problem.points(spec._values(posterior), count))[:: -(-count // _MOST_DRAWS)]
+    ax = panel(ax, (6.5, 3.8))
+    if len(problem.data.y) > 1:
+        _scatter(ax, problem, points)
+    else:
+        _curves(ax, spec, problem, points)
+        ax.set_xlabel(str(getattr(y, "name", None) or "y"))
+    ax.legend(frameon=False, fontsize="small", ncols=5, loc="lower left", bbox_to_anchor=(0, 1))
+    return ax
+
+
+def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> None:
+    (values,), categories = problem.data.observed_columns(), problem.data.categories
+    low, high, discrete = values.min(), values.max(), problem.emission._DISCRETE
+    margin = 0.1 * (high - low) or 1
+    grid = np.linspace(low - margin, high + margin, 400)
+    edges = np.histogram_bin_edges(values, min(60, 2 * int(np.sqrt(len(values))) + 1))
+    if (values % 1 == 0).all():  # bins that split whole numbers unevenly would show false peaks
+        width = max(1, round(edges[1] - edges[0]))
+        edges = np.arange(low - 0.5, high + width, width)
+    if "rate" in spec.parameters:
+        grid = np.unique(np.round(grid) if discrete else grid).clip(0)
+    if categories is not None:
+        grid, edges = np.arange(len(categories)), np.arange(len(categories) + 1) - 0.5
+        ax.set_xticks(grid, map(str, categories))
+    elif discrete:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    along = spec._problem(spec._read(grid if categories is None else np.asarray(categories)))
+    parts = np.array([x["weights"][:, None] * np.exp(along.table(x)) for x in points])
+    marker = "." if discrete else ""
+    ax.hist(values, edges.tolist(), density=True, color="0.85", label="observed")
+    for k, part in enumerate(parts.mean(axis=0)):
+        ax.plot(grid, part, color=state_color(k), marker=marker, label=f"component {k}")
+    total = parts.sum(axis=1)
+    ax.plot(grid, total.mean(axis=0), "--", color="black", linewidth=1, label="mixture")
+    if len(points) > 1:
+        band = np.quantile(total, [0.05, 0.95], axis=0)
+        ax.fill_between(grid, *band, color="black", alpha=0.12, linewidth=0, label="90% band")
+    ax.set_ylabel("probability" if discrete else "density")
+
+
+def _scatter(ax: Axes, problem: Problem, points: list[Point]) -> None:
+    y, columns = problem.data.y, problem.data.columns
+    owner = np.sum([problem.expect(point)[1] for point in points], axis=0).argmax(axis=0)
+    mean = {name: np.mean([point[name] for point in points], axis=0) for name in points[0]}
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = np.sqrt(-2 * np.log(0.1)) * np.array([np.cos(angles), np.sin(angles)])
+    for k in range(problem.states):
+        ax.plot(*y[:2, owner == k], ".", color=state_color(k), label=f"component {k}")
+        if "mu" in mean:
+            cov = (
+                mean["cov"][k].reshape(len(y), -1) if "cov" in mean else np.diag(mean["sd"][k] ** 2)
+            )
+            ellipse = mean["mu"][k, :2, None] + np.linalg.cholesky(cov[:2, :2]) @ circle
+            ax.plot(*ellipse, color=state_color(k))
+    assert columns is not None
+    ax.set(xlabel=str(columns[0]), ylabel=str(columns[1]))
