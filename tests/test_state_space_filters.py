@@ -249,6 +249,16 @@ def test_any_distribution_can_be_observed(observation, mean):
     )
 
 
+def test_a_distribution_that_cannot_be_rebuilt_is_drawn_row_by_row():
+    def positive_counts(state, t):
+        return pm.Truncated.dist(pm.Poisson.dist(pm.math.exp(state)), lower=1)
+
+    spec = bm.StateSpace(stay, positive_counts, pm.Normal.dist(0, 1e-9), pm.Normal.dist(0, 1e-9))
+    y = spec.simulate(200, random_seed=0)["y"].values
+    assert y.min() == 1
+    assert abs(y.mean() - 1 / (1 - np.exp(-1))) < 4.5 * stats.sem(y)
+
+
 def test_groups_are_independent_sequences():
     spec = bm.StateSpace(lambda s, t: s + 0.1 * t, counts, pm.Normal.dist(0, 0.3), NORMAL)
     y, groups = np.array([1, 7, 2, 9, 0.0]), np.array(list("ababa"))

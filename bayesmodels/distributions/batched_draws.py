@@ -46,10 +46,20 @@ def _one_by_one(law: Any, batches: Mapping[Any, Any], size: tuple[Any, ...]) -> 
         if x not in fixed
     }
 
-    def step(*values: Any) -> Any:
-        fresh = {rng: pt.random.shared_rng(seed=None) for rng in find_rng_nodes([law])}
-        draw = clone_replace(law, {**fixed, **dict(zip(rows, values, strict=True)), **fresh})
-        return draw, collect_default_updates([draw], inputs=[*values, *fixed.values()])
+    generators = find_rng_nodes([law])
 
-    draws, _ = pytensor.scan(step, sequences=list(rows.values()), n_steps=count)
+    def step(*values: Any) -> Any:
+        swaps = dict(zip([*rows, *generators], values, strict=True))
+        draw = clone_replace(law, {**fixed, **swaps})
+        inputs = [*values, *fixed.values()]
+        updates = collect_default_updates([draw], inputs=inputs, must_be_shared=False)
+        return draw, *(updates.get(swaps[rng], swaps[rng]) for rng in generators)
+
+    draws, *_ = pytensor.scan(
+        step,
+        sequences=list(rows.values()),
+        outputs_info=[None, *(pt.random.shared_rng(seed=None) for _ in generators)],
+        n_steps=count,
+        return_updates=False,
+    )
     return draws.reshape((*size, *(draws.shape[axis] for axis in range(1, draws.ndim))))

@@ -265,9 +265,8 @@ def _choose(graphs: StateGraphs, pilot: Pilot) -> str:
     if graphs.straight:
         return "whitened"
     of_states, of_shocks = pilot.misfits()
-    # The states' misfit grows as the noise shrinks, so even a slight one speaks for the shocks,
-    # unless errors snowball along the transition.
-    return "whitened_shocks" if of_states > 0.05 and of_shocks < max(1, of_states) else "whitened"
+    # The loop of the shocks is dear to compile, so they must be clearly the better.
+    return "whitened_shocks" if of_states > max(0.5, 1.5 * of_shocks) else "whitened"
 
 
 def _candidates(prior: Prior, typical: np.ndarray, rng: np.random.Generator) -> np.ndarray:
