@@ -249,7 +249,7 @@ def _gaussian_density(offset: Any, inverse_root: Any, size: Any) -> Any:
 
 
 def _log_density(law: Any, value: Any) -> Any:
-    """`pm.logp`, with −inf for each failed parameter check, so that it vectorises entry by entry."""
+    """`pm.logp`, with −inf for each failed parameter check, to vectorise entry by entry."""
     graph = FunctionGraph(outputs=[pm.logp(law, value, warn_rvs=False)], copy_inputs=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     return graph.outputs[0]
