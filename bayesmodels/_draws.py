@@ -20,6 +20,7 @@ class Predicted(NamedTuple):
     observed: np.ndarray  # (entry,)
     draws: np.ndarray  # (sample, entry), chains end to end
     layout: xr.DataArray  # y as it was laid out, with its labels and gaps
+    earlier_gaps: int = 0  # those that the tree had left out already
 
     @property
     def kept(self) -> np.ndarray:
@@ -28,7 +29,7 @@ class Predicted(NamedTuple):
 
     @property
     def gaps(self) -> int:
-        return self.layout.size - len(self.observed)
+        return self.layout.size - len(self.observed) + self.earlier_gaps
 
 
 def draws(
@@ -69,7 +70,7 @@ def predictive_draws(
         if len(candidates) != 1:
             raise ValueError(f"pass var_name=, to say which of {candidates} in {group!r} is meant")
         var_name = candidates[0]
-    return group, read_draws(dataset, var_name)
+    return group, read_draws(dataset, var_name if held_out else _observed_part(idata, var_name))
 
 
 def predicted(idata: xr.DataTree, var_name: str | None = None, y: Any = None) -> Predicted:
@@ -89,7 +90,8 @@ def predicted(idata: xr.DataTree, var_name: str | None = None, y: Any = None) ->
     stack = stack if kept.all() else stack[:, kept]
     if not np.isfinite(stack).all():
         raise ValueError(f"idata's {group} draws of {name!r} must be finite; got NaN or infinity")
-    return Predicted(name, group, values.ravel()[kept], stack, layout)
+    earlier = earlier_gaps(idata, name) if y is None else 0
+    return Predicted(name, group, values.ravel()[kept], stack, layout, earlier)
 
 
 def observed(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
@@ -98,9 +100,26 @@ def observed(idata: xr.DataTree, var_name: str | None = None) -> xr.DataArray:
     found = [str(key) for key in dataset.data_vars]
     if var_name is None and len(found) != 1:
         raise ValueError(f"pass var_name=, to say which of {found} in 'observed_data' is meant")
-    if (name := var_name or found[0]) not in found:
+    if (name := _observed_part(idata, var_name or found[0])) not in found:
         raise ValueError(f"idata's observed_data must hold {name!r}; it has {found}")
     return dataset[name].copy(data=as_floats(dataset[name].values, name, gaps=True))
+
+
+def earlier_gaps(idata: xr.DataTree, var_name: str) -> int:
+    """How many gaps `observed_data` lacks, because `sample` left them out or PyMC imputed them."""
+    if "bayesmodels_format" in idata.attrs and has(idata, "constant_data", var_name):
+        return int(idata["constant_data"].dataset[var_name].isnull().sum())
+    imputed = var_name.removesuffix("_observed") + "_unobserved"
+    if var_name.endswith("_observed") and has(idata, "posterior", imputed):
+        return draws(idata, imputed)[0, 0].size
+    return 0
+
+
+def _observed_part(idata: xr.DataTree, var_name: str) -> str:
+    """PyMC splits a variable with gaps in two, and names the observed part so."""
+    part = f"{var_name}_observed"
+    split = has(idata, "observed_data", part) and not has(idata, "observed_data", var_name)
+    return part if split else var_name
 
 
 def has(idata: xr.DataTree, group: str, variable: str | None = None) -> bool:

@@ -201,3 +201,14 @@ def test_what_a_tree_lacks_is_named(rng):
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_gaps_that_pymc_imputed_are_counted(rng):
+    y, draws = rng.normal(size=6), rng.normal(size=(40, 6))
+    idata = tree(
+        {"z_observed": y},
+        posterior={"z_unobserved": draws[:, :2]},
+        posterior_predictive={"z_observed": draws},
+    )
+    assert cal.crps(idata, var_name="z") == cal.crps(draws, y)
+    assert cal.report(idata).gaps == 2

@@ -193,7 +193,8 @@ def test_many_classes_sample_cleanly_on_awkward_predictors(tmp_path):
     y, x = rows(60, 3, 1)
     labels, x = np.array(["b", "c", "a"])[y], 1e7 * x
     spec = bm.LogisticRegression(intercept=False)
-    idata = spec.sample(labels, x=x, random_seed=0, quiet=True)
+    idata = spec.sample([*labels, None], x=[*x, x[0]], random_seed=0, quiet=True)
+    assert bm.calibration.report(idata).gaps == 1
     exact = spec.posterior(labels, x=x)
     assert bm.verify(idata, exact).passed
     assert not bm.verify(idata, spec.posterior(labels, x=1.3 * x)).passed

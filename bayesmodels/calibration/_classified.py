@@ -157,7 +157,7 @@ def _from_tree(
         p = _shares(stack, count, weights)
     else:
         p = stack.mean(axis=0) if weights is None else np.einsum("sr,srk->rk", weights, stack)
-    gaps = tree.y.size - len(rows)
+    gaps = tree.y.size - len(rows) + (_draws.earlier_gaps(idata, name) if labels is None else 0)
     return Classified(np.minimum(p, 1), tree.codes, p.shape[1] == 2, gaps, scored_on, source)
 
 

@@ -175,7 +175,9 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
     if isinstance(first, xr.DataTree):
         found = _draws.predicted(first, var_name, y)
         terms = _draws.pointwise_log_likelihood(first, found.layout) if y is None else None
-        return Sampled(found.layout, scored_on, found.draws, terms)
+        sampled = Sampled(found.layout, scored_on, found.draws, terms)
+        sampled.gaps = found.gaps
+        return sampled
     if y is None:
         raise TypeError("y is needed: the values that were predicted; got None")
     if hasattr(first, "cdf"):

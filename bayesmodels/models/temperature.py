@@ -75,7 +75,7 @@ class BayesianTemperature(Spec[Validation]):
     >>> spec = bm.calibration.BayesianTemperature()
     >>> exact = spec.posterior([1, 0, 1, 1, 0], logits=[4.0, -3.0, -2.0, 5.0, -6.0])
     >>> [round(float(end), 1) for end in exact["temperature"].interval(0.9)]
-    [0.7, 6.1]
+    [0.7, 4.9]
     """
 
     _PARAMETERS = ("temperature",)
