@@ -68,6 +68,7 @@ def test_quadrature_reproduces_the_closed_form():
     ours, theirs = exact.predictive(10), truth.predictive(10)
     np.testing.assert_allclose(ours.pdf(counts), theirs.pdf(counts), rtol=1e-6)
     np.testing.assert_array_equal(ours.ppf(points), theirs.ppf(points))
+    np.testing.assert_allclose(theirs.cdf(counts), stats.betabinom(10, 5, 2).cdf(counts))
     assert ours.std() == pytest.approx(theirs.std())
 
 
@@ -82,6 +83,12 @@ def test_a_prior_with_two_narrow_modes():
     evidence, (mean,), (sd,) = brute_force(log_density, np.linspace(0.2, 0.85, 801))
     found = exact.log_evidence, exact["theta"].mean(), exact["theta"].std()
     np.testing.assert_allclose(found, (evidence, mean, sd), rtol=1e-7)
+
+
+def test_a_prior_whose_support_pymc_does_not_declare():
+    coin = bm.Coin(theta=pm.LogitNormal.dist(0, 1))
+    assert coin.model("HT").value_vars[0].name == "theta_logodds__"
+    assert coin.posterior("HT")["theta"].mean() == pytest.approx(0.5)
 
 
 def test_map_under_another_prior_reaches_its_bound():

@@ -199,6 +199,17 @@ def test_leading_gaps_may_not_inform_a_diffuse_transition():
         spec.model(np.r_[np.nan, NOISE])
 
 
+def test_a_maximum_far_from_the_prior_is_found():
+    spec = SSM(0, 1, 1, 1, initial_cov=1, observation_offset=pm.Flat.dist())
+    assert spec.mle(NOISE + 900).observation_offset == pytest.approx(900 + NOISE.mean())
+
+
+def test_a_forecast_is_finite_where_diffuse_states_cancel():
+    twice = SSM(np.eye(2), [1, 1], 0.5, 1).forecast(NOISE, 2)
+    np.testing.assert_allclose(twice["y_sd"], bm.LocalLevel(1, 1).forecast(NOISE, 2)["y_sd"])
+    assert np.isinf(bm.LocalLevel(1, 1).forecast([np.nan], 1)["y_sd"]).all()
+
+
 def test_lambdas_pickle():
     spec = pickle.loads(pickle.dumps(ar1(initial_cov="stationary")))
     assert spec.mle(NOISE).parameters["phi"] == ar1(initial_cov="stationary").mle(NOISE).phi

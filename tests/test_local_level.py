@@ -143,7 +143,12 @@ def test_draws_of_states_and_forecasts_average_the_exact_ones(fit):
 
 
 def test_replicates_start_from_the_smoothed_first_state(fit):
-    y = KNOWN.sample_predictive(fit, random_seed=1)["predictions"]["y"]
+    with pytest.raises(ValueError, match="which this spec takes as known"):
+        KNOWN.sample_predictive(fit)
+    fixed = fit.copy(deep=True)
+    for name, value in KNOWN.parameters.items():
+        fixed["posterior"][name].values[:] = value
+    y = bm.LocalLevel().sample_predictive(fixed, random_seed=1)["predictions"]["y"]
     first = KNOWN.smooth(GAPPY).isel(time=0)
     for step in (0, 99):
         sd = np.sqrt(first["state_cov"].item() + step * 1469.1 + 15099)
@@ -176,6 +181,11 @@ def test_uneven_times_are_gaps():
     )
     ahead = KNOWN.forecast(seen, times=seen.index, future_times=[1973, 1980])
     np.testing.assert_allclose(ahead["y_sd"], KNOWN.forecast(GAPPY, 10)["y_sd"][[2, 9]])
+
+
+def test_dropped_rows_are_noticed():
+    with pytest.warns(UserWarning, match="skips from 19 to 40"):
+        KNOWN.log_likelihood(GAPPY.reset_index(drop=True).dropna())
 
 
 def test_groups_may_interleave():
@@ -214,7 +224,7 @@ def test_a_regular_index_continues_even_from_a_file(index, tmp_path):
     ).to_netcdf(tmp_path / "f.nc")
     with xr.open_datatree(tmp_path / "f.nc") as saved:
         assert (
-            decode(KNOWN.sample_forecast(saved, 2)["predictions"]["time"]).tolist()
+            decode(bm.LocalLevel().sample_forecast(saved, 2)["predictions"]["time"]).tolist()
             == index[7:].tolist()
         )
 

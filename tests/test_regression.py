@@ -145,6 +145,25 @@ def test_columns_are_matched_by_name():
         exact.predictive(x=X.drop(columns="acid"))
 
 
+def test_columns_called_x0_and_x1_are_matched_by_name_too():
+    x = X.set_axis(["x0", "x1", "x2"], axis=1)
+    exact = bm.LinearRegression().posterior(Y, x=x.values)
+    np.testing.assert_allclose(
+        exact.predictive(x=x.iloc[:, ::-1]).mean(), exact.predictive(x=x).mean()
+    )
+
+
+def test_a_predictive_that_the_grid_cannot_draw_is_refused():
+    x, y, _ = problem(5, 20, 1)
+    spec = bm.LinearRegression(1, intercept=False, weights=pm.StudentT.dist(nu=1e7, sigma=10))
+    exact = spec.posterior(y, x=x)
+    truth = bm.LinearRegression(1, prior_sd=10, intercept=False).posterior(y, x=x)
+    assert exact.predictive(x=3).ppf(0.3) == pytest.approx(truth.predictive(x=3).ppf(0.3))
+    assert exact.predictive(x=1000).std() == pytest.approx(truth.predictive(x=1000).std())
+    with pytest.raises(ValueError, match="too coarse"):
+        exact.predictive(x=1000).ppf(0.3)
+
+
 def test_bases():
     x = np.array([-1.0, 0.5, 2.0])
     np.testing.assert_allclose(bm.basis.Polynomial(3)(x), np.vander(x, 4, True)[:, 1:])
@@ -279,6 +298,7 @@ def test_posteriordb(case, name, response, spec):
         ),
         (lambda s: s.posterior([1, "2"], x=[1, 2]), TypeError, "text '2' at position 1"),
         (lambda s: s.posterior(Y, x=X[::-1]), ValueError, "x and y must have the same index"),
+        (lambda s: s.posterior(Y, x=X.astype("category")), TypeError, "get_dummies"),
         (lambda s: s.posterior(), TypeError, "y is needed"),
         (lambda s: s.posterior([], x=[]), ValueError, "default prior is scaled to the data"),
         (lambda s: s.posterior([2, 2, 2], x=[1, 2, 4]), ValueError, "values of y that vary"),

@@ -1,5 +1,7 @@
 """Time stamps: reading them, checking their order and spacing, and continuing them."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,19 @@ def require_order(stamps: pd.Index, name: str) -> None:
         raise ValueError(
             f"{name} must run forwards in time; got {stamps[at + 1]} after {stamps[at]}. "
             "Sort the rows, or pass groups= if they hold several sequences"
+        )
+
+
+def note_holes(labels: pd.Index) -> None:
+    """Warn of row numbers that run forwards with holes, as `dropna` leaves them."""
+    unnamed = labels.name is None and pd.api.types.is_integer_dtype(labels)
+    if unnamed and labels.is_monotonic_increasing and len(gaps := np.diff(labels)) and np.ptp(gaps):
+        at = int(np.argmax(gaps))
+        warnings.warn(
+            f"y's index skips from {labels[at]} to {labels[at + 1]}, yet each row counts as one "
+            "step. If rows were dropped, put them back as NaN; if not, pass y.to_numpy()",
+            UserWarning,
+            skip_file_prefixes=(str(Path(__file__).parents[1]),),
         )
 
 

@@ -7,7 +7,9 @@ import pandas as pd
 
 from bayesmodels._input.arrays import as_array, as_count, as_floats, place, row_labels
 
-_SIDES = {"h": 1.0, "head": 1.0, "heads": 1.0, "t": 0.0, "tail": 0.0, "tails": 0.0}
+_SIDES = dict.fromkeys(["h", "head", "heads", "1"], 1) | dict.fromkeys(
+    ["t", "tail", "tails", "0"], 0
+)
 _MOST_FLIPS = 2**53  # past this, a float no longer tells one count from the next
 
 

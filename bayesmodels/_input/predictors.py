@@ -38,16 +38,22 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
         known = like is not None and like.named
         if like and known and set(like.names) <= set(map(str, x.index)):
             x = x.to_frame().T  # one row of a table
-        elif isinstance(x.name, str):
+        elif isinstance(x.name, str) or isinstance(x.dtype, pd.CategoricalDtype):
             x = x.to_frame()
     found = column_labels(x, "x")
     named = found is not None and not found.equals(pd.RangeIndex(len(found)))
     names = tuple(map(str, found)) if found is not None and named else ()
-    if like is not None and like.named and named:
+    if like is not None and named and (like.named or set(like.names) <= set(names)):
         if absent := [name for name in like.names if name not in names]:
             raise ValueError(f"x lacks the column(s) {absent}; got {list(names)}")
         x = x.iloc[:, [names.index(name) for name in like.names]]
 
+    for column, kind in x.dtypes.items() if isinstance(x, pd.DataFrame) else ():
+        if isinstance(kind, pd.CategoricalDtype | pd.StringDtype):
+            raise TypeError(
+                f"x must hold numbers; got categories or text in column {column!r}. Turn them into "
+                "indicators with pd.get_dummies(x, drop_first=True)"
+            )
     values = as_floats(x, "x")
     labels = row_labels(x)
     if values.ndim > 2:

@@ -149,6 +149,8 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
         None if groups is None else _read_groups(groups, y, len(values)),
         timed=times is not None,
     )
+    if groups is None and times is None:
+        clock.note_holes(labels)
     for rows in series.sequences():
         stamps = labels if series.groups is None else labels[rows]
         if series.timed:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
@@ -24,6 +25,7 @@ from bayesmodels.distributions.graphs import (
     random_ancestors,
 )
 from bayesmodels.distributions.priors import Prior, Values
+from bayesmodels.distributions.scope import Scope
 from bayesmodels.exact.domains import Domain, Interval
 
 
@@ -71,14 +73,36 @@ def shape_of(variable: Any) -> tuple[int, ...]:
     return tuple(int(n) for n in numpy_function([], [shape])()[0])
 
 
+def _transform(variable: Any) -> Any:
+    """The transform to sample a prior with.
+
+    PyMC gives none to a distribution made from others, such as LogitNormal, so there the density
+    is probed to see whether it lives on the positive numbers or the unit interval.
+    """
+    op = variable.owner.op
+    transform = _default_transform(op, variable)
+    derived = isinstance(op, CustomSymbolicDistRV) and op.ndim_supp == 0
+    if transform is not None or not derived or random_ancestors([variable])[0]:
+        return transform
+    value = pt.dscalar()
+    logp = numpy_function([value], [pm.logp(variable, pt.full(variable.shape, value))])
+    negative, below_one, above_one = (
+        np.isfinite([logp(x)[0] for x in points]).any()
+        for points in ((-1e3, -1, -1e-9), (1e-9,), (1 + 1e-9, 2, 1e3))
+    )
+    if negative or not below_one:
+        return None
+    return transforms.LogTransform() if above_one else transforms.LogOddsTransform()
+
+
 def is_unbounded(variable: Any) -> bool:
     """Whether a distribution's support is all of space."""
-    return _default_transform(variable.owner.op, variable) is None
+    return _transform(variable) is None
 
 
 def bounds(variable: Any) -> tuple[Any, Any] | None:
     """The ends of a prior's support, or None if it is no interval or hangs on other variables."""
-    transform = _default_transform(variable.owner.op, variable)
+    transform = _transform(variable)
     if transform is None:
         return -np.inf, np.inf
     simple = {
@@ -128,6 +152,10 @@ class UserPrior(Prior):
     def distribution(self) -> Any:
         # Always a copy: registering a variable renames it.
         return change_dist_size(self._given, self.shape[: len(self.shape) - self._core])
+
+    def register(self, scope: Scope, name: str, dims: tuple[str, ...], others: Values) -> Any:
+        variable = self.distribution()
+        return scope.variable(name, variable, dims, default_transform=_transform(variable))
 
     @cached_property
     def _free(self) -> Any:
@@ -179,7 +207,7 @@ class _Transformed:
     """A support that is no interval, through the transform that PyMC samples it with."""
 
     def __init__(self, variable: Any, example: np.ndarray) -> None:
-        transform = _default_transform(variable.owner.op, variable)
+        transform = _transform(variable)
         x = pt.tensor(dtype="float64", shape=example.shape)
         self._forward = _row_by_row(x, transform.forward(x, *variable.owner.inputs))
         u = pt.tensor(dtype="float64", shape=self._forward(example[None]).shape[1:])

@@ -1,17 +1,48 @@
 """Counts of heads when the chance of heads is uncertain."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from bayesmodels.exact.marginals import Marginal, Tabulated
+from bayesmodels.exact.marginals import Family, Marginal, Tabulated
+
+_LONGEST_TABLE = 10_000_000
 
 
 def log_beta_ratio(alpha: float, beta: float, heads: int, tails: int) -> float:
     """The log probability of one sequence of flips under a Beta prior."""
     return float(special.betaln(alpha + heads, beta + tails) - special.betaln(alpha, beta))
+
+
+class BetaBinomial(Family):
+    """SciPy's distribution, with its masses summed once rather than for every quantile."""
+
+    def __init__(self, n: int, alpha: float, beta: float) -> None:
+        super().__init__(stats.betabinom(n, alpha, beta))
+        self._n = n
+
+    @cached_property
+    def _below(self) -> np.ndarray:
+        if self._n > _LONGEST_TABLE:
+            raise ValueError(
+                f"n must be at most {_LONGEST_TABLE:,} for cdf and ppf; got {self._n:,}"
+            )
+        sums = np.cumsum(self.pdf(np.arange(-1, self._n + 1)))
+        return sums / sums[-1]
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return np.interp(np.floor(x), np.arange(-1, self._n + 1), self._below)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return 1 - self.cdf(x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        q = np.asarray(q, dtype=float)
+        counts = np.where(q == 1, self._n, np.searchsorted(self._below, q * (1 - 1e-13)) - 1)
+        return np.where((q >= 0) & (q <= 1), counts, np.nan)[()]
 
 
 class BinomialMixture(Marginal):

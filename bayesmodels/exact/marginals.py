@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -206,6 +207,32 @@ class NormalMixture(Marginal):
             short = self.cdf(center + scale * np.sinh(middle)) < inner
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         return _with_ends(center + scale * np.sinh((low + high) / 2), q, -np.inf, np.inf)
+
+
+class GridMixture(NormalMixture):
+    """One normal for each node of a quadrature, standing in for an integral.
+
+    Its moments are always right. Its shape is right only while neighbouring normals overlap.
+    """
+
+    @cached_property
+    def _spacing(self) -> float:
+        """The widest gap between neighbouring means in the bulk, in their own sds."""
+        order = np.argsort(self._means, axis=-1)
+        means, sds = (
+            np.take_along_axis(x, order, -1) for x in np.broadcast_arrays(self._means, self._sds)
+        )
+        below = np.cumsum(self._weights[order], axis=-1)[..., :-1]
+        gaps = np.diff(means, axis=-1) / np.maximum(sds[..., 1:], sds[..., :-1])
+        return float(np.max(gaps, where=(below > 0.02) & (below < 0.98), initial=0))
+
+    def _scores(self, x: ArrayLike) -> np.ndarray:
+        if self._spacing > 1.6:  # the density then ripples by more than a part in a thousand
+            raise ValueError(
+                "the quadrature's grid is too coarse for this distribution's density and quantiles, "
+                "as happens far from the data; its mean and sd are right. Use exact.sample for draws"
+            )
+        return super()._scores(x)
 
 
 class Stacked(Marginal):

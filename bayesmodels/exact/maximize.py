@@ -1,7 +1,7 @@
 """Maximising a smooth function of unconstrained coordinates, to near full precision."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -34,15 +34,20 @@ def slopes(values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(values[1 : d + 1] - values[d + 1 :], posinf=0, neginf=0) / (2 * STEP)
 
 
-def maximize(objective: Objective, starts: Iterable[np.ndarray], max_iterations: int) -> Maximum:
-    """The best of the maxima that BFGS reaches from each start."""
+def maximize(
+    objective: Objective, starts: Iterable[np.ndarray], max_iterations: int, logs: Any = False
+) -> Maximum:
+    """The best of the maxima that BFGS reaches from each start.
+
+    `logs` marks the coordinates that are logarithms, in which a search stops if it runs away.
+    """
     with np.errstate(all="ignore"):  # a search may overflow on its way; it is judged by its end
-        runs = [_climb(objective, start, max_iterations) for start in starts]
+        runs = [_climb(objective, start, max_iterations, logs) for start in starts]
     best = max(run.value for run in runs)
     return max(runs, key=lambda run: (run.value >= best - 1e-9, run.converged))
 
 
-def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maximum:
+def _climb(objective: Objective, point: np.ndarray, max_iterations: int, logs: Any) -> Maximum:
     value, gradient = objective(point)
     trace = [value]
     if not np.isfinite(value):
@@ -58,7 +63,7 @@ def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maxi
 
     def note(intermediate_result: optimize.OptimizeResult) -> None:
         trace.append(-intermediate_result.fun)
-        if np.abs(intermediate_result.x - origin).max() > _RUNAWAY:
+        if np.abs((intermediate_result.x - origin) * logs).max() > _RUNAWAY:
             raise StopIteration
 
     while (left := max_iterations + 1 - len(trace)) > 0:
@@ -78,7 +83,7 @@ def _climb(objective: Objective, point: np.ndarray, max_iterations: int) -> Maxi
             and np.abs(gradient).max() < 1e-2
         ):
             return Maximum(point, value, np.array(trace), True)
-        if gain <= 1e-12 * (1 + abs(value)) or np.abs(point - origin).max() > _RUNAWAY:
+        if gain <= 1e-12 * (1 + abs(value)) or np.abs((point - origin) * logs).max() > _RUNAWAY:
             return Maximum(point, value, np.array(trace), is_flat(objective, point))
     return Maximum(point, value, np.array(trace), False)
 

@@ -18,7 +18,7 @@ from bayesmodels._input.arrays import as_count, as_number, require_room
 from bayesmodels._input.flips import Flips, read_flips
 from bayesmodels._input.labels import decode
 from bayesmodels.distributions.priors import Standard, Values
-from bayesmodels.exact.binomial import BinomialMixture, log_beta_ratio
+from bayesmodels.exact.binomial import BetaBinomial, BinomialMixture, log_beta_ratio
 from bayesmodels.exact.domains import UNIT
 from bayesmodels.exact.marginals import Family, Marginal, Tabulated
 from bayesmodels.models import fitting, results
@@ -222,7 +222,7 @@ class CoinPosterior(ExactPosterior):
         if isinstance(theta, Tabulated):
             return BinomialMixture(n, theta)
         assert isinstance(theta, Family)
-        return Family(stats.betabinom(n, *theta.args))
+        return BetaBinomial(n, *theta.args)
 
     def update(
         self, y: Any = None, *, heads: int | None = None, tails: int | None = None

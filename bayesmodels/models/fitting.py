@@ -122,6 +122,9 @@ class Coordinates:
         self.start = np.nan_to_num(
             np.concatenate([part.ravel() for part in parts.values()]), posinf=0, neginf=0
         )
+        self.logs = np.concatenate([  # which coordinates are logarithms or logits, or may be
+            np.broadcast_to(_is_log(domains[name]), part.shape).ravel() for name, part in parts.items()
+        ])  # fmt: skip
 
     def stacks(self, points: np.ndarray) -> Stacks:
         parts = split(points, self._shapes)
@@ -136,6 +139,10 @@ class Coordinates:
         """The start, and others scattered about it in a fixed pattern."""
         scatter = np.random.default_rng(0).normal(size=(count - 1, len(self.start)))
         return [self.start, *(self.start + scatter)]
+
+
+def _is_log(domain: Domain) -> Any:
+    return not isinstance(domain, Interval) or np.isfinite(domain.lower) | np.isfinite(domain.upper)
 
 
 def climb(
@@ -159,7 +166,7 @@ def climb(
             prior = log_prior(priors, stacks)
         return value + prior[0], gradient + slopes(prior)
 
-    return maximize(objective, coordinates.starts(starts), max_iterations)
+    return maximize(objective, coordinates.starts(starts), max_iterations, coordinates.logs)
 
 
 def settle(
@@ -169,7 +176,8 @@ def settle(
     names = ", ".join(coordinates.domains)
     if not np.isfinite(found.value):
         raise ValueError(f"{verb} found no value of {names} at which the data are possible")
-    if not found.converged and np.abs(found.point - coordinates.start).max() > 20:
+    travelled = np.abs(found.point - coordinates.start) * coordinates.logs
+    if not found.converged and travelled.max() > 20:
         raise ValueError(
             f"{verb} does not exist: the density grows without bound at an extreme of {names}, as "
             "when the data can be fitted with no error at all. Fix a scale with given()"

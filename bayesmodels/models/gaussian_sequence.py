@@ -158,7 +158,12 @@ class GaussianSequence(SequenceSpec):
             np.maximum(variance, 0) + np.einsum("tpp->tp", R)[:, None]
         )  # ≥ 0 but for rounding
         diffuse = np.isinf(np.einsum("tkmm->tkm", cov))
-        variance[np.einsum("tpm,tkm->tkp", B != 0, diffuse)] = np.inf
+        # A diffuse state may yet cancel out of y. The filter can tell, if given a value to score.
+        for t, copy, j in np.argwhere(np.einsum("tpm,tkm->tkp", B != 0, diffuse)):
+            entry, y = (first + t, copy * B.shape[1] + j), longer.values.copy()
+            y[entry] = y_mean[t, copy, j]
+            step = likelihood.one_step(system, sequences(longer)._replace(y=y))
+            variance[t, copy, j] = step.variance[entry]
         return _state_variables(mean, cov) | {
             "y_mean": (_Y[1:], y_mean.reshape(len(mean), -1)),
             "y_sd": (_Y[1:], np.sqrt(variance).reshape(len(mean), -1)),

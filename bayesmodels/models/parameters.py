@@ -68,7 +68,7 @@ def check_parameter(
         value = as_floats(value, name, infinite=infinite)
     if ndim is not None and value.ndim > ndim:
         needs = "one number" if ndim == 0 else f"an array of at most {ndim} axes"
-        raise ValueError(f"{name} must be {needs}, or a prior for that; got {value.ndim} axes")
+        raise ValueError(f"{name} must be {needs}, or a prior for that; got {_shape(value)}")
 
     if kind_of(value) is Kind.PRIOR:
         ends = user_priors.bounds(value)
@@ -127,10 +127,15 @@ def data_scale(spread: float, name: str, needs: str = "vary") -> float:
     """The `spread` of the data, which a default prior is scaled to, if there is one."""
     if not 0 < spread < np.inf:
         raise ValueError(
-            f"{name}'s default prior is scaled to the data, so it needs observed values of y that "
-            f"{needs}; give {name} a number or a prior, or pass data (like= in simulate)"
+            f"{name}'s default prior is scaled to the data, as is the start of a search, so it "
+            f"needs observed values of y that {needs}; give {name} a number or a prior, or pass "
+            "data (like= in simulate)"
         )
     return float(spread)
+
+
+def _shape(value: Any) -> str:
+    return f"{value.ndim} axes" if is_symbolic(value) else f"shape {value.shape}"
 
 
 def _range(within: Interval, open_ends: bool) -> str:

@@ -15,7 +15,7 @@ from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact import least_squares
 from bayesmodels.exact.least_squares import Factor, Weights
-from bayesmodels.exact.marginals import Family, Marginal, NormalMixture
+from bayesmodels.exact.marginals import Family, Marginal, GridMixture
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models import fitting
 from bayesmodels.models.fitting import Stacks
@@ -157,7 +157,7 @@ class RegressionPosterior(ExactPosterior):
             )
             marginals = {
                 **answer.marginals,
-                "weights": NormalMixture(self._masses, means, sds, unbounded),
+                "weights": GridMixture(self._masses, means, sds, unbounded),
             }
             answer = replace(
                 answer, marginals=marginals, draw=partial(self._conjugate.draw, answer.draw)
@@ -201,7 +201,7 @@ class RegressionPosterior(ExactPosterior):
         sds = np.hypot(sds, noise[:, None])
         if not self._nodes:
             return Family(stats.norm(means[0], sds[0]))
-        return NormalMixture(
+        return GridMixture(
             self._masses, means, sds, "noise_sd" in self and np.isinf(self["noise_sd"].var())
         )
 

@@ -376,7 +376,13 @@ class Spec[Data](Description, ABC):
 
     def _recall(self, idata: xr.DataTree, name: str | None) -> tuple[Data, Values, xr.Dataset]:
         """The data, the parameters' values and the posterior group of a fit."""
-        values = self._values(read_group(idata, "posterior", name))
+        draws = read_group(idata, "posterior", name)
+        values = self._values(draws)
+        if "bayesmodels_format" in idata.attrs and (fixed := set(self._known()) & set(draws)):
+            raise ValueError(
+                f"idata has draws of {min(fixed)}, which this spec takes as known; use the spec "
+                "that made idata"
+            )
         return (
             self._restore(results.stored_data(idata, name)),
             values,
