@@ -62,7 +62,7 @@ def peer(known: bm.HMM, implementation: str, iterations: int) -> GaussianHMM:
 
 
 def baum_welch(steps: int, iterations: int = 10) -> Row:
-    """The same number of iterations from the same start, beside hmmlearn's faster implementation."""
+    """As many iterations from the same start, beside hmmlearn's faster implementation."""
     y = truth(3).simulate(steps, random_seed=0)["y"].values
     start, spec = truth(3).given(mu=[2, 3, 4], sd=[3, 3, 3]), bm.HMM(3)
 

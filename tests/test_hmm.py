@@ -262,7 +262,8 @@ def test_bad_input_is_named(make, error, message):
 
 def test_exact_verbs_do_not_load_pymc():
     code = (
-        "import sys, bayesmodels as bm; y = [1, 0, 7, 9, 8]; spec = bm.HMM(2, bm.emissions.Poisson());"
+        "import sys, bayesmodels as bm; y = [1, 0, 7, 9, 8];"
+        "spec = bm.HMM(2, bm.emissions.Poisson());"
         "spec.mle(y).forecast(y, 2); spec.posterior(y); assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

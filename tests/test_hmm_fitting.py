@@ -93,7 +93,7 @@ def test_a_collapse_is_reported(method):
     with pytest.raises(ValueError, match="collapsed onto a point"):
         bm.Mixture(2).mle([0.0] * 10 + [5.1, 4.2, 6.3, 5.5], method=method)
     rng = np.random.default_rng(0)
-    y = np.r_[rng.normal(0, 1, 60), rng.normal(9, 1, 60), 22]
+    y = np.r_[rng.normal(0, 1, 60), rng.normal(3, 1, 60), 9]
     if method == "em":
         with pytest.warns(RuntimeWarning, match="collapsed onto a point"):
             assert bm.Mixture(2).mle(y, starts=40).sd.min() > 0.5
