@@ -80,6 +80,24 @@ def test_rows_before_the_first_fix_say_nothing_of_alpha():
     assert others == pytest.approx([plain, plain], rel=1e-6)
 
 
+def test_a_start_far_wider_than_the_noise_is_right_or_refused():
+    def spec(scale):
+        return bm.Tracking(0.3 * scale, scale, 0.2, initial_cov=1e22 * scale**2)
+
+    diffuse = bm.Tracking(0.3, 1, 0.2).log_likelihood(TRACK) - 3 * np.log(1e22)
+    assert spec(1e-8).log_likelihood(1e-8 * TRACK) == pytest.approx(
+        diffuse - TRACK.size * np.log(1e-8)
+    )
+    with pytest.raises(ValueError, match='Make the start "diffuse"'):
+        spec(1e-8).given(noise_sd=None).mle(1e-8 * TRACK)
+
+
+def test_a_maximum_at_infinite_alpha_is_announced():
+    y = np.random.default_rng(0).normal(size=(30, 2)).cumsum(axis=0).cumsum(axis=0)
+    with pytest.warns(RuntimeWarning, match="alpha = inf"):
+        bm.Tracking().mle(y)
+
+
 def test_em_agrees_with_the_gradient():
     em, gradient = (bm.Tracking().mle(TRACK, times=TIMES, method=m) for m in ("em", "gradient"))
     assert dict(em.parameters) == pytest.approx(dict(gradient.parameters), rel=2e-3)

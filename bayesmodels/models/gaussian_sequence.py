@@ -16,6 +16,7 @@ from bayesmodels.exact.kalman.system import NDIMS, Sequences, System
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models.fitting import Stacks, settle
 from bayesmodels.models.gaussian_em import run_em
+from bayesmodels.models.parameters import Kind
 from bayesmodels.models.sequence import SequenceSpec, Variables
 
 if TYPE_CHECKING:
@@ -97,8 +98,26 @@ class GaussianSequence(SequenceSpec):
 
     def _log_likelihoods(self, data: Series, values: Values, count: int) -> np.ndarray:
         rows = sequences(data)
+        if not self._unknown():
+            return np.full(count, _both_ways(self._one_system(data, values), rows)[1])
         systems = self._systems(data, values, count, "Quadrature")
         return np.array([likelihood.log_likelihood(system, rows) for system in systems])
+
+    def _require_posterior(self, data: Series) -> None:
+        """Refuse a start so wide that the fast filter, which fitting uses, loses its digits."""
+        if not self._unknown() or self._names(Kind.BORROWED):
+            return
+        values = {**self._known(), **self._guesses(data)}
+        for name, prior in self._priors(
+            data, [k for k in self._unknown() if k not in values]
+        ).items():
+            values[name] = prior.typical() if prior.stands_alone else np.ones(prior.shape)
+        fast, careful = _both_ways(self._one_system(data, values), sequences(data))
+        if fast != careful and not abs(fast - careful) < 1e-4:
+            raise ValueError(
+                "the first state's variance is so large beside the noise that rounding error would "
+                'spoil the fit. Make the start "diffuse", which is exact, or narrower'
+            )
 
     def _score(self, data: Series, stacks: Stacks) -> tuple[float, np.ndarray]:
         """The filter's exact gradient in the matrices, chained to differences of the matrices."""
@@ -248,6 +267,22 @@ class GaussianSequence(SequenceSpec):
         predictive *= np.sqrt(variances)
         predictive += data.values[scored] - errors
         return -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances)), predictive
+
+
+def _both_ways(system: System, rows: Sequences) -> tuple[float, float]:
+    """The log-likelihood by the fast filter, and by the square-root one where they could differ."""
+    fast = likelihood.log_likelihood(system, rows)
+    if not np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0)):
+        return fast, fast
+    variance = likelihood.one_step(system, rows).variance
+    usable = (variance > 0) & (variance < np.inf)
+    widest = variance.max(axis=0, where=usable, initial=0)
+    if fast > -np.inf and np.all(
+        widest <= 1e6 * variance.min(axis=0, where=usable, initial=np.inf)
+    ):
+        return fast, fast
+    valid = likelihood.log_likelihood(system, rows._replace(y=rows.y * np.nan)) == 0
+    return fast, square_root.filter_states(system, rows).log_likelihood if valid else fast
 
 
 def _state_variables(mean: np.ndarray, cov: np.ndarray) -> Variables:

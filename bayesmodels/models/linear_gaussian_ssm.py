@@ -313,6 +313,7 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             example.transition.shape[1],
             stable=False,
         )
+        super()._require_posterior(data)
         names = list(
             dict.fromkeys([*self._depends_on("transition"), *self._depends_on("observation")])
         )

@@ -8,7 +8,9 @@ Along each axis the state is (position, velocity, acceleration), and over a step
 Q is what white jerk builds up over the step. The axes are independent and share the parameters.
 """
 
-from typing import TYPE_CHECKING, Any
+import logging
+import warnings
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -123,7 +125,29 @@ class Tracking(GaussianSequence):
                     f"{name} must be for 3 or {3 * axes} states, as y has {axes} column(s); "
                     f"got {shape[0]}"
                 )
+        if not series.timed and isinstance(series.labels, pd.DatetimeIndex | pd.TimedeltaIndex):
+            step = series.elapsed("s").max()
+            if step and step != self.dt:
+                logging.getLogger("bayesmodels").warning(
+                    "Note: y's rows are %g s apart, but count as dt=%g. For speeds per second, "
+                    "pass times=y.index.", step, self.dt,
+                )  # fmt: skip
         return series
+
+    def _maximize(self, data: Series, verb: str, max_iterations: int, em: bool = False) -> Self:
+        fit = super()._maximize(data, verb, max_iterations, em)
+        steps = self._steps(data)
+        if (
+            "alpha" in self._unknown()
+            and fit.alpha * np.min(steps, where=steps > 0, initial=np.inf) > 12
+        ):
+            warnings.warn(
+                f"{verb} is at alpha = inf, where acceleration lasts less than a step; "
+                f"alpha={fit.alpha:.3g} is as good as any larger value",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return fit
 
     def _n_series(self) -> int:
         states = max(np.shape(self.initial_mean)[:1] + np.shape(self.initial_cov)[:1], default=3)
