@@ -36,6 +36,7 @@ def _temperature(rows: int, classes: int, dtype: type) -> list[Row]:
     def theirs() -> None:
         found["theirs"] = 1 / float(_TemperatureScaling().fit(logits, labels).beta_)
 
+    bm.calibration.fit_temperature(logits[:500], labels[:500])  # so that no import is counted
     peaks = _peak_megabytes(ours), _peak_megabytes(theirs)
     np.testing.assert_allclose(found["ours"], found["theirs"], rtol=2e-3)
     what = f"temperature, {rows:,} × {classes:,} {logits.dtype}"
