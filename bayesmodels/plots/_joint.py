@@ -1,0 +1,65 @@
+"""The joint posterior of a regression's two weights."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from bayesmodels._input.arrays import as_floats
+from bayesmodels.models.regression_posterior import RegressionPosterior
+from bayesmodels.plots._style import BLUE, VERMILION, panel
+
+_MASSES = (0.99, 0.9, 0.5)
+_POINTS = 161
+
+
+def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = None) -> Axes:
+    """The smallest regions that hold 50%, 90% and 99% of the posterior of two weights.
+
+    `exact` is from a `LinearRegression` of two terms, such as an intercept and a slope, with a
+    Gaussian or flat prior on them. Unknown scales are integrated out. `mark` adds a point.
+    """
+    if not isinstance(exact, RegressionPosterior):
+        raise TypeError(
+            f"exact must be a LinearRegression's posterior; got a {type(exact).__name__}"
+        )
+    if (conjugate := exact._conjugate) is None:
+        raise ValueError("exact must have unknown weights with a Gaussian or flat prior")
+    terms = list(exact.coords("weights")["term"])
+    if len(terms) != 2:
+        raise ValueError(f"exact must have two weights to be drawn; it has {terms}")
+    if mark is not None and (mark := as_floats(mark, "mark")).shape != (2,):
+        raise ValueError(f"mark must hold one value for each of {terms}; got shape {mark.shape}")
+
+    parts = list(conjugate.each(exact._nodes)) if exact._nodes else [conjugate.at({})]
+    # A grid along the axes would miss the thin ridge of two correlated weights, so this one is
+    # laid along the likeliest part, and stretched to reach heavy tails.
+    likeliest = parts[np.argmax(exact._masses)]
+    low, high = exact["weights"].interval(0.9999)
+    root = likeliest.root()
+    reach = 1.5 * np.max(np.abs([low, high] - likeliest.mean) / np.linalg.norm(root, axis=1))
+    z = np.sinh(np.linspace(-1, 1, _POINTS) * np.arcsinh(reach))
+    grid = likeliest.mean + np.stack(np.meshgrid(z, z), axis=-1) @ root.T
+    density = np.zeros((_POINTS, _POINTS))
+    for mass, part in zip(exact._masses, parts, strict=True):
+        squares = np.sum(((grid - part.mean) @ part.triangle.T) ** 2, axis=-1)
+        density += mass * np.abs(np.prod(np.diag(part.triangle))) * np.exp(-squares / 2)
+    density /= density.max()
+    order = np.argsort(-density, axis=None)
+    held = np.cumsum((density * np.outer(np.gradient(z), np.gradient(z))).ravel()[order])
+    levels = np.interp(_MASSES, held / held[-1], density.ravel()[order])
+
+    ax = panel(ax, (4.5, 4))
+    colors = [to_rgba(BLUE, alpha) for alpha in (0.15, 0.4, 0.85)]
+    regions = ax.contourf(grid[..., 0], grid[..., 1], density, [*levels, 2], colors=colors)
+    corners = regions.get_paths()[0].vertices
+    if mark is not None:
+        ax.plot(*mark, "+", color=VERMILION, markersize=11, markeredgewidth=2)
+        corners = np.vstack([corners, mark])
+    margin = 0.1 * np.ptp(corners, axis=0)
+    xlim, ylim = np.transpose([corners.min(axis=0) - margin, corners.max(axis=0) + margin])
+    ax.set(xlabel=f"weights[{terms[0]}]", ylabel=f"weights[{terms[1]}]", xlim=xlim, ylim=ylim)
+    labels = [f"{mass:.0%}" for mass in _MASSES]
+    ax.legend(regions.legend_elements()[0][::-1], labels[::-1], frameon=False, fontsize="small")
+    return ax
