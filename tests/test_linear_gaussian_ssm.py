@@ -210,6 +210,13 @@ def test_a_forecast_is_finite_where_diffuse_states_cancel():
     assert np.isinf(bm.LocalLevel(1, 1).forecast([np.nan], 1)["y_sd"]).all()
 
 
+def test_a_maximum_at_a_singular_covariance_is_returned():
+    y = np.random.default_rng(0).normal(size=(30, 2)).cumsum(axis=0).cumsum(axis=0)
+    fit = SSM(1, [[1], [1]], None, None).mle(y)
+    small, large = np.linalg.eigvalsh(fit.observation_cov)
+    assert small < 1e-9 * large
+
+
 def test_lambdas_pickle():
     spec = pickle.loads(pickle.dumps(ar1(initial_cov="stationary")))
     assert spec.mle(NOISE).parameters["phi"] == ar1(initial_cov="stationary").mle(NOISE).phi
@@ -259,6 +266,11 @@ def test_lambdas_pickle():
             "each of y's 60 rows; got 5",
         ),
         (lambda: SSM(1, [[1], [1]], 1, 1).smooth(NOISE), ValueError, r"y must have 2 column\(s\)"),
+        (
+            lambda: SSM([[[0.1]], [[0.9]]], 1, 1, 1, 0, "stationary").smooth([1, 2], groups=[0, 1]),
+            ValueError,
+            "for groups to share",
+        ),
         (lambda: ar1().mle(NOISE, method="newton"), ValueError, "method must be"),
     ],
 )

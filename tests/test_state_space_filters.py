@@ -319,3 +319,19 @@ def test_a_bad_description_is_refused_at_once(change, error, message):
 def test_bad_data_and_options_are_refused(y, options, message):
     with pytest.raises(ValueError, match=message):
         bm.StateSpace(stay, counts, NORMAL, NORMAL).filter(y, **options)
+
+
+def test_gaussian_volatility_is_never_left_to_the_unscented_filter():
+    """y's mean is free of the state, so that filter's gain is zero and it would learn nothing."""
+    spec = bm.StateSpace(
+        lambda state, t: 0.97 * state,
+        lambda state, t: pm.Normal.dist(0, pm.math.exp(state / 2)),
+        pm.Normal.dist(0, 0.35, shape=2),
+        pm.Normal.dist(0, 1.4, shape=2),
+    )
+    y = np.tile([[4.0, 0.3], [-4.0, -0.3]], (5, 1))
+    filtered = spec.filter(y)
+    assert filtered.attrs["method"] == "particle"
+    np.testing.assert_allclose(filtered["state_mean"][-1], np.log([16, 0.09]), atol=0.5)
+    with pytest.raises(ValueError, match="scales free of the state"):
+        spec.filter(y, method="unscented")

@@ -87,6 +87,7 @@ class LinearGaussian(pm.distributions.Continuous):
         }
         layout.check_start(start, fixed, m)
 
+        layout.require_one_stationary_law(start, shapes, groups is not None)
         rows = ONE_SEQUENCE
         if groups is not None:
             series = read_series(np.zeros(len(groups)), groups=groups)

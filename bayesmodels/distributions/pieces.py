@@ -86,6 +86,18 @@ def check_start(
             )
 
 
+def require_one_stationary_law(
+    start: tuple[str, ...] | None, shapes: Mapping[str, Shape], grouped: bool
+) -> None:
+    """Refuse sequences that would each need a stationary start of their own."""
+    for name, shape in shapes.items() if grouped and "stationary" in (start or ()) else ():
+        if name.startswith("transition") and time_steps(name, shape, *sizes(shapes)):
+            raise ValueError(
+                f'{name} must be constant in time for groups to share a "stationary" start; give '
+                "each group a model of its own, or initial_cov a value"
+            )
+
+
 def sizes(shapes: Mapping[str, Shape]) -> tuple[int, int]:
     """The numbers of states and of series, from the first pieces whose shapes tell."""
     matrices = {

@@ -3,6 +3,7 @@
 import types
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,8 @@ from pymc.printing import str_for_dist
 
 from bayesmodels._input.labels import encode
 
+_BUILT_IN = ContextVar("built_in", default=False)
+
 
 def swappable(value: Any, dynamic_axes: int = 0) -> Any:
     """A number or array that is an input of the compiled model, rather than built into it.
@@ -24,6 +27,25 @@ def swappable(value: Any, dynamic_axes: int = 0) -> Any:
     """
     if isinstance(value, pt.TensorVariable):
         return value
+    if _BUILT_IN.get():
+        return pt.as_tensor(np.array(value, order="C"))
+    return _shared(value, dynamic_axes)
+
+
+@contextmanager
+def built_in() -> Iterator[None]:
+    """Make `swappable` give constants, for what goes to the user.
+
+    PyMC's predictive sampling takes any shared variable that is not `pm.Data` for changed data.
+    """
+    token = _BUILT_IN.set(True)
+    try:
+        yield
+    finally:
+        _BUILT_IN.reset(token)
+
+
+def _shared(value: Any, dynamic_axes: int) -> Any:
     value = np.array(value, order="C")
     return pytensor.shared(value, shape=(None,) * dynamic_axes + value.shape[dynamic_axes:])
 
@@ -42,7 +64,7 @@ class Scope:
 
     def data(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> Any:
         """A `pm.Data`, but one that may hold NaN and keeps its dtype. Its rows may be resized."""
-        container = swappable(values, dynamic_axes=min(1, values.ndim))
+        container = _shared(values, dynamic_axes=min(1, values.ndim))
         container.name = self.model.name_for(name)
         self.model.register_data_var(container, dims=self.dims(dims) or None)
         return container

@@ -92,7 +92,9 @@ class StateGraphs:
         self.moments = self._moments()
 
         self.normal_y = _is_gaussian(self.observation)
-        self.gaussian = self.normal_y and self.initial.gaussian and self.noise.gaussian
+        # A Gaussian filter learns only through y's mean, so y's spread must not carry the state.
+        additive = self.normal_y and _degree(self.moments[1], self.state) == 0  # type: ignore[index]
+        self.gaussian = additive and self.initial.gaussian and self.noise.gaussian
         self.straight = _degree(self.moved, self.state) <= 1  # whether the transition is linear
         self.linear = self.gaussian and self._is_linear()
 
@@ -230,9 +232,7 @@ class StateGraphs:
 
     def _is_linear(self) -> bool:
         assert self.moments is not None
-        mean, cov = self.moments
-        degrees = [_degree(graph, self.state) for graph in (self.moved, mean, cov)]
-        return max(degrees) <= 1 and degrees[2] == 0
+        return max(_degree(graph, self.state) for graph in (self.moved, self.moments[0])) <= 1
 
 
 def _squared(scale: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact import quadrature
-from bayesmodels.exact.domains import Domain, Interval
+from bayesmodels.exact.domains import Covariances, Domain, Interval
 from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.exact.maximize import Maximum, maximize, neighbours, slopes
 from bayesmodels.models.posterior import Answer
@@ -122,7 +122,7 @@ class Coordinates:
         self.start = np.nan_to_num(
             np.concatenate([part.ravel() for part in parts.values()]), posinf=0, neginf=0
         )
-        self.logs = np.concatenate([  # which coordinates are logarithms or logits, or may be
+        self.logs = np.concatenate([  # which coordinates are logarithms or logits
             np.broadcast_to(_is_log(domains[name]), part.shape).ravel() for name, part in parts.items()
         ])  # fmt: skip
 
@@ -142,7 +142,9 @@ class Coordinates:
 
 
 def _is_log(domain: Domain) -> Any:
-    return not isinstance(domain, Interval) or np.isfinite(domain.lower) | np.isfinite(domain.upper)
+    if isinstance(domain, Covariances):
+        return np.equal(*np.tril_indices(len(domain.scale)))
+    return isinstance(domain, Interval) and np.isfinite(domain.lower) | np.isfinite(domain.upper)
 
 
 def climb(
@@ -176,8 +178,11 @@ def settle(
     names = ", ".join(coordinates.domains)
     if not np.isfinite(found.value):
         raise ValueError(f"{verb} found no value of {names} at which the data are possible")
-    travelled = np.abs(found.point - coordinates.start) * coordinates.logs
-    if not found.converged and travelled.max() > 20:
+    far = np.abs(found.point - coordinates.start) * coordinates.logs > 20
+    back = found.point - 2 * far * np.sign(found.point - coordinates.start)
+    with np.errstate(all="ignore"):  # a bounded density, as at a singular covariance, has levelled
+        rising = far.any() and not found.value - height(coordinates.stacks(back[None]))[0] < 1e-3
+    if not found.converged and rising:
         raise ValueError(
             f"{verb} does not exist: the density grows without bound at an extreme of {names}, as "
             "when the data can be fitted with no error at all. Fix a scale with given()"

@@ -188,6 +188,7 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
                 f"{series.values.shape[1]}. Time is the first axis"
             )
         layout.require_lengths(self._shapes, len(series))
+        layout.require_one_stationary_law(self._start, self._shapes, groups is not None)
         return series
 
     def _n_series(self) -> int | None:

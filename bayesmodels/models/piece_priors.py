@@ -8,7 +8,7 @@ import numpy as np
 from bayesmodels._input.series import Series
 from bayesmodels.distributions import pieces as layout
 from bayesmodels.distributions.priors import Prior, Standard, Wishart
-from bayesmodels.exact.domains import POSITIVE, Covariances, Domain
+from bayesmodels.exact.domains import POSITIVE, Domain
 from bayesmodels.models.parameters import Kind, Slot, data_scale, kind_of
 from bayesmodels.models.unknowns import shape_of
 
@@ -49,8 +49,6 @@ def piece_slot(
     domain: Domain | None = None
     if name.endswith("_cov") and (len(core) < 2 or core == (1, 1)):
         domain = POSITIVE
-    elif name.endswith("_cov") and shape == full:
-        domain = Covariances(np.ones(full[0]))
     return Slot(shape, dims, lambda: scales(name).prior(name), domain)
 
 

@@ -36,7 +36,11 @@ class Spec[Data](Description, ABC):
     def priors(self, y: Any = None, **data: Any) -> Mapping[str, Any]:
         """Every prior in force for these data, defaults included, as PyMC distributions."""
         checked = self._data(y, data)
-        return Priors(self._priors(checked, self._names(Kind.DEFAULT, Kind.PRIOR)))
+        priors = self._priors(checked, self._names(Kind.DEFAULT, Kind.PRIOR))
+        from bayesmodels.distributions.scope import built_in
+
+        with built_in():
+            return Priors(priors)
 
     def model(self, y: Any = None, *, name: str | None = None, **data: Any) -> Any:
         """A plain `pm.Model`, whose observed variable is `y`.
@@ -45,11 +49,12 @@ class Spec[Data](Description, ABC):
         dimensions, as in `a::time`.
         """
         checked = self._data(y, data)
-        from bayesmodels.distributions.scope import enclosing_model
+        from bayesmodels.distributions.scope import built_in, enclosing_model
 
         if (parent := enclosing_model()) is None:
             self._require_own("model() outside `with pm.Model():`")
-        return self._model(checked, parent, name)
+        with built_in():
+            return self._model(checked, parent, name)
 
     def sample(self, y: Any = None, *, random_seed: Seed = None, **options: Any) -> xr.DataTree:
         """Sample the model with NUTS. Takes the data's keywords and the options of `pm.sample`.

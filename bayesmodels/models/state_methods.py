@@ -56,11 +56,12 @@ class Result(NamedTuple):
 
 def usable(graphs: StateGraphs) -> dict[str, str | None]:
     """Each method, best first, with what it needs that this model lacks."""
-    normal = "initial, state_noise and observation to be pm.Normal or pm.MvNormal"
+    normal = (
+        "initial, state_noise and observation to be pm.Normal or pm.MvNormal, with scales free of "
+        "the state"
+    )
     return {
-        "kalman": None
-        if graphs.linear
-        else f"{normal}, with means linear in the state and scales free of it",
+        "kalman": None if graphs.linear else f"{normal} and means linear in the state",
         "grid": None if graphs.m == 1 else f"a state of one number, and this has {graphs.m}",
         "unscented": None if graphs.gaussian else normal,
         "particle": None,
