@@ -53,7 +53,7 @@ def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = Non
     ax = panel(ax, (4.5, 4))
     colors = [to_rgba(BLUE, alpha) for alpha in (0.15, 0.4, 0.85)]
     regions = ax.contourf(grid[..., 0], grid[..., 1], density, [*levels, 2], colors=colors)
-    corners = regions.get_paths()[0].vertices
+    corners = np.asarray(regions.get_paths()[0].vertices)
     if mark is not None:
         ax.plot(*mark, "+", color=VERMILION, markersize=11, markeredgewidth=2)
         corners = np.vstack([corners, mark])
