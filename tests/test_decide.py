@@ -234,3 +234,8 @@ LINE = bm.LinearRegression(1, prior_sd=1).posterior([1, 2])
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_evidence_for_different_data_is_not_compared():
+    with pytest.raises(ValueError, match="the same y"):
+        bm.decide.model_probabilities([bm.Coin().posterior(y) for y in ("HT", "HTHT")])

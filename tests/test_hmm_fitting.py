@@ -248,3 +248,11 @@ def test_no_exact_posterior_says_why():
         bm.HMM(2).posterior(y[:5])
     with pytest.raises(ValueError, match="proper prior"):
         bm.Mixture(2, E.Normal(pm.Flat.dist())).posterior(y)
+
+
+def test_a_rival_labelling_that_no_chain_visits_is_announced():
+    y = np.random.default_rng(0).normal(np.repeat([-3, 3], 30))
+    spec = bm.Mixture(2, bm.emissions.Normal(sd=1), weights=[0.4, 0.6])
+    with pytest.warns(RuntimeWarning, match="another mode, with roughly 50%"):
+        spec.sample(y, draws=200, random_seed=1, quiet=True)
+    spec.sample(y[18:], draws=200, random_seed=1, quiet=True)  # 12 and 30 settle the labels

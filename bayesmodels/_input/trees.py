@@ -9,8 +9,9 @@ def read_group(idata: Any, group: str, name: str | None = None) -> xr.Dataset:
     """One group, in memory. With `name`, only that submodel's variables, less their prefix."""
     if not isinstance(idata, xr.DataTree):
         raise TypeError(
-            f"idata must be a DataTree, as sample returns; got a {type(idata).__name__}. Draws from "
-            'elsewhere, shaped (chain, draw, ...), become one by az.from_dict({"posterior": draws})'
+            f"idata must be a DataTree, as sample returns; got a {type(idata).__name__}. Draws "
+            "from elsewhere, shaped (chain, draw, ...), become one by "
+            'az.from_dict({"posterior": draws})'
         )
     if group not in idata.children:
         raise ValueError(f"idata must have a group {group!r}; it has {list(idata.children)}")

@@ -32,6 +32,9 @@ def model_probabilities(posteriors: Posteriors, *, prior: Any = None) -> pd.Data
     {'any': 0.96, 'nearly fair': 0.04}
     """
     models = by_name(posteriors, "posteriors")
+    sizes = {name: m._observations for name, m in models.items() if m._observations is not None}
+    if len(set(sizes.values())) > 1:
+        raise ValueError(f"posteriors must all be given the same y; got these many values: {sizes}")
     evidence = np.array([model.log_evidence for model in models.values()])
     with np.errstate(divide="ignore"):
         scores = evidence + np.log(_prior(prior, list(models)))

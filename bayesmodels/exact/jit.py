@@ -4,7 +4,8 @@ Numba judges a cached function by its own file alone, and would miss a change to
 another. Here the judge is a digest of the kernel's source: its file or, for a kernel in a
 subpackage of `exact`, that whole subpackage. So a kernel may call only code from there.
 
-The one fast-math licence is to fuse a multiply with an add. NaN and infinity keep their meaning.
+Fast-math may fuse a multiply with an add, and in `hmm/vectors.py` reorder a sum. NaN and infinity
+always keep their meaning.
 """
 
 import contextlib

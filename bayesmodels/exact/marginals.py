@@ -229,8 +229,9 @@ class GridMixture(NormalMixture):
     def _scores(self, x: ArrayLike) -> np.ndarray:
         if self._spacing > 1.6:  # the density then ripples by more than a part in a thousand
             raise ValueError(
-                "the quadrature's grid is too coarse for this distribution's density and quantiles, "
-                "as happens far from the data; its mean and sd are right. Use exact.sample for draws"
+                "the quadrature's grid is too coarse for this distribution's density and "
+                "quantiles, as happens far from the data; its mean and sd are right. Use "
+                "exact.sample for draws"
             )
         return super()._scores(x)
 

@@ -122,9 +122,8 @@ class Coordinates:
         self.start = np.nan_to_num(
             np.concatenate([part.ravel() for part in parts.values()]), posinf=0, neginf=0
         )
-        self.logs = np.concatenate([  # which coordinates are logarithms or logits
-            np.broadcast_to(_is_log(domains[name]), part.shape).ravel() for name, part in parts.items()
-        ])  # fmt: skip
+        logs = [np.broadcast_to(_is_log(domains[k]), x.shape).ravel() for k, x in parts.items()]
+        self.logs = np.concatenate(logs)  # which coordinates are logarithms or logits
 
     def stacks(self, points: np.ndarray) -> Stacks:
         parts = split(points, self._shapes)

@@ -42,7 +42,7 @@ def require_visible(
         flat = np.isinf(np.diag(system.initial_cov[0]))
         steps = system.transition[empty] if len(system.transition) > 1 else system.transition
         volumes.append(np.abs(np.linalg.det(steps[:, flat][:, :, flat])))
-    if not np.allclose(*volumes, rtol=1e-9, atol=0):
+    if not np.allclose(volumes[0], volumes[1], rtol=1e-9, atol=0):
         raise ValueError(
             "y begins with rows that are all gaps, which under a diffuse start would count as "
             "evidence for a transition that shrinks the state. Drop those rows, or use a "

@@ -75,7 +75,7 @@ def check_parameter(
         if ends is not None and (np.any(ends[0] < within.lower) or np.any(ends[1] > within.upper)):
             raise ValueError(
                 f"{name} needs a prior that keeps it {_range(within, False)}; got "
-                f"{user_priors.describe(value)}, which does not. If you truncate one, give both ends"
+                f"{user_priors.describe(value)}, which does not. To truncate, give both ends"
             )
     if is_symbolic(value):
         return value

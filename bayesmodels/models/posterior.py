@@ -31,6 +31,8 @@ class ExactPosterior(Mapping[str, Marginal]):
     `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
     """
 
+    _observations: int | None = None  # how many values it was given, where that is known
+
     def __init__(
         self,
         answer: Answer,

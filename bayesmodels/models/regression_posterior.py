@@ -15,7 +15,7 @@ from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact import least_squares
 from bayesmodels.exact.least_squares import Factor, Weights
-from bayesmodels.exact.marginals import Family, Marginal, GridMixture
+from bayesmodels.exact.marginals import Family, GridMixture, Marginal
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models import fitting
 from bayesmodels.models.fitting import Stacks

@@ -89,7 +89,9 @@ class Spec[Data](Description, ABC):
         """The exact posterior of the unknowns, or an error that says why there is none."""
         checked = self._data(y, data)
         self._require_unknowns("posterior")
-        return self._posterior(checked)
+        exact = self._posterior(checked)
+        exact._observations = self._count_observed(checked)
+        return exact
 
     def mle(self, y: Any = None, *, max_iterations: int = 500, **data: Any) -> Self:
         """The same spec with every parameter at its maximum likelihood value."""

@@ -98,6 +98,7 @@ def _heights(y: Any, steps: int) -> tuple[np.ndarray, Any]:
 
 def transitions(source: Any, *, name: str | None = None, ax: Axes | None = None) -> Axes:
     """The transition matrix of an `HMM` that knows it, or its posterior mean and sd in `idata`."""
+    mean: Any
     sd = None
     if isinstance(source, xr.DataTree):
         draws = _draws.draws(source, "transition", name=name).values

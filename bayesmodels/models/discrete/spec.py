@@ -258,6 +258,8 @@ class DiscreteSpec(DiscreteStates):
                 posterior = posterior.assign({name: posterior[name].copy(data=moved)})
         if options.get("compute_convergence_checks", True):
             self._report_modes(posterior)
+            if not self._alike(data) and count >= 200:
+                self._report_rival(data, posterior)
         return groups | {"posterior": posterior}
 
     def _report_modes(self, posterior: xr.Dataset) -> None:
@@ -276,6 +278,19 @@ class DiscreteSpec(DiscreteStates):
                     stacklevel=4,
                 )
                 return
+
+    def _report_rival(self, data: Any, posterior: xr.Dataset) -> None:
+        """Warn of a mode that no chain visits, which R-hat cannot show since all start together."""
+        values = self._values(posterior)
+        draws = {name: values[name] for name in self._unknown() if name in self.emission.parameters}
+        if share := start.unvisited_share(self._modes(data), draws):
+            warnings.warn(
+                f"The posterior has another mode, with roughly {share:.0%} of the mass, that no "
+                "chain has visited: the priors and known values tell the states apart too weakly. "
+                "Make them alike for all states, or clearly different",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
     # The exact verbs.
 

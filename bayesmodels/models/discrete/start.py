@@ -1,6 +1,6 @@
 """Finding the posterior's main mode, and building the PyMC variables that start there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
 
 _STARTS = 10
+RIVAL = 3.0  # a mode within this many nats of the best holds mass that matters
 
 
 class Mode(NamedTuple):
@@ -50,19 +51,21 @@ def survey(
         total += short.expect(point)[0]
         return Mode(point, counts, -np.inf if np.isnan(total) else total)
 
+    def swaps(mode: Mode) -> Iterator[Mode]:
+        for i, j in combinations(range(problem.states), 2):
+            order = np.arange(problem.states)
+            order[[i, j]] = j, i
+            moved = labels.relabelled({k: mode.point[k] for k in problem.unknown}, order)
+            moved |= {k: simplex.share(moved[k] + 1e-9) for k, simplex in patterns.items()}
+            yield weigh(mode.point | moved, mode.counts[order])
+
     def best_labels(mode: Mode) -> Mode:
         """Swap pairs of states for as long as that fits the priors and known values better."""
-        for _ in range(problem.states):
-            before = mode
-            for i, j in combinations(range(problem.states), 2):
-                order = np.arange(problem.states)
-                order[[i, j]] = j, i
-                moved = labels.relabelled({k: mode.point[k] for k in problem.unknown}, order)
-                moved |= {k: simplex.share(moved[k] + 1e-9) for k, simplex in patterns.items()}
-                other = weigh(mode.point | moved, mode.counts[order])
-                mode = other if other.log_mass > mode.log_mass + 1e-6 else mode
-            if mode is before:
+        for _ in range(problem.states**2):
+            best = max(swaps(mode), key=lambda other: other.log_mass, default=mode)
+            if not best.log_mass > mode.log_mass + 1e-6:
                 break
+            mode = best
         return mode
 
     scale = problem.data.seen.sum() / max(runs[0].counts.sum(), 1)
@@ -70,7 +73,23 @@ def survey(
         modes = [weigh(run.point, run.counts * scale) for run in em.distinct(runs)]
         if not exchangeable:
             modes = [*map(best_labels, modes[:4]), weigh(typical, runs[0].counts * scale)]
+            best = max(modes, key=lambda mode: mode.log_mass)
+            modes += [other for other in swaps(best) if other.log_mass > best.log_mass - RIVAL]
     return sorted(modes, key=lambda mode: -mode.log_mass)
+
+
+def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float:
+    """Roughly the mass of the heaviest rival mode that lies outside all the draws; 0 if none."""
+    for mode in modes[1:]:
+        if mode.log_mass > modes[0].log_mass - RIVAL:
+            for name, stack in draws.items():
+                low, high = stack.min(axis=0), stack.max(axis=0)
+                value = mode.point[name].reshape(low.shape)
+                if np.any(
+                    np.abs(value - (low + high) / 2) > 0.75 * (high - low) + 1e-6 * np.abs(value)
+                ):
+                    return float(1 / (1 + np.exp(modes[0].log_mass - mode.log_mass)))
+    return 0.0
 
 
 def _drawn_in(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
