@@ -193,6 +193,37 @@ def test_posteriordb_hmm_example(case):
     assert_matches(idata, example.reference["posterior"], draws)
 
 
+def test_posteriordb_drive(case):
+    """The case's order on the rates binds nowhere: they are eight and five sds apart."""
+    drive = case("hmm_drive_0")
+    rates = E.Exponential(pm.TruncatedNormal.dist([[0, 0], [3, 3]], 1, lower=0))
+    spec = bm.HMM(2, rates, pm.Dirichlet.dist([[4, 2], [2, 4]]), "uniform")
+    idata = spec.sample(drive.data, random_seed=1, quiet=True)
+    A, rate = idata["posterior"]["transition"], idata["posterior"]["rate"]
+    draws = {"theta1[1]": A[..., 0, 0], "theta2[2]": A[..., 1, 1]}
+    for j, name in enumerate(("phi", "lambda")):
+        draws |= {f"{name}[{k + 1}]": rate[..., k, j] for k in range(2)}
+    assert_matches(idata, drive.reference["posterior"], draws)
+
+
+def test_posteriordb_mixture(case):
+    mix = case("low_dim_gauss_mix")
+    emission = E.Normal(pm.Normal.dist(0, 2), pm.HalfNormal.dist(2))
+    spec = bm.Mixture(2, emission, pm.Dirichlet.dist([5, 5]))
+    idata = spec.sample(mix.data["y"], random_seed=1, quiet=True)
+    draws = {"theta": idata["posterior"]["weights"][..., 0]}
+    for ours, theirs in (("mu", "mu"), ("sd", "sigma")):
+        draws |= {f"{theirs}[{k + 1}]": idata["posterior"][ours][..., k] for k in range(2)}
+    assert_matches(idata, mix.reference["posterior"], draws)
+
+
+def test_text_labels_and_structural_zeros_sample_to_the_exact_answer():
+    spec = bm.HMM(2, E.Categorical(), [[FREE, FREE], [0, 1]], [1, 0])
+    y = list("aabaaccbcccc")
+    report = bm.verify(spec.sample(y, random_seed=1, quiet=True), spec.posterior(y))
+    assert report.passed, report
+
+
 def test_posteriordb_likelihoods(case):
     drive, mix = case("hmm_drive_0"), case("low_dim_gauss_mix")
     rates = E.Exponential([[1.792, 0.02836], [6.742, 0.07596]])

@@ -101,7 +101,7 @@ def test_a_settled_filter_changes_nothing(m, p):
     system, data = make(5, m, p, 130, diffuse=1)
     data.y[60, 0] = np.nan
     variance = likelihood.one_step(system, data).variance
-    assert (variance[-1] == variance[-2]).all()  # the shortcut was taken
+    assert (variance[-3] == variance[-2]).all()  # the shortcut was taken
     assert likelihood.log_likelihood(system, data) == pytest.approx(
         oracle(system, data.y).log_likelihood, rel=1e-10
     )

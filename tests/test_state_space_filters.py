@@ -323,15 +323,22 @@ def test_bad_data_and_options_are_refused(y, options, message):
 
 def test_gaussian_volatility_is_never_left_to_the_unscented_filter():
     """y's mean is free of the state, so that filter's gain is zero and it would learn nothing."""
-    spec = bm.StateSpace(
-        lambda state, t: 0.97 * state,
-        lambda state, t: pm.Normal.dist(0, pm.math.exp(state / 2)),
-        pm.Normal.dist(0, 0.35, shape=2),
-        pm.Normal.dist(0, 1.4, shape=2),
+    one, spec = (
+        bm.StateSpace(
+            lambda state, t: 0.97 * state,
+            lambda state, t: pm.Normal.dist(0, pm.math.exp(state / 2)),
+            pm.Normal.dist(0, 0.35, shape=shape),
+            pm.Normal.dist(0, 1.4, shape=shape),
+        )
+        for shape in ((), (2,))
     )
     y = np.tile([[4.0, 0.3], [-4.0, -0.3]], (5, 1))
     filtered = spec.filter(y)
     assert filtered.attrs["method"] == "particle"
-    np.testing.assert_allclose(filtered["state_mean"][-1], np.log([16, 0.09]), atol=0.5)
+    by_grid = [one.filter(column)["state_mean"][-1].item() for column in y.T]
+    error = np.sqrt(
+        np.diag(filtered["state_cov"][-1]) / filtered["effective_particles"].min().item()
+    )
+    assert np.all(np.abs(filtered["state_mean"][-1].values - by_grid) < 4 * error)
     with pytest.raises(ValueError, match="scales free of the state"):
         spec.filter(y, method="unscented")

@@ -21,7 +21,7 @@ class _SteeredRV(SymbolicRandomVariable):
 
     name = "steered_halfnormal"
     extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = ("HalfNormal", "\\operatorname{HalfNormal}")
+    _print_name = ("SteeredHalfNormal", "\\operatorname{SteeredHalfNormal}")
 
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
