@@ -95,7 +95,7 @@ class Verification:
 def verify(idata: xr.DataTree, exact: ExactPosterior, *, name: str | None = None) -> Verification:
     """Compare the draws in `idata.posterior`, from any sampler, with the exact posterior.
 
-    Right draws fail at most 1 time in 100. Fewer than 100 effective draws never pass. `name` is
+    Right draws fail at most 1 time in 100. Under about 100 effective draws, none pass. `name` is
     the prefix that the model had, if any.
 
     Examples
@@ -215,7 +215,8 @@ def _compare_scalar(
         verdict = "ok" if np.abs(x - mean).max() <= slack else "mean off"
     elif x.shape[1] >= 8 and (not usable or np.any(np.ptp(halves, axis=1) == 0)):
         verdict = "a chain is stuck"
-    elif ess < _LEAST_ESS:
+    # One estimate dips to half the truth about once in 100 runs, so a second must concur.
+    elif ess < _LEAST_ESS and (not usable or _effective((x <= np.median(x)) * 1.0) < _LEAST_ESS):
         verdict = "too few effective draws"
     elif off:
         verdict = f"{', '.join(off)} off"

@@ -41,7 +41,7 @@ def information_gain(fit: Any, x: Any = None, *, name: str | None = None) -> np.
         return 0.5 * np.log1p((sds[0] / noise[0]) ** 2)
     rows = zip(means.T, np.hypot(sds.T, noise), strict=True)
     entropies = np.array([_entropy(masses, *row) for row in rows])
-    return entropies - masses @ np.log(noise * np.sqrt(2 * np.pi * np.e))
+    return entropies - masses @ (np.log(noise * np.sqrt(2 * np.pi)) + 0.5)
 
 
 def expected_improvement(
