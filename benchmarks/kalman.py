@@ -28,9 +28,9 @@ def gradient_row(what, spec, y, pieces, target, toy, **data):
     @jax.jit
     @jax.value_and_grad
     def peer(parameters):
-        A, Q, B, R, a0, P0 = pieces(jnp, **parameters)
+        A, Q, B, R, a0, P0 = map(jnp.asarray, pieces(jnp, **parameters))
         system = inference.make_lgssm_params(a0, P0, A, Q, B, R)
-        return inference.lgssm_filter(system, y.reshape(len(y), -1)).marginal_loglik
+        return inference.lgssm_filter(system, jnp.asarray(y.reshape(len(y), -1))).marginal_loglik
 
     # dynamax adds 1e-9 to a diagonal before it solves.
     np.testing.assert_allclose(
