@@ -1,9 +1,10 @@
 """Time and peak memory at 1×, 10× and 100× the size, each in a new process."""
 
 import json
-import resource
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -66,4 +67,6 @@ def table(toy: bool) -> list[str]:
 if __name__ == "__main__":
     call = JOBS[sys.argv[1]](int(sys.argv[2]), np.random.default_rng(0))
     (spent,) = seconds(call, budget=0.2, rounds=2)
-    print(json.dumps([spent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]))
+    # Linux's own figure: getrusage would count what the parent held when it forked.
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]
+    print(json.dumps([spent, int(peak) * 1024 / 1e9]))
