@@ -100,7 +100,7 @@ class GaussianSequence(SequenceSpec):
         rows = sequences(data)
         if not self._unknown():
             return np.full(count, _both_ways(self._one_system(data, values), rows)[1])
-        systems = self._systems(data, values, count, "Quadrature")
+        systems = self._systems(data, values, count, "Likelihoods")
         return np.array([likelihood.log_likelihood(system, rows) for system in systems])
 
     def _require_posterior(self, data: Series) -> None:
