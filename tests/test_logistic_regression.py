@@ -207,3 +207,11 @@ def test_many_classes_sample_cleanly_on_awkward_predictors(tmp_path):
     with xr.open_datatree(tmp_path / "fit.nc") as saved:
         ahead = spec.sample_predictive(saved, x=x, random_seed=0)
         assert bm.calibration.nll(ahead, labels) == pytest.approx(bm.calibration.nll(idata))
+
+
+def test_a_search_cut_short_warns_at_the_callers_line():
+    voters = bm.datasets.election()
+    with pytest.warns(RuntimeWarning, match="not converged after 1 iterations of Newton") as caught:
+        fit = bm.LogisticRegression().mle(voters["dole"], x=voters["party"], max_iterations=1)
+    assert not fit.convergence.converged
+    assert caught[0].filename == __file__

@@ -1,8 +1,9 @@
 """Integrating or maximising over a spec's unknown parameters, given its log-likelihood."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,19 @@ class Convergence(NamedTuple):
     method: str
     converged: bool
     trace: np.ndarray  # the log-likelihood (for `map`, plus the log prior) after each iteration
+
+
+def warn_unconverged(
+    verb: str, method: str, trace: Sized,
+    advice: str = ", or look at convergence.trace on the result",
+) -> None:  # fmt: skip
+    """The one warning for a search that stopped short. The bootstrap knows it by its opening."""
+    warnings.warn(
+        f"{verb} has not converged after {len(trace) - 1} iterations of {method}; raise "
+        f"max_iterations{advice}",
+        RuntimeWarning,
+        skip_file_prefixes=(str(Path(__file__).parents[1]),),
+    )
 
 
 def log_prior(priors: Mapping[str, Prior], stacks: Values) -> np.ndarray:
@@ -187,12 +201,7 @@ def settle(
             "when the data can be fitted with no error at all. Fix a scale with given()"
         )
     if not found.converged:
-        warnings.warn(
-            f"{verb} has not converged after {len(found.trace) - 1} iterations of {method}; raise "
-            "max_iterations, or look at convergence.trace on the result",
-            RuntimeWarning,
-            stacklevel=4,
-        )
+        warn_unconverged(verb, method, found.trace)
     best = coordinates.stacks(found.point[None])
     for name, domain in coordinates.domains.items():
         if isinstance(domain, Interval) and found.converged:

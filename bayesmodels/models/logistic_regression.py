@@ -4,7 +4,6 @@ The likelihood is concave, so Newton's method finds its maximum, or the posterio
 there also gives NUTS its coordinates. Up to three weights are integrated by quadrature.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -237,13 +236,8 @@ class LogisticRegression(Regression):
             found = logistic.Fit(table, gaussian.mean, gaussian.rows, max_iterations)
             converged = found.peak.converged and not (found.level and table.entropy_weight)
             if not converged:
-                warnings.warn(
-                    f"{verb} has not converged after {len(found.peak.trace) - 1} iterations of "
-                    "Newton's method; raise max_iterations or, if the classes are separable, use "
-                    "a larger entropy_weight or a prior",
-                    RuntimeWarning,
-                    stacklevel=4,
-                )
+                advice = " or, if the classes are separable, use a larger entropy_weight or a prior"
+                fitting.warn_unconverged(verb, "Newton's method", found.peak.trace, advice)
             constant = gaussian.log_density(gaussian.mean[None], {})[0]
             convergence = fitting.Convergence("Newton", converged, found.peak.trace + constant)
             fit = self._fitted({"weights": found.weights.reshape(data.shape)})

@@ -1,6 +1,5 @@
 """Choosing and running a route to PPCA's point estimates."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ from bayesmodels.exact.low_rank import Point
 from bayesmodels.exact.maximize import neighbours, slopes
 from bayesmodels.exact.ppca_estimates import NO_NOISE, Estimate
 from bayesmodels.exact.principal_axes import Frame, canonical, spectrum
-from bayesmodels.models.fitting import Convergence
+from bayesmodels.models.fitting import Convergence, warn_unconverged
 
 METHODS = ("closed form", "em", "gradient")
 
@@ -109,12 +108,7 @@ def _settle(
         if not values["noise_sd"] > (NO_NOISE if found.converged else 1e3 * NO_NOISE) * size:
             raise _exact_fit(verb)
     if not found.converged:
-        warnings.warn(
-            f"{verb} has not converged after {len(found.trace) - 1} iterations of {method}; raise "
-            "max_iterations, or look at convergence.trace on the result",
-            RuntimeWarning,
-            stacklevel=4,
-        )
+        warn_unconverged(verb, method, found.trace)
     if rotate and "loadings" in values:
         values["loadings"] = canonical(values["loadings"])
     return values, Convergence(method, found.converged, found.trace)

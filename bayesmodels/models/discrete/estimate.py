@@ -11,7 +11,7 @@ from bayesmodels.exact.maximize import slopes
 from bayesmodels.models import fitting
 from bayesmodels.models.discrete import em
 from bayesmodels.models.discrete.problem import Point, Problem
-from bayesmodels.models.fitting import Convergence, Coordinates, Stacks
+from bayesmodels.models.fitting import Convergence, Coordinates, Stacks, warn_unconverged
 
 _FINISHED = 3  # how many of the best starts are followed to the end
 _WITHIN_REACH = 10.0  # a start this many nats behind after screening is not
@@ -51,12 +51,8 @@ def maximum_likelihood(
             f"mle found no value of {', '.join(problem.unknown)} at which the data are possible"
         )
     if not best.converged:
-        warnings.warn(
-            f"mle has not converged after {len(best.trace) - 1} iterations of em; raise "
-            'max_iterations, try method="gradient", or look at convergence.trace on the result',
-            RuntimeWarning,
-            stacklevel=5,
-        )
+        advice = ', try method="gradient", or look at convergence.trace on the result'
+        warn_unconverged("mle", "em", best.trace, advice)
     return best.point, Convergence("em", best.converged, np.array(best.trace))
 
 
