@@ -1,0 +1,80 @@
+"""Build the wheel, install it with only its own dependencies, and use it away from the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENTRIES = ["coin", "longley", "nile"]  # the README's example reuses what the last one compiles
+
+# Run by the installed package's Python.
+DATA_SETS = """
+import re, sys
+import bayesmodels as bm
+
+assert bm.__file__.startswith(sys.prefix), f"imported {bm.__file__}, not the installed package"
+for name in bm.datasets.__all__:
+    load = getattr(bm.datasets, name)
+    assert len(load()), f"{name} is empty"
+    assert re.search("public domain|licen[cs]e", load.__doc__, re.I), f"{name} has no credit"
+"""
+
+
+def check_contents(wheel: Path) -> None:
+    """The wheel holds the package's files, the catalogue and the licence, and nothing else."""
+    sources = [path for path in (ROOT / "bayesmodels").rglob("*") if path.suffix in (".py", ".csv")]
+    wanted = {path.relative_to(ROOT).as_posix() for path in sources}
+    wanted |= {"bayesmodels/py.typed", "bayesmodels/models.yaml", "licenses/LICENSE"}
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name.split(".dist-info/")[-1] for name in archive.namelist()}
+    held -= {"METADATA", "RECORD", "WHEEL", "entry_points.txt"}
+    if held != wanted:
+        sys.exit(f"The wheel lacks {sorted(wanted - held)}; it has extra {sorted(held - wanted)}")
+
+
+def other_python() -> str:
+    """A Python 3.13 if there is one, since the tests run on 3.12; otherwise this one."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in (shutil.which("python3.13"), *sorted(pyenv.glob("versions/3.13.*/bin/python"))):
+        # pyenv puts a shim on the path even for a version that is not selected, and that fails.
+        if python and subprocess.run([python, "-V"], capture_output=True).returncode == 0:
+            return str(python)
+    return sys.executable
+
+
+def check_use(wheel: Path, folder: Path) -> None:
+    venv, constraints = folder / "venv", ROOT / "constraints.txt"
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
+    def run(*command: str | Path) -> None:
+        subprocess.run(command, cwd=folder, env=environment, check=True)
+
+    run("uv", "venv", "--quiet", "--python", other_python(), venv)
+    run("uv", "pip", "install", "--quiet", "--python", venv, "--constraints", constraints, wheel)
+    python = venv / "bin" / "python"
+    run(python, "--version")
+    run(python, "-c", DATA_SETS)
+    run(venv / "bin" / "bayesmodels", "verify", *ENTRIES)
+
+    readme = (ROOT / "README.md").read_text("utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```", readme, re.S | re.M)
+    (folder / "example.py").write_text("\n".join([*blocks, "assert report.passed\n"]), "utf-8")
+    environment["MPLBACKEND"] = "Agg"
+    run(python, "-W", "error", "example.py")
+
+
+if __name__ == "__main__":
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        # This makes the source archive first, and the wheel from that.
+        subprocess.run(["uv", "build", "--quiet", "--out-dir", scratch, ROOT], check=True)
+        (wheel,) = Path(scratch).glob("*.whl")
+        check_contents(wheel)
+        check_use(wheel, Path(scratch))
+    print(f"{wheel.name}: works, {time.perf_counter() - began:.0f} s")
