@@ -9,9 +9,10 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from bayesmodels._input.arrays import as_count, as_floats
+from bayesmodels._input.arrays import as_count, as_floats, column_labels, require_column_order
 
 __all__ = ["Gaussian", "Polynomial", "Sigmoid"]
 
@@ -58,6 +59,7 @@ class _Local:
 
     def __init__(self, centers: Any, width: Any) -> None:
         self._centers = _rows(as_floats(centers, "centers"), "centers")
+        self._columns = column_labels(centers, "centers")
         self._width = as_floats(width, "width")
         if not self._centers.size:
             raise ValueError("centers must hold at least one center; got none")
@@ -80,6 +82,7 @@ class _Local:
 
     def _offsets(self, x: Any) -> np.ndarray:
         """(x − center) / width, as (row, center, predictor)."""
+        require_column_order(x, "x", self._columns, "centers")
         x = _rows(x)
         if x.shape[1] != self._centers.shape[1]:
             raise ValueError(
@@ -90,6 +93,7 @@ class _Local:
 
     def names(self, columns: tuple[str, ...]) -> list[str]:
         """A label for each feature."""
+        require_column_order(pd.DataFrame(columns=columns), "x", self._columns, "centers")
         return [f"{type(self).__name__.lower()}{i}" for i in range(len(self._centers))]
 
     def __repr__(self) -> str:

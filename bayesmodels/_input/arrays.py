@@ -1,6 +1,7 @@
 """Numbers, arrays and their labels, from lists, NumPy, pandas, polars and xarray."""
 
 import numbers
+import re
 from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
 from typing import Any
@@ -19,25 +20,57 @@ def _is_polars(value: Any) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
 
+def _from_polars(column: Any) -> pd.Series:
+    """An Enum keeps its order. A Categorical's is an accident of what came first, so it is text."""
+    series = column.to_pandas()
+    return series.astype(object) if type(column.dtype).__name__ == "Categorical" else series
+
+
 def as_labelled(value: Any) -> Any:
     """Turn a polars, xarray or dict table into its pandas twin; leave anything else alone."""
     if _is_polars(value) and hasattr(value, "to_numpy"):
         if hasattr(value, "columns"):
-            return pd.DataFrame({name: value[name].to_numpy() for name in value.columns})
-        return value.to_pandas()
+            return pd.DataFrame({name: _from_polars(value[name]) for name in value.columns})
+        return _from_polars(value)
     if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
         return value.to_pandas()
     if isinstance(value, xr.Dataset) and len(value.dims) == 1:
         return value.to_pandas()[list(value.data_vars)]
     if isinstance(value, dict) and value:
-        return pd.DataFrame({name: np.atleast_1d(column) for name, column in value.items()})
+        indexed = [key for key, column in value.items() if _own_index(column) is not None]
+        for key in indexed[1:]:
+            require_same_index(value[key], value[indexed[0]], f"column {key!r}", repr(indexed[0]))
+        columns = {name: np.atleast_1d(column) for name, column in value.items()}
+        return pd.DataFrame(columns, _own_index(value[indexed[0]]) if indexed else None)
     return value
+
+
+def as_column(value: Any) -> Any:
+    """The only column of a table or of an (n, 1) array; anything else as `as_labelled` has it."""
+    value = as_labelled(value)
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        return value.iloc[:, 0]
+    return value[:, 0] if isinstance(value, np.ndarray) and value.shape[1:] == (1,) else value
 
 
 def row_labels(value: Any) -> pd.Index | None:
     """The index of a labelled array, or None."""
     value = as_labelled(value)
     return value.index if isinstance(value, pd.Series | pd.DataFrame) else None
+
+
+def _own_index(value: Any) -> pd.Index | None:
+    """`row_labels`, unless they are only the positions that a conversion to pandas adds."""
+    if isinstance(value, dict):
+        return next((i for i in map(_own_index, value.values()) if i is not None), None)
+    if _is_polars(value) or (isinstance(value, xr.DataArray | xr.Dataset) and not value.indexes):
+        return None
+    return row_labels(value)
+
+
+def is_saved_index(column: Any) -> bool:
+    """Whether this is what pandas or polars calls a CSV file's first column that has no header."""
+    return isinstance(column, str) and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", column) is not None
 
 
 def column_labels(value: Any, name: str) -> pd.Index | None:
@@ -48,13 +81,35 @@ def column_labels(value: Any, name: str) -> pd.Index | None:
     if value.columns.has_duplicates:
         twice = value.columns[value.columns.duplicated()][0]
         raise ValueError(f"{name} needs distinct column names; got {twice!r} more than once")
+    if value.shape[1] > 1 and (saved := [key for key in value.columns if is_saved_index(key)]):
+        raise ValueError(
+            f"{name} has a column {saved[0]!r}, which looks like the row labels of a CSV file. "
+            "Drop it, or read the file with index_col=0; if it is data, give it a name"
+        )
     return value.columns
+
+
+def require_column_order(value: Any, name: str, expected: Any, whose: str) -> None:
+    """Refuse a table that has the `expected` columns in another order."""
+    value = as_labelled(value)
+    if expected is None or not isinstance(value, pd.DataFrame):
+        return
+    found, wanted = list(map(str, value.columns)), list(map(str, expected))
+    unnamed = value.columns.equals(pd.RangeIndex(len(found)))
+    if not unnamed and found != wanted and sorted(found) == sorted(wanted):
+        at = next(j for j, label in enumerate(found) if label != wanted[j])
+        raise ValueError(
+            f"{name} must have its columns in the order of {whose}, since they are paired by "
+            f"position; got {found[at]!r} in place of {wanted[at]!r}"
+        )
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
     """A NumPy view or copy of `value`, of any dtype, with masked entries as None or NaN."""
     if isinstance(value, Iterator | Set) or (isinstance(value, Mapping) and not value):
         raise TypeError(f"{name} must be an array, list or table; got a {type(value).__name__}")
+    if _is_polars(value) and hasattr(value, "collect"):
+        raise TypeError(f"{name} must be an array, list or table; got a LazyFrame. Collect it")
     value = as_labelled(value)
     if isinstance(value, np.ma.MaskedArray):
         kind = float if value.dtype.kind in "fiub" else object
@@ -97,7 +152,13 @@ def as_floats(value: Any, name: str, *, gaps: bool = False, infinite: bool = Fal
                 mask = np.zeros(array.shape, dtype=bool)
                 mask[where] = True
                 got = f"the text {str(entry)!r}" if isinstance(entry, str) else repr(entry)
-                raise TypeError(f"{name} must hold numbers; got {got}{place(mask)}")
+                got += place(mask)
+                if isinstance(table := as_labelled(value), pd.DataFrame):
+                    got += (
+                        f" ({table.columns[where[1]]!r}). If that column labels the rows, as "
+                        "dates do, make it the index or drop it"
+                    )
+                raise TypeError(f"{name} must hold numbers; got {got}")
     elif array.dtype.kind in "fiub":
         floats = np.array(array, dtype=np.float64, order="C")
     else:
@@ -151,19 +212,38 @@ def as_generator(random_seed: Seed) -> np.random.Generator:
 
 
 def require_same_rows(y: Any, n_rows: int, other: Any, n_other: int, name: str) -> None:
-    """Refuse a companion of `y` that has another length, or the same labels in another order."""
+    """Refuse a companion of `y` that has another length, or another index."""
     if n_other != n_rows:
         raise ValueError(f"{name} must have one row for each of y's {n_rows}; got {n_other}")
-    ours, theirs = row_labels(y), row_labels(other)
-    if ours is None or theirs is None or ours.equals(theirs):
+    require_same_index(other, y, name, "y")
+
+
+def require_same_index(value: Any, other: Any, name: str, other_name: str) -> None:
+    """Refuse equally long arrays whose indexes disagree.
+
+    Row numbers from 0 up say nothing against labels of another kind, such as dates or years.
+    """
+    ours, theirs = _own_index(value), _own_index(other)
+    if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
         return
-    positions = pd.RangeIndex(n_rows)
-    unlabelled = ours.equals(positions) or theirs.equals(positions)
-    if not unlabelled or ours.isin(theirs).all():
-        raise ValueError(
-            f"{name} and y must have the same index, since rows are paired by position; "
-            f"align them, or pass {name}.to_numpy()"
-        )
+    positions = pd.RangeIndex(len(ours))
+    for plain, labels in ((ours, theirs), (theirs, ours)):
+        numbered = labels.name is None and pd.api.types.is_integer_dtype(labels)
+        if plain.equals(positions) and not numbered and not positions.isin(labels).any():
+            return
+    pairs = zip(ours.tolist(), theirs.tolist(), strict=True)
+    differing = (
+        f"{a!r} beside {b!r} at row {i}" for i, (a, b) in enumerate(pairs) if _differ(a, b)
+    )
+    got = next(differing, f"{ours.dtype} beside {theirs.dtype}")
+    raise ValueError(
+        f"{name} and {other_name} must have the same index, since rows are paired by position; "
+        f"got {got}. Align them, or pass one with .to_numpy()"
+    )
+
+
+def _differ(a: Any, b: Any) -> bool:
+    return is_missing(a) != is_missing(b) if is_missing(a) or is_missing(b) else bool(a != b)
 
 
 def require_room(n_floats: float, what: str, advice: str) -> None:

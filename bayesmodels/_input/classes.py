@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input.arrays import as_array, as_labelled, place
+from bayesmodels._input.arrays import as_array, as_column, place
 
 
 class Labels(NamedTuple):
@@ -46,9 +46,7 @@ def read_labels(value: Any, name: str) -> Labels:
     """Read one label for each row. NaN, None, `pd.NA` and masked entries are gaps."""
     if value is None:
         raise TypeError(f"{name} is needed: one class label for each row; got None")
-    value = as_labelled(value)
-    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
-        value = value.iloc[:, 0]
+    value = as_column(value)
     declared = None
     if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         declared = [_plain(label) for label in value.dtype.categories]
@@ -94,6 +92,11 @@ def find_classes(labels: Labels, count: int | None) -> tuple[Any, ...]:
         classes = list(range(count or 2))
     else:
         classes = labels.sorted()
+        if len({str(label).strip() for label in classes}) < len(classes):
+            raise ValueError(
+                f"{labels.name} has labels that differ only by spaces: {brief(classes)}. Strip "
+                "them or, if they are distinct classes, list them as classes="
+            )
     if len(classes) < 2 or len(classes) != (count or len(classes)):
         raise ValueError(
             f"{labels.name} must have {count or 'two or more'} classes; got {brief(classes)}. "

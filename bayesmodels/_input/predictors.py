@@ -9,6 +9,7 @@ from bayesmodels._input.arrays import (
     as_floats,
     as_labelled,
     column_labels,
+    is_saved_index,
     require_same_rows,
     row_labels,
 )
@@ -40,6 +41,8 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
             x = x.to_frame().T  # one row of a table
         elif isinstance(x.name, str) or isinstance(x.dtype, pd.CategoricalDtype):
             x = x.to_frame()
+    if like is not None and like.named and isinstance(x, pd.DataFrame):
+        x = x.loc[:, [str(key) in like.names or not is_saved_index(key) for key in x.columns]]
     found = column_labels(x, "x")
     named = found is not None and not found.equals(pd.RangeIndex(len(found)))
     names = tuple(map(str, found)) if found is not None and named else ()
@@ -52,7 +55,8 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
         if isinstance(kind, pd.CategoricalDtype | pd.StringDtype):
             raise TypeError(
                 f"x must hold numbers; got categories or text in column {column!r}. Turn them into "
-                "indicators with pd.get_dummies(x, drop_first=True)"
+                "indicators with pd.get_dummies(x, drop_first=True) or, if they label the rows, as "
+                "dates do, make them the index"
             )
     values = as_floats(x, "x")
     labels = row_labels(x)

@@ -11,7 +11,8 @@ from bayesmodels._input.arrays import (
     as_floats,
     column_labels,
     place,
-    row_labels,
+    require_column_order,
+    require_same_index,
 )
 from bayesmodels._input.classes import Labels, brief, read_classes, read_labels
 
@@ -110,16 +111,10 @@ def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes
             f"labels must have one entry for each of the {len(checked)} rows of {name}; "
             f"got {len(read.positions)}"
         )
-    ours, theirs = row_labels(given), row_labels(labels)
-    if ours is not None and theirs is not None and not ours.equals(theirs):
-        plain = pd.RangeIndex(len(ours))
-        if not (ours.equals(plain) or theirs.equals(plain)) or ours.isin(theirs).all():
-            raise ValueError(
-                f"labels and {name} must have the same index, since rows are paired by position; "
-                "align them, or pass labels.to_numpy()"
-            )
+    require_same_index(labels, given, "labels", name)
     columns = column_labels(given, name) if checked.ndim == 2 else None
     order = match_classes(read, checked.shape[1] if checked.ndim == 2 else 2, columns, classes)
+    require_column_order(given, name, order, "classes")
     codes = read.codes(order)
     seen = ~np.isnan(codes)
     rows = slice(None) if seen.all() else seen

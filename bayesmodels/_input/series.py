@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmodels._input import clock
 from bayesmodels._input.arrays import (
     as_array,
+    as_column,
     as_count,
     as_floats,
     as_labelled,
@@ -118,7 +119,7 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
     """Read `y` with its optional time stamps and sequence labels."""
     if y is None:
         raise TypeError("y is needed: a series, with time along the first axis; got None")
-    y = as_labelled(y)
+    given, y = y, as_labelled(y)
     values = as_floats(y, "y", gaps=True)
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have shape (time,) or (time, series); got {values.shape}")
@@ -131,7 +132,7 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
     labels = row_labels(y)
     if times is not None:
         labels = clock.read_times(times, "times")
-        require_same_rows(y, len(values), times, len(labels), "times")
+        require_same_rows(given, len(values), times, len(labels), "times")
     elif labels is None:
         labels = pd.RangeIndex(len(values))
     elif isinstance(labels, pd.MultiIndex):
@@ -140,28 +141,27 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
             "apart as groups=, and drop it from the index"
         )
     else:
-        labels = clock.as_dates_if_dates(labels)
+        labels = clock.read_index(labels)
 
     series = Series(
         values.reshape(len(values), -1),
         labels,
         columns,
-        None if groups is None else _read_groups(groups, y, len(values)),
+        None if groups is None else _read_groups(groups, given, len(values)),
         timed=times is not None,
     )
-    if groups is None and times is None:
-        clock.note_holes(labels)
-    for rows in series.sequences():
-        stamps = labels if series.groups is None else labels[rows]
-        if series.timed:
+    sequences = [labels] if groups is None else [labels[rows] for rows in series.sequences()]
+    if series.timed:
+        for stamps in sequences:
             clock.require_order(stamps, "times")
-        else:
-            clock.require_even(stamps)
+    else:
+        clock.note_holes(labels, series.codes)
+        clock.require_even(sequences)
     return series
 
 
 def _read_groups(groups: Any, y: Any, n_rows: int) -> pd.Index:
-    array = as_array(groups, "groups")
+    array = as_array(as_column(groups), "groups")
     if array.ndim != 1:
         raise ValueError(f"groups must be one label for each row of y; got shape {array.shape}")
     require_same_rows(y, n_rows, groups, len(array), "groups")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels import _refits
-from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.arrays import Seed, as_count, as_generator, is_saved_index
 from bayesmodels._progress import progress
 from bayesmodels.bootstrap import _blocks, _intervals
 from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
@@ -82,7 +82,8 @@ def block(
 ) -> Result:  # fmt: skip
     """The bootstrap of a stationary series, which resamples blocks of consecutive rows.
 
-    A resample keeps the series' own index. The other arguments are `nonparametric`'s.
+    An index of times must run forwards evenly, and a resample keeps it. The other arguments are
+    `nonparametric`'s.
 
     Parameters
     ----------
@@ -94,8 +95,10 @@ def block(
     if not isinstance(scheme, str) or scheme not in _blocks.SCHEMES:
         raise ValueError(f"scheme must be one of {_blocks.SCHEMES}; got {scheme!r}")
     rows = Rows(data)
+    rows.require_series()
     if length is None:
         numeric = [x for x in rows.columns() if pd.api.types.is_numeric_dtype(x)]
+        numeric = [x for x in numeric if not is_saved_index(x.name)] or numeric
         if not numeric:
             raise TypeError("length is needed, since data have no numeric column to choose it by")
         length = max(
@@ -121,8 +124,15 @@ class _Resampling:
         draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
         _refits.check_executor(executor)
         # What goes wrong in the statistic shows as NaN or infinity, which is refused or counted.
-        with np.errstate(all="ignore"):
-            self.first = self.on(np.arange(self.n))
+        try:
+            with np.errstate(all="ignore"):
+                self.first = self.on(np.arange(self.n))
+        except Exception as error:
+            error.add_note(
+                "statistic failed on the data, which reach it in their own type and shape: "
+                f"{self.rows.describe()}. NumPy's functions may need a 1-D NumPy array"
+            )
+            raise
         self.layout, estimate = read_estimate(self.first, "statistic")
         width = self.layout.size + self.draws_rows
         refits = _refits.repeat(

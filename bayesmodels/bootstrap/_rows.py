@@ -1,13 +1,15 @@
 """The arrays and tables that are resampled together, each kept in its own type."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import as_array, as_labelled, require_same_rows
+from bayesmodels._input import clock
+from bayesmodels._input.arrays import as_array, as_labelled, require_same_index, row_labels
 
 _PANDAS = (pd.Series, pd.DataFrame)
 
@@ -27,13 +29,9 @@ class Rows:
                     f"{name} must have the length of data[0], {self.count} rows, since rows stay "
                     f"paired; got {len(part)}"
                 )
-            try:
-                require_same_rows(self.parts[0], self.count, part, self.count, name)
-            except ValueError:
-                raise ValueError(
-                    f"{name} and data[0] must have the same index, since rows are paired by "
-                    "position; align them, or pass .to_numpy()"
-                ) from None
+        for (first, first_name), (part, name) in combinations(zip(data, names, strict=True), 2):
+            require_same_index(part, first, name, first_name)
+        self.names = names
         if self.count < 2:
             raise ValueError(
                 f"data must have at least 2 rows, along the first axis; got {self.count}. "
@@ -52,6 +50,24 @@ class Rows:
                 elif isinstance(part, xr.DataArray) and (dim := part.dims[0]) in part.coords:
                     taken[i] = taken[i].assign_coords({dim: part[dim][: len(rows)]})
         return taken
+
+    def require_series(self) -> None:
+        """Refuse an index of times under which neighbouring rows are not one step apart."""
+        advice = (
+            "Sort the rows onto an even grid, or drop the index with reset_index(drop=True) to "
+            "count each row as one step"
+        )
+        for part, name in zip(self.parts, self.names, strict=True):
+            if (labels := row_labels(part)) is not None:
+                where = f"the index of {name}"
+                clock.require_even([clock.read_index(labels, where)], where, advice)
+
+    def describe(self) -> str:
+        """The type and shape of each part."""
+        return ", ".join(
+            f"{type(part).__module__.partition('.')[0]} {type(part).__name__} {part.shape}"
+            for part in self.parts
+        )
 
     def whole(self) -> list[Any]:
         return self.take(np.arange(self.count))

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import integrate, special
 
 from bayesmodels import _draws
-from bayesmodels._input.arrays import as_floats, place, row_labels
+from bayesmodels._input.arrays import as_floats, place, require_column_order, row_labels
 from bayesmodels.calibration import _weighting
 
 _BLOCK = 2**18
@@ -194,6 +194,8 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
             f"draws must have shape (draw, ...) or (chain, draw, ...), ending in y's "
             f"{layout.shape}; got {drawn.shape}"
         )
+    if layout.ndim == 1:
+        require_column_order(first, "draws", row_labels(y), "y's index")
     kept = ~np.isnan(layout.values.ravel())
     drawn = drawn.reshape(-1, layout.size)
     return Sampled(layout, scored_on, drawn if kept.all() else drawn[:, kept], None)

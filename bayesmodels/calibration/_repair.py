@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels._input.arrays import as_count, as_flag, as_number, require_room
+from bayesmodels._input.arrays import (
+    as_count,
+    as_flag,
+    as_number,
+    column_labels,
+    require_column_order,
+    require_room,
+)
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
 from bayesmodels._input.probabilities import match_classes, pair_labels
 from bayesmodels.calibration._classified import Classified
@@ -24,6 +31,7 @@ class Scaler(ABC):
 
     classes: tuple[Any, ...] = field(repr=False)
     probabilities: bool | None = field(repr=False)  # whether it was fitted to those, not logits
+    _columns: Any = field(default=None, repr=False, kw_only=True)  # of the table it was fitted to
 
     @abstractmethod
     def _scaled(self, logits: np.ndarray) -> np.ndarray: ...
@@ -60,6 +68,8 @@ class Scaler(ABC):
 
     def _read(self, logits: Any, probabilities: bool | None) -> np.ndarray:
         told = self.probabilities if probabilities is None else _flag(probabilities)
+        order = self.classes if self._columns is None else self._columns
+        require_column_order(logits, "logits", order, "the fit")
         return read_more(logits, told, len(self.classes))
 
 
@@ -122,7 +132,8 @@ def fit_temperature(
             RuntimeWarning,
             stacklevel=2,
         )
-    return TemperatureScaler(data.labels.classes, probabilities, best.value)
+    columns = column_labels(logits, "logits")
+    return TemperatureScaler(data.labels.classes, probabilities, best.value, _columns=columns)
 
 
 def fit_vector(
@@ -147,8 +158,9 @@ def fit_vector(
             stacklevel=2,
         )
     return VectorScaler(
-        data.labels.classes, probabilities, frozen(best.weights), frozen(best.biases)
-    )
+        data.labels.classes, probabilities, frozen(best.weights), frozen(best.biases),
+        _columns=column_labels(logits, "logits"),
+    )  # fmt: skip
 
 
 def smooth_labels(
