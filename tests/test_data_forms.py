@@ -127,6 +127,7 @@ def test_row_numbers_that_disagree_are_refused(job):
         with pytest.raises(ValueError, match=r"same index.*beside"):
             job(pd.Series(Y), X["a"].set_axis(index))
     job(pd.Series(Y, days(np.arange(N))), X["a"])
+    job(pd.Series(Y, days(np.arange(N))), X["a"].set_axis(days(np.arange(N)).date))
     job(pl.Series(Y), X["a"][::-1])
 
 

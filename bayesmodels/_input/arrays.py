@@ -224,7 +224,10 @@ def require_same_index(value: Any, other: Any, name: str, other_name: str) -> No
     Row numbers from 0 up say nothing against labels of another kind, such as dates or years.
     """
     ours, theirs = _own_index(value), _own_index(other)
-    if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
+    if ours is None or theirs is None or len(ours) != len(theirs):
+        return
+    ours, theirs = (pd.DatetimeIndex(i) if i.inferred_type == "date" else i for i in (ours, theirs))
+    if ours.equals(theirs):
         return
     positions = pd.RangeIndex(len(ours))
     for plain, labels in ((ours, theirs), (theirs, ours)):
