@@ -50,19 +50,25 @@ def measure(topic: str, toy: bool) -> list[str]:
     ]
 
 
-def machine() -> list[str]:
+def processor() -> str:
+    """Its name, its widest vector instructions, and its number of cores."""
     info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
-    processor = found[1] if found else platform.machine()
-    return [f"{processor}, {os.cpu_count()} cores. Python {platform.python_version()}, {versions}."]
+    text = info.read_text() if info.exists() else ""
+    found = re.search(r"model name\s*: (.*)", text)
+    vectors = " with AVX-512" if " avx512f" in text else " with AVX2" if " avx2" in text else ""
+    return f"{found[1] if found else platform.machine()}{vectors}, {os.cpu_count()} cores"
+
+
+def versions() -> list[str]:
+    listed = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
+    return [f"Python {platform.python_version()}, {listed}."]
 
 
 def write(name: str, lines: list[str]) -> None:
     """Replace what stands between the page's two marks for `name`."""
     opening, closing = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
     before, found, rest = PAGE.read_text("utf-8").partition(opening)
-    if found and lines:
+    if found:
         after = rest.partition(closing)[2]
         PAGE.write_text("\n".join([before + opening, *lines, "", closing + after]), "utf-8")
 
@@ -75,9 +81,9 @@ def main() -> None:
     for topic in options.topics or TOPICS:
         lines = measure(topic, options.toy)
         print(topic, *(lines or ["skipped"]), "", sep="\n", flush=True)
-        if not options.toy:
-            write(topic, lines)
-            write("machine", machine())
+        if lines and not options.toy:
+            write(topic, [*lines, "", f"Processor: {processor()}."])
+            write("versions", versions())
 
 
 if __name__ == "__main__":

@@ -79,6 +79,21 @@ def tracking_pieces(h):
     return pieces
 
 
+def seasonal():
+    """A, Q and B of a level, a slope and a monthly season."""
+    season = np.vstack([-np.ones(11), np.eye(10, 11)])
+    A, Q = linalg.block_diag([[1, 1], [0, 1]], season), np.diag([1, 0.01, 0.1, *[0] * 10])
+    return A, Q, np.array([[1.0, 0, 1, *[0] * 10]])
+
+
+def dense():
+    """A, Q and B of 40 states and 4 series, with no zeros."""
+    rng = np.random.default_rng(0)
+    A = 0.95 * np.linalg.qr(rng.normal(size=(40, 40)))[0]
+    root = rng.normal(size=(40, 40)) / np.sqrt(40)
+    return A, root @ root.T, rng.normal(size=(4, 40)) / 6
+
+
 def scaled_noise(A, Q, B, steps):
     """A model with unknown scales on its two noises, its pieces for the peer, and data."""
     m, p = len(A), len(B)
@@ -91,7 +106,7 @@ def scaled_noise(A, Q, B, steps):
 
 
 def gradients(toy):
-    steps, rng = 50 if toy else 1000, np.random.default_rng(0)
+    steps = 50 if toy else 1000
     level = bm.LocalLevel(initial_sd=10)
     y = level.given(level_sd=0.3, noise_sd=1).simulate(steps, random_seed=0)["y"].values
     one = np.eye(1)
@@ -108,22 +123,9 @@ def gradients(toy):
     )
     yield gradient_row("tracking, 6 states", tracking, y, tracking_pieces(1.0), 40, toy)
 
-    season = np.vstack([-np.ones(11), np.eye(10, 11)])
-    A, Q = linalg.block_diag([[1, 1], [0, 1]], season), np.diag([1, 0.01, 0.1, *[0] * 10])
-    B = np.array([[1.0, 0, 1, *[0] * 10]])
-    yield gradient_row(
-        "level, slope and monthly season, 13 states", *scaled_noise(A, Q, B, steps), 10, toy
-    )
-    A, root = (
-        0.95 * np.linalg.qr(rng.normal(size=(40, 40)))[0],
-        rng.normal(size=(40, 40)) / np.sqrt(40),
-    )
-    yield gradient_row(
-        "40 dense states, 4 series",
-        *scaled_noise(A, root @ root.T, rng.normal(size=(4, 40)) / 6, steps),
-        2,
-        toy,
-    )
+    season = "level, slope and monthly season, 13 states"
+    yield gradient_row(season, *scaled_noise(*seasonal(), steps), 10, toy)
+    yield gradient_row("40 dense states, 4 series", *scaled_noise(*dense(), steps), 2, toy)
 
 
 def beside_statsmodels(toy):

@@ -1,6 +1,8 @@
 """What the benchmarks share: the clock, and the row of a table."""
 
+import os
 import resource
+import subprocess
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,3 +47,12 @@ def child_cpu_seconds() -> float:
     """The CPU time of all the processes that this one has waited for."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def new_process(command: list, **environment: str) -> tuple[float, str]:
+    """A command's CPU seconds, and what it printed."""
+    began = child_cpu_seconds()
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
+    return child_cpu_seconds() - began, done.stdout

@@ -1,13 +1,12 @@
 """How long a user waits for `sample`, compiling included, beside `pm.sample`."""
 
-import subprocess
 import sys
 
 import numpy as np
 import pymc as pm
 
 import bayesmodels as bm
-from benchmarks.timing import Row, child_cpu_seconds, seconds
+from benchmarks.timing import Row, new_process, seconds
 
 OURS = "import bayesmodels as bm; bm.LocalLevel().sample(bm.datasets.nile(), quiet=True)"
 NORMAL = """
@@ -19,15 +18,11 @@ with pm.Model():
 """
 
 
-def new_process(code):
-    """The CPU seconds that a new interpreter takes to run `code`."""
-    began = child_cpu_seconds()
-    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
-    return child_cpu_seconds() - began
-
-
 def beside_pymc(toy):
-    times = [min(new_process(code) for _ in range(1 if toy else 3)) for code in (OURS, NORMAL)]
+    times = [
+        min(new_process([sys.executable, "-c", code])[0] for _ in range(1 if toy else 3))
+        for code in (OURS, NORMAL)
+    ]
     peer = "`pm.sample` of a normal model"
     yield Row(
         "CPU time to the first `sample` of the Nile in a new process, cache full",

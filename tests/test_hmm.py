@@ -203,6 +203,14 @@ def test_one_step_draws_are_calibrated_on_simulated_data(family):
     assert stats.chisquare(np.bincount(shifted, minlength=20)).pvalue < 1e-6
 
 
+def test_one_step_terms_survive_an_outlier_that_only_an_unlikely_state_explains():
+    y, A, start = [0.0, 100.0, 0.0, 100.0], np.array([[0.9, 0.1], [0, 1]]), [0.5, 0.5]
+    spec = bm.HMM(2, E.Normal([0, 100], [1, 1]), A, start)
+    truth = every_path(emission_table("Normal", y, mu=spec.mu, sd=spec.sd), A, spec.initial)
+    terms, _ = spec._pointwise(spec._read(y), {}, 1, np.random.default_rng(0))
+    assert terms.sum() == pytest.approx(truth.log_likelihood, rel=1e-12)
+
+
 def test_categories_may_be_text():
     probs = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], columns=["sun", "rain"])
     text, codes = (bm.HMM(2, E.Categorical(p), STICKY, "uniform") for p in (probs, probs.values))

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
-from bayesmodels.exact.kalman import likelihood, simulation, square_root
+from bayesmodels.exact.kalman import likelihood, simulation, square_root, stacks
 from bayesmodels.exact.kalman.system import Sequences, System
 from tests.oracles import joint_gaussian
 
@@ -106,6 +106,29 @@ def test_a_settled_filter_changes_nothing(m, p):
         oracle(system, data.y).log_likelihood, rel=1e-10
     )
     check_gradient(system, data)
+
+
+@pytest.mark.parametrize("m", [4, 7, 8, 9, 13, 16, 17, 19, 20, 33])
+def test_every_way_that_vector_lanes_overlap(m):
+    system, data = make(m, m, 2, 5, vary=True, gaps=0.2)
+    keep = np.random.default_rng(m).random((m, m)) < 0.4
+    system = system._replace(transition=system.transition * keep)
+    truth = oracle(system, data.y).log_likelihood
+    assert likelihood.log_likelihood(system, data) == pytest.approx(truth, rel=1e-11)
+    check_gradient(system, data)
+
+
+def test_a_stack_of_systems_gives_what_each_does_alone():
+    system, data = make(4, 3, 2, 9, vary=True, diffuse=0.5, gaps=0.2)
+    scales = np.array([0.5, -1, 2])[:, None, None, None]  # the second is impossible
+    stack, places = system._replace(observation_cov=scales * system[5]), np.arange(7, 18, 2)
+    alone = list(stack.unstacked(3))
+    values = stacks.log_likelihoods(stack, 3, data)
+    assert list(values) == [likelihood.log_likelihood(one, data) for one in alone]
+    assert np.isfinite(values).tolist() == [True, False, True]
+    steps = np.array([likelihood.one_step(one, data)[:2] for one in alone]).reshape(3, 2, -1)
+    found = np.stack(stacks.one_steps(stack, 3, data, places), axis=1)
+    np.testing.assert_array_equal(found, steps[..., places])
 
 
 def test_gradient_where_a_diffuse_state_is_seen_twice_before_another():

@@ -1,11 +1,14 @@
 """The ways of giving parameters, and what sampling promises, across models."""
 
+import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 
 import bayesmodels as bm
@@ -121,6 +124,26 @@ def test_a_changed_helper_is_never_served_from_the_cache(tmp_path):
             subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
         )
     assert outputs == [["1", "0"], ["1", "1"], ["22", "0"]]
+
+
+def test_ctrl_c_stops_sampling_and_the_next_call_succeeds():
+    spec, y = bm.LocalLevel(), np.random.default_rng(0).normal(size=2000).cumsum()
+    idata = spec.sample(y, draws=20, chains=1, quiet=True, random_seed=0)
+    threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        spec.sample(y, tune=2_000_000, quiet=True)
+    again = spec.sample(y, draws=20, chains=1, quiet=True, random_seed=0)
+    np.testing.assert_array_equal(again["posterior"]["level_sd"], idata["posterior"]["level_sd"])
+
+
+@pytest.mark.parametrize("holder", [np.asarray, lambda x: pytensor.shared(x, borrow=True)])
+def test_a_prior_is_never_answered_with_earlier_numbers(holder):
+    heads = np.array(1.0)
+    spec = bm.Coin(theta=pm.Beta.dist(holder(heads), 1))
+    assert spec.posterior("H")["theta"].mean() == pytest.approx(2 / 3)
+    heads[...] = 3
+    alpha = spec.theta.owner.inputs[2].eval(mode="FAST_COMPILE")
+    assert spec.posterior("H")["theta"].mean() == pytest.approx((alpha + 1) / (alpha + 2))
 
 
 def test_bad_mixing_is_said_plainly():

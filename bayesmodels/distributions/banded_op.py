@@ -13,7 +13,8 @@ from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayesmodels.distributions.native import array_type, linked
+from bayesmodels.distributions.native import linked
+from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.nonlinear import banded, stencil
 
 __all__ = ["Banded"]

@@ -24,7 +24,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.scan.op import Scan
 
 from bayesmodels.distributions.graphs import ArrayFunction, batched_function, numpy_function
-from bayesmodels.distributions.native import address, array_type
+from bayesmodels.exact.addresses import address, array_type
 
 _KEPT_MODELS = 64
 _KNOWN: OrderedDict[Hashable, Any] = OrderedDict()

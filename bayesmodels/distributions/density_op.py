@@ -12,7 +12,8 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from bayesmodels.distributions.native import array_type, linked
+from bayesmodels.distributions.native import linked
+from bayesmodels.exact.addresses import array_type
 
 
 class DensityOp(Op):

@@ -1,5 +1,6 @@
 """Evaluating small PyTensor graphs with NumPy, which spares the wait for a compiler."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,9 +20,10 @@ def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> ArrayFuncti
     function = compile_graph(
         list(inputs), list(outputs), mode="FAST_COMPILE", on_unused_input="ignore", random_seed=0
     )
+    lock = threading.Lock()  # PyTensor's functions are not re-entrant
 
     def evaluate(*arrays: Any) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):  # NumPy evaluates both branches of every switch
+        with lock, np.errstate(all="ignore"):  # NumPy evaluates both branches of every switch
             return [np.array(result) for result in function(*arrays)]
 
     return evaluate

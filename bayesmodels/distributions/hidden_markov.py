@@ -79,13 +79,13 @@ class HiddenMarkov(pm.distributions.Continuous):
         if observed is not None:
             if not is_symbolic(observed):
                 observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
-            kwargs["like"] = observed
+            kwargs["_like"] = observed
         return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     @classmethod
     def dist(
         cls, emission: Any, transition: Any, initial: Any = "uniform", *, n_states: Any = None,
-        steps: Any = None, groups: Any = None, like: Any = None, shape: Any = None,
+        steps: Any = None, groups: Any = None, _like: Any = None, shape: Any = None,
         size: Any = None,
     ) -> Any:  # fmt: skip
         transition, initial, length = _chain(transition, initial, n_states)
@@ -95,6 +95,7 @@ class HiddenMarkov(pm.distributions.Continuous):
             rows, lengths["groups"] = (series.order, series.bounds), len(series)
         if steps is not None:
             lengths["steps"] = as_count(steps, "steps", least=1)
+        like = _like
         if like is None and shape is not None:
             like = pt.full(tuple(shape) if np.iterable(shape) else (shape,), np.nan)
         if like is not None:

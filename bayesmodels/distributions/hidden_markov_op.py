@@ -10,10 +10,11 @@ from pytensor import tensor as pt
 from pytensor.gradient import grad_not_implemented
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
-from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels.distributions.density_op import DensityOp
-from bayesmodels.distributions.native import array_type, linked
+from bayesmodels.distributions.native import linked
+from bayesmodels.distributions.series_rv import SeriesRV
+from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.hmm import density, simulation
 
 
@@ -45,12 +46,11 @@ class FusedForward(DensityOp):
         return [grad_not_implemented(self, 0, inputs[0], why), *others]
 
 
-class EmittedRV(RandomVariable):
-    """Draws given (like, a, b, transition, initial, order, bounds). `like` has a draw's shape."""
+class EmittedRV(SeriesRV):
+    """Draws given (like, a, b, transition, initial, order, bounds)."""
 
-    __props__ = (*RandomVariable.__props__, "family", "independent")
+    __props__ = (*SeriesRV.__props__, "family", "independent")
     name = "hidden_markov"
-    dtype = "float64"
 
     def __init__(self, *, family: int, independent: bool, **options: Any) -> None:
         self.family, self.independent = family, independent
@@ -58,18 +58,8 @@ class EmittedRV(RandomVariable):
         self._print_name = (title, f"\\operatorname{{{title}}}")
         super().__init__(**options)
 
-    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
-        *parameters, size = arguments
-        pairs = list(zip(parameters, self.ndims_params, strict=True))
-        size = np.broadcast_shapes(size or (), *(x.shape[: x.ndim - n] for x, n in pairs))
-        stacks = [np.broadcast_to(x, (*size, *x.shape[x.ndim - n :])) for x, n in pairs]
-        out = np.empty(stacks[0].shape)
-        for index in np.ndindex(*size):
-            like, *rest = (np.array(stack[index], order="C") for stack in stacks)
-            out[index] = simulation.replicate(self.family, len(like), *rest, rng).reshape(
-                like.shape
-            )
-        return out
+    def draw_one(self, rng: np.random.Generator, like: np.ndarray, *parameters: Any) -> np.ndarray:
+        return simulation.replicate(self.family, len(like), *parameters, rng)
 
 
 def emitted(

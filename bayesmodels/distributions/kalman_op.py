@@ -7,10 +7,11 @@ import numba
 import numpy as np
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
-from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels.distributions.density_op import DensityOp
-from bayesmodels.distributions.native import array_type, linked
+from bayesmodels.distributions.native import linked
+from bayesmodels.distributions.series_rv import SeriesRV
+from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.kalman import likelihood, simulation
 from bayesmodels.exact.kalman.system import NDIMS
 
@@ -25,11 +26,10 @@ class Kalman(DensityOp):
         return likelihood.kernel_for(*self.sizes)
 
 
-class LinearGaussianRV(RandomVariable):
-    """Draws given (like, *system, order, bounds). `like` has the shape of one draw."""
+class LinearGaussianRV(SeriesRV):
+    """Draws given (like, *system, order, bounds)."""
 
     name = "linear_gaussian"
-    dtype = "float64"
     _print_name = ("LinearGaussian", "\\operatorname{LinearGaussian}")
 
     @classmethod
@@ -38,19 +38,8 @@ class LinearGaussianRV(RandomVariable):
         pieces = "(ta,m,m),(tc,m),(tq,m,m),(tb,p,m),(td,p),(tr,p,p),(k,m),(k,m,m)"
         return cls(signature=f"{y},{pieces},(o),(g)->{y}")
 
-    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
-        *parameters, size = arguments
-        pairs = list(zip(parameters, self.ndims_params, strict=True))
-        if size is None:
-            size = np.broadcast_shapes(*(x.shape[: x.ndim - n] for x, n in pairs))
-        stacks = [np.broadcast_to(x, (*size, *x.shape[x.ndim - n :])) for x, n in pairs]
-        out = np.empty(stacks[0].shape)
-        for index in np.ndindex(*size):
-            like, *rest = (np.array(stack[index], order="C") for stack in stacks)
-            out[index] = simulation.replicate(
-                like if like.ndim == 2 else like[:, None], *rest, rng
-            ).reshape(like.shape)
-        return out
+    def draw_one(self, rng: np.random.Generator, like: np.ndarray, *parameters: Any) -> np.ndarray:
+        return simulation.replicate(like if like.ndim == 2 else like[:, None], *parameters, rng)
 
 
 @numba_core_rv_funcify.register(LinearGaussianRV)

@@ -47,7 +47,7 @@ class LinearGaussian(pm.distributions.Continuous):
         if observed is not None:
             if not layout.is_symbolic(observed):
                 observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
-            kwargs["like"] = observed
+            kwargs["_like"] = observed
         return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     @classmethod
@@ -64,11 +64,11 @@ class LinearGaussian(pm.distributions.Continuous):
         *,
         steps: Any = None,
         groups: Any = None,
-        like: Any = None,
+        _like: Any = None,
         shape: Any = None,
         **kwargs: Any,
     ) -> Any:
-        start = layout.read_start(initial_cov)
+        start, like = layout.read_start(initial_cov), _like
         given = System(
             transition, transition_offset, transition_cov, observation, observation_offset,
             observation_cov, initial_mean, initial_cov,
@@ -103,12 +103,7 @@ class LinearGaussian(pm.distributions.Continuous):
             layout.require_lengths(shapes, length)
             if groups is not None and len(groups) != length:
                 raise ValueError(f"groups must label each of the {length} rows; got {len(groups)}")
-        return cls.of_system(layout.assemble(pieces, shapes, start), like, rows, **kwargs)
-
-    @classmethod
-    def of_system(cls, system: System, like: Any, rows: tuple[Any, Any], **kwargs: Any) -> Any:
-        """The distribution of pieces that are already in the kernels' layout."""
-        return super().dist([like, *system, *rows], **kwargs)
+        return super().dist([like, *layout.assemble(pieces, shapes, start), *rows], **kwargs)
 
     @classmethod
     def rv_op(cls, like: Any, *parameters: Any, size: Any = None, rng: Any = None) -> Any:

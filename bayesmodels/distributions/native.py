@@ -1,45 +1,15 @@
-"""Calling a compiled kernel by its address.
-
-Numba copies a callee into its caller and optimises it again, and PyTensor nests several callers
-around each Op. Calling by address instead compiles a kernel once for all models.
-"""
+"""Linking a kernel into a PyTensor graph by its address, so that it is compiled once."""
 
 import hashlib
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from bayesmodels.exact.addresses import address, emit_call
 from bayesmodels.exact.jit import source_digest
-
-
-def array_type(dtype: str, ndim: int) -> Any:
-    """Numba's type for a C-ordered array."""
-    return types.Array(getattr(numba, "boolean" if dtype == "bool" else dtype), ndim, "C")
-
-
-def address(dispatcher: Any, argument_types: Sequence[Any]) -> tuple[int, Any]:
-    """Compile, or load from disk; return the machine code's address and the result's type."""
-    dispatcher.compile(tuple(argument_types))
-    compiled = dispatcher.overloads[tuple(argument_types)]
-    found = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    return found, compiled.signature.return_type
-
-
-def emit_call(
-    context: Any, builder: Any, function: Any, result_type: Any, argument_types: Any, arguments: Any
-) -> Any:
-    """Emit a call in Numba's own convention, passing on any exception."""
-    status, result = context.call_conv.call_function(
-        builder, function, result_type, argument_types, arguments
-    )
-    with cgutils.if_unlikely(builder, status.is_error):
-        context.call_conv.return_status_propagate(builder, status)
-    return result
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Handing a compiled density to nutpie, through entry points that are cached on disk.
+"""Handing a compiled density to nutpie through entry points cached on disk, and reading its trace.
 
 `nutpie.compile_pymc_model` builds C entry points around the whole model on every call, which
 takes seconds. These reach the model through a table of addresses, and so serve every model whose
@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+import pyarrow as pa
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
@@ -20,15 +21,14 @@ from numba.np.arrayobj import populate_array
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayesmodels.distributions.compiled import Compiled
-from bayesmodels.distributions.native import emit_call
+from bayesmodels.exact.addresses import emit_call
 from bayesmodels.exact.jit import cache_on_disk
 
 _DOUBLES = types.CPointer(types.double)
 _DENSITY = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
 _EXPAND = (types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr)
 
-POINT = "point"
-"""The one variable in nutpie's trace: the flat, unconstrained position."""
+_POINT = "point"  # the one variable in nutpie's trace: the flat, unconstrained position
 
 
 def as_nutpie_model(compiled: Compiled, start: Callable[[int], np.ndarray]) -> Any:
@@ -46,13 +46,33 @@ def as_nutpie_model(compiled: Compiled, start: Callable[[int], np.ndarray]) -> A
         shared_var_keys={},
         user_data=np.array(table, dtype=np.int64),
         n_expanded=size,
-        shape_info=([POINT], [slice(0, size)], [(size,)]),
+        shape_info=([_POINT], [slice(0, size)], [(size,)]),
         logp_func=compiled,  # keeps the code and the data alive
         expand_func=None,
         _n_dim=size,
-        _shapes={POINT: (size,)},
+        _shapes={_POINT: (size,)},
         _coords={},
     )
+
+
+def read_trace(trace: Any, draws: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """From nutpie's raw trace: the points after warm-up, chains end to end, and their statistics.
+
+    nutpie's own conversion takes as long as sampling a small model does. The statistics are the
+    numbers that every draw has.
+    """
+    positions, statistics = (
+        [batch.slice(batch.num_rows - draws, draws) for batch in map(pa.record_batch, batches)]
+        for batches in trace.get_arrow_trace()
+    )
+    points = np.concatenate([batch[_POINT].flatten().to_numpy() for batch in positions])
+    table = pa.Table.from_batches(statistics).drop_columns(["chain", "draw"])
+    stats = {
+        name: (("chain", "draw"), np.array(column).reshape(len(statistics), draws))
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_primitive(column.type) and not column.null_count
+    }
+    return points.reshape(len(table), -1), stats
 
 
 def _c_function(function: Callable[..., int], arguments: Any, variant: str = "") -> Any:

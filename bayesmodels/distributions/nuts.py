@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels.distributions.compiled import Compiled
-from bayesmodels.distributions.nutpie_bridge import POINT, as_nutpie_model
+from bayesmodels.distributions.nutpie_bridge import as_nutpie_model, read_trace
 
 _log = logging.getLogger("bayesmodels")
 
@@ -48,6 +48,11 @@ def check_options(options: Mapping[str, Any], data_keywords: tuple[str, ...]) ->
     return {**options, "nuts": nuts}
 
 
+def shows_progress(options: Mapping[str, Any]) -> Any:
+    """False, or the kind of progress bar that these options ask for."""
+    return not options.get("quiet") and options.get("progressbar", True)
+
+
 def sample(
     model: Any, rng: np.random.Generator, options: Mapping[str, Any], jitter: float = 1.0
 ) -> dict[str, xr.Dataset]:
@@ -59,6 +64,7 @@ def sample(
     initvals = options.get("initvals", {})
     direct = (
         set(options) <= _DIRECT
+        and not any(key.startswith("store_") for key in options["nuts"])
         and options.get("nuts_sampler", "nutpie") == "nutpie"
         and isinstance(initvals, Mapping)
         and all(isinstance(key, str) and not isinstance(v, str) for key, v in initvals.items())
@@ -94,7 +100,7 @@ def _run_nutpie(
 
     settings = {("maxdepth" if k == "max_treedepth" else k): v for k, v in options["nuts"].items()}
     chains, draws = options["chains"], options["draws"]
-    progressbar = not options.get("quiet") and options.get("progressbar", True)
+    progressbar = shows_progress(options)
     bars = NutpieProgressBarManager(chains=chains, draws=draws, progressbar=progressbar)
     tune = max(options.get("tune", 400), 1)  # nutpie cannot do without
     began = time.perf_counter()
@@ -110,6 +116,7 @@ def _run_nutpie(
             progress_bar=False,
             progress_callback=bars.update if progressbar else None,
             blocking=False,
+            return_raw_trace=True,
             **settings,
         )
         try:
@@ -123,7 +130,7 @@ def _run_nutpie(
         "sampling_time": time.perf_counter() - began,
         "tuning_steps": tune,
     }
-    points = trace["posterior"][POINT].values.reshape(chains * draws, -1)
+    points, stats = read_trace(trace, draws)
     variables = {
         name: (
             ("chain", "draw", *model.named_vars_to_dims.get(name, ())),
@@ -134,7 +141,7 @@ def _run_nutpie(
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
     return {
         "posterior": xr.Dataset(variables, coords, attrs),
-        "sample_stats": trace["sample_stats"].to_dataset(),
+        "sample_stats": xr.Dataset(stats, coords, attrs),
     }
 
 

@@ -9,7 +9,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayesmodels.distributions.native import array_type, linked
+from bayesmodels.distributions.native import linked
+from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.kalman.stationary import stationary
 
 

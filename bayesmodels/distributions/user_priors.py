@@ -1,7 +1,7 @@
 """What a user gives as a parameter in PyMC's terms: a prior, or a variable of their own model."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,20 @@ def bounds(variable: Any) -> tuple[Any, Any] | None:
     return lower.astype(float), upper.astype(float)
 
 
+def user_prior(given: Any, name: str, shape: tuple[int, ...] | None) -> Prior:
+    """The prior for an unnamed distribution. One of constants is kept with what it has compiled."""
+    inputs = [v for v in graph_inputs([given]) if isinstance(v.type, pt.TensorType)]
+    if random_ancestors([given])[0] or not all(isinstance(v, pt.TensorConstant) for v in inputs):
+        return UserPrior(given, name, shape)
+    # A constant shares its memory with the user's array, which may have changed since.
+    return _kept(given, name, shape, tuple(v.data.tobytes() for v in inputs))
+
+
+@lru_cache(maxsize=256)
+def _kept(given: Any, name: str, shape: tuple[int, ...] | None, _values: Any) -> Prior:
+    return UserPrior(given, name, shape)
+
+
 class UserPrior(Prior):
     """An unnamed PyMC distribution, broadcast to its parameter's shape."""
 
@@ -182,6 +196,10 @@ class UserPrior(Prior):
         return np.asarray(pm.draw(stack, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
 
     def typical(self) -> np.ndarray:
+        return self._typical.copy()
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
         return numpy_function([], [support_point(self._free)])()[0].astype(float)
 
     @cached_property
@@ -197,9 +215,13 @@ class UserPrior(Prior):
         return Interval(*ends, center=middle, scale=(high - low) / 2)
 
     def named_as(self, family: str) -> list[np.ndarray] | None:
-        node = self._given.owner
-        if not isinstance(node.op, getattr(pm, family)) or not self.stands_alone:
+        if not isinstance(self._given.owner.op, getattr(pm, family)) or not self.stands_alone:
             return None
+        return [x.copy() for x in self._arguments]
+
+    @cached_property
+    def _arguments(self) -> list[np.ndarray]:
+        node = self._given.owner
         return [x.astype(float) for x in numpy_function([], node.op.dist_params(node))()]
 
 

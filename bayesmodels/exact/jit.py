@@ -2,7 +2,8 @@
 
 Numba judges a cached function by its own file alone, and would miss a change to a helper in
 another. Here the judge is a digest of the kernel's source: its file or, for a kernel in a
-subpackage of `exact`, that whole subpackage. So a kernel may call only code from there.
+subpackage of `exact`, that whole subpackage. So a kernel may call only code from there, from
+here and from `addresses`.
 
 Fast-math may fuse a multiply with an add, and in `hmm/vectors.py` reorder a sum. NaN and infinity
 always keep their meaning.
@@ -33,7 +34,8 @@ def source_digest(function: Callable[..., Any]) -> str:
 
 @cache
 def _digest(path: Path) -> str:
-    files = [Path(__file__), *(sorted(path.glob("*.py")) if path.is_dir() else [path])]
+    files = [Path(__file__), Path(__file__).with_name("addresses.py")]
+    files += sorted(path.glob("*.py")) if path.is_dir() else [path]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesmodels._progress import progress
 from bayesmodels.distributions.pieces import is_symbolic
 from bayesmodels.distributions.priors import Values
 from bayesmodels.exact.kalman import likelihood, simulation, square_root
+from bayesmodels.exact.kalman.stacks import log_likelihoods, one_steps
 from bayesmodels.exact.kalman.system import NDIMS, Sequences, System
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models.fitting import Stacks, settle
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
 
 _STACK_FLOATS = 4_000_000  # how much of a stack of systems is built at a time
+_STACK_WORK = 300_000  # and its entries of y times states, which keeps Ctrl-C prompt
 _STATE, _Y = ("sample", "time", "component"), ("sample", "time", "series")
 
 
@@ -72,36 +75,38 @@ class GaussianSequence(SequenceSpec):
     def _system(self, data: Series, values: Values) -> System:
         """The matrices at `values`: arrays, stacks of arrays, or PyTensor variables."""
 
-    def _systems(
-        self, data: Series, values: Values, count: int, what: str | None = None
-    ) -> Iterator[System]:
-        """The system at each of `count` values, built in batches of bounded size."""
+    def _batches(
+        self, data: Series, values: Values, count: int
+    ) -> Iterator[tuple[System, int, slice]]:
+        """The systems at `count` values, as stacks of bounded size, with their sizes and places."""
         slots = self._slots(data)
         stacked = [name for name in self._unknown() if values[name].ndim > len(slots[name].shape)]
+        most = max(1, _STACK_WORK // (data.values.size * self._state_size(data)))
+        done, size = 0, min(16, most)
+        while done < count:
+            size = min(size, count - done)
+            place = slice(done, done + size)
+            with np.errstate(all="ignore"):  # the kernels score what overflows as impossible
+                batch = self._system(data, {**values, **{k: values[k][place] for k in stacked}})
+            yield batch, size, place
+            done += size
+            size = min(max(1, _STACK_FLOATS * size // sum(map(np.size, batch))), most)
 
-        def batches() -> Iterator[System]:
-            done, size = 0, 16
-            while done < count:
-                size = min(size, count - done)
-                with np.errstate(all="ignore"):  # the kernels score what overflows as impossible
-                    batch = self._system(
-                        data, {**values, **{k: values[k][done : done + size] for k in stacked}}
-                    )
-                yield from batch.unstacked(size)
-                done += size
-                size = max(1, _STACK_FLOATS * size // sum(np.size(piece) for piece in batch))
-
-        return batches() if what is None else progress(batches(), count, what)
+    def _systems(self, data: Series, values: Values, count: int, what: str) -> Iterator[System]:
+        batches = self._batches(data, values, count)
+        return progress((x for stack, n, _ in batches for x in stack.unstacked(n)), count, what)
 
     def _one_system(self, data: Series, values: Values) -> System:
-        return next(self._systems(data, values, 1))
+        return next(next(self._batches(data, values, 1))[0].unstacked(1))
 
     def _log_likelihoods(self, data: Series, values: Values, count: int) -> np.ndarray:
         rows = sequences(data)
         if not self._unknown():
             return np.full(count, _both_ways(self._one_system(data, values), rows)[1])
-        systems = self._systems(data, values, count, "Likelihoods")
-        return np.array([likelihood.log_likelihood(system, rows) for system in systems])
+        out, batches = np.empty(count), self._batches(data, values, count)
+        for stack, size, place in progress(batches, count, "Likelihoods", itemgetter(1)):
+            out[place] = log_likelihoods(stack, size, rows)
+        return out
 
     def _require_posterior(self, data: Series) -> None:
         """Refuse a start so wide that the fast filter, which fitting uses, loses its digits."""
@@ -148,9 +153,7 @@ class GaussianSequence(SequenceSpec):
         rows = (
             ONE_SEQUENCE if data.groups is None else (as_input(data.order), as_input(data.bounds))
         )
-        scope.variable(
-            "y", LinearGaussian.of_system(system, observed, rows), dims, observed=observed
-        )
+        scope.variable("y", LinearGaussian.rv_op(observed, *system, *rows), dims, observed=observed)
 
     def _moments(self, data: Series, system: System, smoothed: bool) -> square_root.States:
         run = square_root.smooth_states if smoothed else square_root.filter_states
@@ -258,15 +261,14 @@ class GaussianSequence(SequenceSpec):
     def _pointwise(
         self, data: Series, values: Values, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        rows, scored = sequences(data), self._scored(data, values)
-        errors, variances = np.empty((2, count, np.count_nonzero(scored)))
-        for i, system in enumerate(self._systems(data, values, count, "One-step-ahead terms")):
-            step = likelihood.one_step(system, rows)
-            errors[i], variances[i] = step.error[scored], step.variance[scored]
-        predictive = rng.standard_normal(errors.shape)
-        predictive *= np.sqrt(variances)
-        predictive += data.values[scored] - errors
-        return -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances)), predictive
+        rows, scored = sequences(data), np.flatnonzero(self._scored(data, values))
+        terms, draws = np.empty((count, len(scored))), np.empty((count, len(scored)))
+        y, batches = data.values.ravel()[scored], self._batches(data, values, count)
+        for stack, size, place in progress(batches, count, "One-step-ahead terms", itemgetter(1)):
+            errors, variances = one_steps(stack, size, rows, scored)
+            draws[place] = y - errors + rng.standard_normal(errors.shape) * np.sqrt(variances)
+            terms[place] = -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances))
+        return terms, draws
 
 
 def _both_ways(system: System, rows: Sequences) -> tuple[float, float]:

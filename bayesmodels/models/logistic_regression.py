@@ -105,6 +105,7 @@ class LogisticRegression(Regression):
         weights: Any = None,
         label_smoothing: float = 0,
         entropy_weight: float = 0,
+        *,
         classes: Any = None,
     ) -> None:
         super().__init__(

@@ -105,9 +105,9 @@ def as_prior(value: Any, name: str, slot: Slot | None) -> Prior:
         return slot.default()
     if isinstance(value, Prior):
         return value
-    from bayesmodels.distributions.user_priors import UserPrior
+    from bayesmodels.distributions.user_priors import user_prior
 
-    return UserPrior(value, name, None if slot is None else slot.shape)
+    return user_prior(value, name, None if slot is None else slot.shape)
 
 
 def describe(value: Any) -> str:

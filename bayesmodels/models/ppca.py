@@ -82,14 +82,14 @@ class PPCA(SequenceSpec):
         super().__init__(n_components=n_components, loadings=loadings, mu=mu, noise_sd=noise_sd)
 
     def mle(
-        self, y: Any = None, *, method: str | None = None, max_iterations: int = 500, **data: Any
+        self, y: Any = None, *, method: str = "auto", max_iterations: int = 500, **data: Any
     ) -> Self:
         """The same spec with every parameter at its maximum likelihood value.
 
-        `method` is `"closed form"`, `"em"` or `"gradient"`: by default the first if y has no gaps
+        `method` is `"closed form"`, `"em"` or `"gradient"`. `"auto"` is the first if y has no gaps
         and the loadings are unknown, and otherwise EM. The result's `convergence` has the trace.
         """
-        if method is not None and method not in ppca_fitting.METHODS:
+        if method not in ppca_fitting.METHODS:
             raise ValueError(f"method must be one of {ppca_fitting.METHODS}; got {method!r}")
         table = self._data(y, data)
         max_iterations = as_count(max_iterations, "max_iterations", least=1)

@@ -15,18 +15,19 @@ from bayesmodels.exact.ppca_estimates import NO_NOISE, Estimate
 from bayesmodels.exact.principal_axes import Frame, canonical, spectrum
 from bayesmodels.models.fitting import Convergence, warn_unconverged
 
-METHODS = ("closed form", "em", "gradient")
+METHODS = ("auto", "closed form", "em", "gradient")
 
 type Fit = tuple[dict[str, Any], Convergence]
 
 
 def maximum_likelihood(
-    data: Series, k: int, known: Mapping[str, Any], method: str | None, max_iterations: int
+    data: Series, k: int, known: Mapping[str, Any], method: str, max_iterations: int
 ) -> Fit:
     """The values of the parameters that are not `known`."""
     y, gaps = data.values, np.isnan(data.values)
     closed = not gaps.any() and "loadings" not in known
-    method = method or ("closed form" if closed else "em")
+    if method == "auto":
+        method = "closed form" if closed else "em"
     if (empty := gaps.all(axis=0)).any() and not {"loadings", "mu"} <= set(known):
         raise ValueError(
             "y must have an observed value in every column for mle; got none in "

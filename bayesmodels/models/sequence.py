@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import Seed, as_generator, require_room
+from bayesmodels._input.arrays import Seed, as_generator, require_column_order, require_room
 from bayesmodels._input.labels import decode, encode
 from bayesmodels._input.series import Series
 from bayesmodels.distributions.priors import Values
@@ -26,6 +26,8 @@ _FEWER = "thin idata first, as in idata.sel(draw=slice(None, None, 10))"
 
 class SequenceSpec(Spec[Series]):
     """A model of one series, or of several independent ones that `groups=` tells apart."""
+
+    _column_order: pd.Index | None = None  # of the data that `mle` or `map` fitted it to
 
     def filter(self, y: Any, **data: Any) -> xr.Dataset:
         """Each state given the observations up to its own step. All parameters must be known."""
@@ -137,6 +139,13 @@ class SequenceSpec(Spec[Series]):
         return self
 
     # The machinery that the verbs share.
+
+    def _data(self, y: Any, data: Mapping[str, Any]) -> Series:
+        require_column_order(y, "y", self._column_order, "the fit")
+        return super()._data(y, data)
+
+    def _bound_to(self, data: Series) -> Self:
+        return self._with({}, _column_order=data.columns)
 
     def _blank(self, n: int | None, data: Mapping[str, Any]) -> Any:
         lengths = [len(value) for value in data.values() if value is not None]

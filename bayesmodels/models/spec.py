@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmodels import _progress
 from bayesmodels._input.arrays import MAX_BYTES, Seed, as_count, as_generator
 from bayesmodels._input.labels import encode
 from bayesmodels._input.trees import read_draws, read_group
@@ -82,7 +83,8 @@ class Spec[Data](Description, ABC):
             quiet = bool(options.get("quiet"))
             nuts.report_trouble(posterior, groups["sample_stats"], self._ADVICE, quiet)
         groups["constant_data"] = self._store(data)
-        groups |= self._pointwise_groups(data, posterior, rng)
+        with _progress.hidden(not nuts.shows_progress(options)):
+            groups |= self._pointwise_groups(data, posterior, rng)
         return results.stamped(groups, type(self).__name__)
 
     def posterior(self, y: Any = None, **data: Any) -> ExactPosterior:
@@ -229,6 +231,10 @@ class Spec[Data](Description, ABC):
         )
         return ExactPosterior(answer, self._axes(data), self._improper(data))
 
+    def _bound_to(self, data: Data) -> Self:
+        """This spec, remembering what a fit to `data` must expect of later data."""
+        return self
+
     def _score(self, data: Data, stacks: Stacks) -> tuple[float, np.ndarray]:
         """The log-likelihood and its gradient, from a point and its `neighbours`."""
         values = self._at(data, stacks)
@@ -347,7 +353,7 @@ class Spec[Data](Description, ABC):
             return self
         if verb == "mle":
             self._require_observations(data, verb)
-        return self._maximize(data, verb, max_iterations, **options)
+        return self._bound_to(data)._maximize(data, verb, max_iterations, **options)
 
     def _fitted(
         self, values: Values, convergence: fitting.Convergence | None = None, **extras: Any

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bayesmodels._input.arrays import as_flag, row_labels
+from bayesmodels._input.arrays import as_flag, require_column_order, row_labels
 from bayesmodels._input.classes import labelled
 from bayesmodels._input.labels import decode
 from bayesmodels._input.probabilities import Paired, pair_labels, read_logits
@@ -127,7 +127,7 @@ class BayesianTemperature(Spec[Validation]):
         answer, grid = fitting.integrate(
             partial(self._at, data), self._priors(data), self._guesses(data)
         )
-        return TemperaturePosterior(answer, grid, self.probabilities, len(data.labels.classes))
+        return TemperaturePosterior(answer, grid, self.probabilities, data.labels.classes)
 
     def _maximize(self, data: Validation, verb: str, max_iterations: int) -> Self:
         if verb == "map":
@@ -176,7 +176,7 @@ class BayesianTemperature(Spec[Validation]):
     ) -> xr.Dataset:  # fmt: skip
         new, index, classes = data.logits, data.index, data.labels.classes
         if logits is not None:
-            new, named = read_more(logits, self.probabilities, len(classes)), row_labels(logits)
+            new, named = read_more(logits, self.probabilities, classes), row_labels(logits)
             index = pd.RangeIndex(len(new)) if named is None else named
         logs = _logs(new, np.broadcast_to(values["temperature"], count))
         return classifier.predictions(logs, count, index, classes, rng)
@@ -199,25 +199,26 @@ class TemperaturePosterior(ExactPosterior):
     """The exact posterior of a temperature. Called on logits, it averages over the temperature."""
 
     def __init__(
-        self, answer: Answer, grid: quadrature.Grid, probabilities: bool | None, n_classes: int
+        self, answer: Answer, grid: quadrature.Grid, probabilities: bool | None, classes: Any
     ) -> None:
         super().__init__(answer, {"temperature": {}})
         self._nodes, self._masses = grid.nodes[:, 0], grid.weights
-        self._probabilities, self._n_classes = probabilities, n_classes
+        self._probabilities, self._classes = probabilities, classes
 
     def __call__(self, logits: Any) -> np.ndarray:
         """Predictive probabilities, in the shape of `logits`."""
-        z = read_more(logits, self._probabilities, self._n_classes)
-        p = np.zeros((len(z), self._n_classes))
+        z = read_more(logits, self._probabilities, self._classes)
+        p = np.zeros((len(z), len(self._classes)))
         for part, logs in _logs(z, self._nodes):
             p += np.tensordot(self._masses[part], np.exp(logs), 1)
         p /= p.sum(axis=1, keepdims=True)
         return p[:, 1] if z.ndim == 1 else p
 
 
-def read_more(logits: Any, probabilities: bool | None, n_classes: int) -> np.ndarray:
-    """Further logits from the classifier that was calibrated."""
-    z = read_logits(logits, probabilities, least_telling=10)
+def read_more(logits: Any, probabilities: bool | None, order: Any) -> np.ndarray:
+    """Further logits from the classifier that was calibrated, whose columns were `order`."""
+    require_column_order(logits, "logits", order, "the fit")
+    z, n_classes = read_logits(logits, probabilities, least_telling=10), len(order)
     if (z.shape[1] if z.ndim == 2 else 2) != n_classes:
         raise ValueError(
             f"logits must have one column for each of the {n_classes} classes; got shape {z.shape}"

@@ -19,7 +19,7 @@ type Expectation = tuple[float, np.ndarray, np.ndarray, np.ndarray]
 number of sequences that start in each state. The arrays are zero if y is impossible."""
 
 MOST_UNROLLED = 16
-_RESCALE, _LEAST_PREDICTED, _LEAST_MASS = 1e-30, 1e-100, 1e-130
+_RESCALE, LEAST_PREDICTED, _LEAST_MASS = 1e-30, 1e-100, 1e-130
 
 
 @part
@@ -83,7 +83,7 @@ def expect_for(size: int) -> Any:
                     ahead[j] = inflow
                     least = inflow if inflow < least else least
                 lowest = least if least < lowest else lowest
-        if lowest < _LEAST_PREDICTED:
+        if lowest < LEAST_PREDICTED:
             return logspace.expect(table, transition, initial, bounds)
 
         smoothed, first, pull = np.empty((K, T)), np.zeros(K), emitted

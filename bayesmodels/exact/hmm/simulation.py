@@ -1,8 +1,12 @@
 """Drawing states and observations, and each observation's one-step-ahead density."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from bayesmodels.exact.hmm.density import arrange, row_at
+from bayesmodels.exact.hmm.forward_backward import LEAST_PREDICTED
 from bayesmodels.exact.hmm.tables import (
     CATEGORICAL,
     EXPONENTIAL,
@@ -14,8 +18,8 @@ from bayesmodels.exact.hmm.tables import (
     score,
     whiten,
 )
-from bayesmodels.exact.hmm.vectors import normalize, pick
-from bayesmodels.exact.jit import kernel, part
+from bayesmodels.exact.hmm.vectors import normalize, pick, relative
+from bayesmodels.exact.jit import kernel, on_stack, part
 
 
 @kernel
@@ -86,6 +90,49 @@ def replicate(
     for t in range(T):
         path[row_at(order, t)] = steps[t]
     return emit(family, path, a, b, rng)
+
+
+@cache
+def quick_step_for(size: int) -> Any:
+    """A kernel for each step's density given those before, as `mass` · exp(`top`).
+
+    It also draws each of `states` given the steps before. The last result is False where
+    underflow may have spoiled the others, and `one_step` must serve instead. Its loops are
+    unrolled for `size` states; 0 serves any number.
+    """
+    vector = on_stack(size) if size else np.empty
+
+    def quick_step(
+        table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray,
+        uniforms: np.ndarray, states: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, bool]:  # fmt: skip
+        K, T = size if size else len(table), table.shape[1]
+        emitted, top = relative(table, np.zeros(K))
+        mass, now, ahead = np.empty(T), vector((K,)), vector((K,))
+        flat, stride = transition.reshape(-1), K * K if len(transition) > 1 else 0
+        for g in range(len(bounds) - 1):
+            for k in range(K):
+                ahead[k] = initial[k]
+            for t in range(max(bounds[g], 0), bounds[g + 1]):
+                below, total, state = 0.0, 0.0, 0
+                for k in range(K):
+                    state += below <= uniforms[t]
+                    below += ahead[k]
+                    now[k] = ahead[k] * emitted[k, t]
+                    total += now[k]
+                    if not ahead[k] > LEAST_PREDICTED:
+                        return mass, top, False
+                states[t], mass[t] = state - 1, total
+                A, factor = flat[t * stride :], 1 / total
+                if len(transition):
+                    for j in range(K):
+                        inflow = 0.0
+                        for i in range(K):
+                            inflow += now[i] * A[i * K + j]
+                        ahead[j] = inflow * factor
+        return mass, top, True
+
+    return kernel(quick_step, f"_{size}")
 
 
 @kernel

@@ -16,20 +16,19 @@ from bayesmodels.exact.kalman.forward import Tape, pattern_changed
 
 @inlined
 def _absorb(N: ndarray, Z: ndarray, j: int, g: ndarray, D: float) -> None:
-    """N += D z zᵀ − z gᵀ − g zᵀ, which takes N back through one entry."""
-    for i in range(len(g)):
-        for k in range(len(g)):
-            N[i, k] += Z[j, i] * (D * Z[j, k] - g[k]) - g[i] * Z[j, k]
+    """N += D z zᵀ − z gᵀ − g zᵀ, which takes N back through one entry. It uses up `g`."""
+    la.add_outer(N, -1.0, g, 0, Z, j)
+    for k in range(len(g)):
+        g[k] = D * Z[j, k] - g[k]
+    la.add_outer(N, 1.0, Z, j, g, 0)
 
 
 @inlined
 def _retreat(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -> None:
     """NA = N A, and then N = Aᵀ N A."""
-    la.clear(W)
-    la.add_product(W, AT, N)
+    la.product(W, AT, N, False)
     la.transpose(NA, W)
-    la.clear(N)
-    la.add_product(N, AT, NA)
+    la.product(N, AT, NA, False)
     la.symmetrise(N)
 
 
@@ -51,7 +50,7 @@ def _coast(
 
     `sums` gets Σ r rᵀ, Σ r meanᵀ (if `moments`), Σ u uᵀ, Σ r, and in its first column Σ u.
     """
-    AT, Z, K = filter_
+    At, Z, K = filter_
     rr, rm, uu, r_sum, u_sum = sums
     (p, m), source = Z.shape, tape.source[step + 1]
     la.clear(rr)
@@ -65,13 +64,10 @@ def _coast(
         for i in range(m):
             work[i] = r[i]
             r_sum[i] += r[i]
-        for i in range(m):
-            for k in range(m):
-                rr[i, k] += work[i] * work[k]
-            for k in range(m if moments else 0):
-                rm[i, k] += work[i] * tape.mean[at, k]
-        for i in range(m):
-            r[i] = la.dot(AT, i, work)
+        la.add_outer(rr, 1.0, work, 0, work, 0)
+        if moments:
+            la.add_outer(rm, 1.0, work, 0, tape.mean, step)
+        la.combine(r, work, 0, At)
         for j in range(p - 1, -1, -1):
             u[j, 0] = tape.innovation[at, j] * tape.precision[np.uintp(source), j] - la.dot(K, j, r)
             for i in range(m):
@@ -102,7 +98,7 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
         NA, NA1, W, NAP = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
         P, Pinf, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
         C, G, GN, GB = scratch((p, m)), scratch((p, m)), scratch((p, m)), scratch((p, m))
-        u, D, Dt = scratch((p, 1)), scratch((p, p)), scratch((p, p))
+        At, u, D, Dt = scratch((m, m)), scratch((p, 1)), scratch((p, p)), scratch((p, p))
         L, Z_all, h_all = scratch((p, p)), scratch((1, p, m)), scratch((p,))
 
         first, n = copy * p, len(rows)
@@ -119,12 +115,10 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
             if frozen and plain and not correlated:
                 # Sums over a settled stretch, which are turned into gradients once.
                 start = step
-                step = _coast(step, (AT, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C))
+                step = _coast(step, (At, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C))
                 if gA.size:
-                    la.transpose(NA, AT)
-                    la.clear(N1)
-                    la.add_product(N1, NA, P)
-                    la.add_product(NA1, W, N1)
+                    la.product(N1, At, P, False)
+                    la.product(NA1, W, N1, True)
                     la.clear(N1)
                 for i in range(m):
                     for k in range(m):
@@ -160,44 +154,37 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
 
             # Back through the transition from this step to the next.
             if last or len(A) > 1:
-                ta = t if len(A) > 1 else 0
-                for i in range(m):
-                    for k in range(m):
-                        AT[i, k] = A[ta, k, i]
+                la.load(A, t if len(A) > 1 else 0, At)
+                la.transpose(AT, At)
             if not frozen:
                 la.assign(after, N)
                 _retreat(N, AT, NA, W)
                 if diffuse:
                     _retreat(N1, AT, NA1, W)
                 if gA.size:
-                    la.clear(NAP)
-                    la.add_product(NAP, NA, P)
+                    la.product(NAP, NA, P, False)
                     if diffuse:
-                        la.add_product(NAP, NA1, Pinf)
+                        la.product(NAP, NA1, Pinf, True)
             for i in range(m):
                 work[i] = r[i]
-            for i in range(m):
-                r[i] = la.dot(AT, i, work)
+            la.combine(r, work, 0, At)
             if diffuse:
                 for i in range(m):
                     g[i] = r1[i]
-                for i in range(m):
-                    r1[i] = la.dot(AT, i, g)
+                la.combine(r1, g, 0, At)
             if moments:
                 for i in range(m):  # the smoothed state
                     s[i] = tape.mean[step, i] + la.dot(P, i, r)
                     if diffuse:
                         s[i] += la.dot(Pinf, i, r1)
             if gA.size:
-                at = t if len(gA) > 1 else 0
-                for i in range(m):
-                    for k in range(m):
-                        gA[at, i, k] += work[i] * s[k] - NAP[i, k]
+                la.clear(W)
+                la.add_outer(W, 1.0, work, 0, s, 0)
+                la.accumulate(gA, t if len(gA) > 1 else 0, 1.0, W, NAP)
             if gQ.size:
-                at = t if len(gQ) > 1 else 0
-                for i in range(m):
-                    for k in range(m):
-                        gQ[at, i, k] += 0.5 * (work[i] * work[k] - after[i, k])
+                la.clear(W)
+                la.add_outer(W, 1.0, work, 0, work, 0)
+                la.accumulate(gQ, t if len(gQ) > 1 else 0, 0.5, W, after)
             if gc.size:
                 at = t if len(gc) > 1 else 0
                 for i in range(m):
@@ -216,13 +203,11 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                 for j in range(p):
                     for i in range(m):
                         GB[j, i] = -G[j, i]
-                la.clear(GN)
-                la.add_product(GN, G, N)
-                la.add_product(GB, GN, P)
+                la.product(GN, G, N, False)
+                la.product(GB, GN, P, True)
                 if diffuse:
-                    la.clear(GN)
-                    la.add_product(GN, G, N1)
-                    la.add_product(GB, GN, Pinf)
+                    la.product(GN, G, N1, False)
+                    la.product(GB, GN, Pinf, True)
                 if correlated:
                     _unmix(L, GB)
 

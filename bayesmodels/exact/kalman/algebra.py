@@ -4,6 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, inlined
+from bayesmodels.exact.kalman import lanes, wide
 
 CANCELLED = 1e-11
 """A sum this small beside its terms is a zero plus rounding error. Units do not matter to it."""
@@ -20,40 +21,45 @@ def snap(total: float, terms: float) -> float:
 
 
 @inlined
+def _copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
+    if count >= wide.LEAST**2:
+        wide.copy(out, to, source, start, count)
+        return
+    for i in range(count):
+        lanes.put_one(out, to + i, lanes.one(source, start + i))
+
+
+@inlined
 def load(source: ndarray, t: int, out: ndarray) -> None:
     """out = source[t]."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = source[t, i, j]
+    _copy(out, 0, source, t * out.size, out.size)
 
 
 @inlined
 def store(matrix: ndarray, out: ndarray, t: int) -> None:
     """out[t] = matrix."""
-    for i in range(matrix.shape[0]):
-        for j in range(matrix.shape[1]):
-            out[t, i, j] = matrix[i, j]
+    _copy(out, t * matrix.size, matrix, 0, matrix.size)
 
 
 @inlined
 def assign(out: ndarray, matrix: ndarray) -> None:
     """out = matrix."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = matrix[i, j]
+    _copy(out, 0, matrix, 0, out.size)
 
 
 @inlined
 def clear(out: ndarray) -> None:
-    """out = 0, for a matrix."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = 0.0
+    """out = 0."""
+    for i in range(out.size):
+        lanes.put_one(out, i, 0.0)
 
 
 @inlined
 def transpose(out: ndarray, matrix: ndarray) -> None:
-    """out = matrixᵀ."""
+    """out = matrixᵀ, for a square matrix."""
+    if len(out) >= wide.LEAST:
+        wide.transpose(out, matrix)
+        return
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = matrix[j, i]
@@ -62,54 +68,60 @@ def transpose(out: ndarray, matrix: ndarray) -> None:
 @inlined
 def symmetrise(matrix: ndarray) -> None:
     """matrix = (matrix + matrixᵀ) / 2."""
+    if len(matrix) >= wide.LEAST:
+        wide.symmetrise(matrix)
+        return
     for i in range(matrix.shape[0]):
         for j in range(i):
             matrix[i, j] = matrix[j, i] = 0.5 * (matrix[i, j] + matrix[j, i])
 
 
-@helper
-def _add_large_product(out: ndarray, left: ndarray, right: ndarray) -> None:
-    """Zeros of `left` are skipped, and its other entries taken four at a time."""
-    inner = left.shape[1]
+@inlined
+def product(out: ndarray, left: ndarray, right: ndarray, add: bool) -> None:
+    """out = left @ right, for a square `right`; or with `add`, out += that."""
+    if out.shape[1] >= wide.LEAST:
+        wide.product(out, left, np.intp(0), len(out), right, np.bool_(add))
+        return
     for i in range(out.shape[0]):
-        k = 0
-        while k < inner:
-            w = left[i, k]
-            if w != 0.0 and k + 3 < inner and left[i, k + 2] != 0.0:
-                x, y, z = left[i, k + 1], left[i, k + 2], left[i, k + 3]
-                a, b, c, d = right[k], right[k + 1], right[k + 2], right[k + 3]
-                for j in range(out.shape[1]):
-                    out[i, j] += (w * a[j] + x * b[j]) + (y * c[j] + z * d[j])
-                k += 3
-            elif w != 0.0:
-                a = right[k]
-                for j in range(out.shape[1]):
-                    out[i, j] += w * a[j]
-            k += 1
+        for j in range(out.shape[1]):
+            total = out[i, j] if add else 0.0
+            for k in range(left.shape[1]):
+                total += left[i, k] * right[k, j]
+            out[i, j] = total
 
 
 @inlined
-def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
-    """out += left @ right."""
-    if out.shape[1] > 3:
-        _add_large_product(out, left, right)
+def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, row_v: int) -> None:
+    """out += factor · u[row_u] v[row_v]ᵀ, for a square `out`. A vector is its own row 0."""
+    n = len(out)
+    if n >= wide.LEAST:
+        wide.add_outer(out, factor, u, np.intp(row_u), v, np.intp(row_v))
         return
-    for i in range(out.shape[0]):
-        for k in range(left.shape[1]):
-            for j in range(out.shape[1]):
-                out[i, j] += left[i, k] * right[k, j]
+    for i in range(n):
+        for j in range(n):
+            out[i, j] += factor * lanes.one(u, row_u * n + i) * lanes.one(v, row_v * n + j)
 
 
 @inlined
 def combine(out: ndarray, weights: ndarray, row: int, matrix: ndarray) -> None:
-    """out = weights[row] @ matrix."""
-    for j in range(out.shape[0]):
-        out[j] = weights[row, 0] * matrix[0, j]
-    for k in range(1, matrix.shape[0]):
-        factor = weights[row, k]
-        if out.shape[0] <= 4 or factor != 0.0:
-            for j in range(out.shape[0]):
-                out[j] += factor * matrix[k, j]
+    """out = weights[row] @ matrix, for a square matrix. A vector is its own row 0."""
+    n = len(out)
+    if n >= wide.LEAST:
+        wide.product(out, weights, np.intp(row), np.intp(1), matrix, np.bool_(False))
+        return
+    for j in range(n):
+        out[j] = lanes.one(weights, row * n) * matrix[0, j]
+    for k in range(1, n):
+        for j in range(n):
+            out[j] += lanes.one(weights, row * n + k) * matrix[k, j]
+
+
+@inlined
+def accumulate(out: ndarray, t: int, factor: float, plus: ndarray, minus: ndarray) -> None:
+    """out[t] += factor · (plus − minus)."""
+    for i in range(plus.size):
+        at, change = t * plus.size + i, lanes.one(plus, i) - lanes.one(minus, i)
+        lanes.put_one(out, at, lanes.one(out, at) + factor * change)
 
 
 @inlined

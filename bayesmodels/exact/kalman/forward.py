@@ -44,16 +44,11 @@ def _condition(
     P: ndarray, M: ndarray, K: ndarray, Z: ndarray, j: int, h: float, work: ndarray
 ) -> None:
     """P = (I − K z) P (I − K z)ᵀ + h K Kᵀ, in an order that stays accurate when h is tiny."""
-    m = len(M)
-    for i in range(m):
-        for k in range(m):
-            P[i, k] -= M[i] * K[j, k]
+    la.add_outer(P, -1.0, M, 0, K, j)
     la.combine(work, Z, j, P)
-    for k in range(m):
+    for k in range(len(M)):
         work[k] -= h * K[j, k]
-    for i in range(m):
-        for k in range(m):
-            P[i, k] -= K[j, i] * work[k]
+    la.add_outer(P, -1.0, K, j, work, 0)
     la.symmetrise(P)
 
 
@@ -72,7 +67,7 @@ def _coast(
     tape: Tape, keep: bool, terms: ndarray,
 ) -> tuple[int, float]:  # fmt: skip
     """Update the mean alone, up to the next gap or the last step. Returns that step and Σ v²/F."""
-    At, c, Z, d, K, precision = filter_
+    AT, c, Z, d, K, precision = filter_
     (p, m), source, squares = Z.shape, tape.source[step - 1], 0.0
     while step < len(rows) - 1:
         at, t = np.uintp(step), np.uintp(rows[np.uintp(step)])  # unsigned: no wrapping around
@@ -93,10 +88,9 @@ def _coast(
         tape.source[at] = source
         for i in range(m if keep else 0):
             tape.mean[at, i] = a[i]
+        la.combine(work, a, 0, AT)
         for i in range(m):
-            work[i] = c[tc, i] + la.dot(At, i, a)
-        for i in range(m):
-            a[i] = work[i]
+            a[i] = c[tc, i] + work[i]
         step += 1
     return step, squares
 
@@ -123,7 +117,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
         )
         P, before, At, Qt = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
         W, Wt, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
-        h, precision = scratch((p,)), scratch((p,))
+        AT, h, precision = scratch((m, m)), scratch((p,)), scratch((p,))
         # Arrays that helpers see are kept apart, so that the others can live in registers.
         U, L, Z_all, h_all = scratch((m, m)), scratch((p, p)), scratch((1, p, m)), scratch((p,))
         A_all, spare = scratch((1, m, m)), scratch((m,))
@@ -145,7 +139,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
             if steady and not correlated and la.all_positive(precision):
                 start = step
                 step, squares = _coast(
-                    y, rows, step, first, (At, c, Z, d, K, precision), a, work, tape, keep, terms
+                    y, rows, step, first, (AT, c, Z, d, K, precision), a, work, tape, keep, terms
                 )
                 for j in range(p):
                     squares -= (step - start) * np.log(precision[j])
@@ -252,19 +246,18 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
 
             if step == 0 or len(A) > 1:
                 la.load(A, t if len(A) > 1 else 0, At)
+                la.transpose(AT, At)
             tc = t if len(c) > 1 else 0
+            la.combine(work, a, 0, AT)
             for i in range(m):
-                work[i] = c[tc, i] + la.dot(At, i, a)
-            for i in range(m):
-                a[i] = work[i]
+                a[i] = c[tc, i] + work[i]
             if not steady:
                 if step == 0 or len(Q) > 1:
                     la.load(Q, t if len(Q) > 1 else 0, Qt)
-                la.clear(W)
-                la.add_product(W, At, P)
+                la.product(W, At, P, False)
                 la.transpose(Wt, W)
                 la.assign(P, Qt)
-                la.add_product(P, At, Wt)
+                la.product(P, At, Wt, True)
                 la.symmetrise(P)
                 if diffuse > 0:
                     la.store(At, A_all, 0)

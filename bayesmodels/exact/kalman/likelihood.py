@@ -13,7 +13,7 @@ from bayesmodels.exact.kalman.forward import Tape, build_forward
 from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
 
 _PIECES = 0b111111110  # bit 0 asks for the gradient in y, and bits 1 to 8 for those in the system
-_TERMS = 1 << 9
+TERMS = 1 << 9
 _NEEDS_MOMENTS = 0b10010  # the gradients in A and B
 
 
@@ -38,7 +38,7 @@ def gradient(system: System, data: Sequences) -> tuple[float, System]:
 
 def one_step(system: System, data: Sequences) -> OneStep:
     """The one-step-ahead predictions, whose densities multiply to the likelihood."""
-    return OneStep(*_run(system, data, _TERMS)[10])
+    return OneStep(*_run(system, data, TERMS)[10])
 
 
 def _run(system: System, data: Sequences, wanted: int) -> Any:
@@ -91,7 +91,7 @@ def _build(states: int, series: int) -> Any:
             _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32),
             _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256),
         )  # fmt: skip
-        terms = np.zeros((3 if wanted & _TERMS else 0, *y.shape))
+        terms = np.zeros((3 if wanted & TERMS else 0, *y.shape))
         root, rest = np.empty((max(m, p), max(m, p))), np.empty((max(m, p), max(m, p)))
         if not (
             _are_covariances(Q, root, rest, True)
@@ -119,7 +119,7 @@ def _build(states: int, series: int) -> Any:
                 if not np.isfinite(value):
                     return (-np.inf, *out, terms)
                 total += value
-                if wanted & ~_TERMS:
+                if wanted & ~TERMS:
                     adjoint(y, rows, copy, system, tape, diffuse_steps, out)
         return (total, *out, terms)
 

@@ -25,15 +25,13 @@ def stationary(A: ndarray, c: ndarray, Q: ndarray) -> tuple[ndarray, ndarray]:
             mean[i] += la.dot(power, i, earlier)
             for j in range(m):
                 vanished &= abs(power[i, j]) < 1e-60
-        la.clear(W)
-        la.add_product(W, power, cov)
+        la.product(W, power, cov, False)
         la.transpose(Wt, W)
-        la.add_product(cov, power, Wt)
+        la.product(cov, power, Wt, True)
         la.symmetrise(cov)
         if vanished:
             return mean, cov
-        la.clear(W)
-        la.add_product(W, power, power)
+        la.product(W, power, power, False)
         la.assign(power, W)
     la.clear(cov)
     for i in range(m):

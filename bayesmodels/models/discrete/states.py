@@ -17,6 +17,7 @@ from bayesmodels.exact.hmm import density, logspace, simulation
 from bayesmodels.exact.hmm.viterbi import viterbi_for
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.emission import Emission
+from bayesmodels.models.discrete.one_step import one_step_terms
 from bayesmodels.models.discrete.problem import Point, Problem
 from bayesmodels.models.parameters import Slot
 from bayesmodels.models.sequence import SequenceSpec, Variables
@@ -227,12 +228,6 @@ class DiscreteStates(SequenceSpec):
     def _pointwise(
         self, data: Any, values: Values, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        problem, scored = self._problem(data), np.flatnonzero(self._scored(data, values))
+        scored = np.flatnonzero(self._scored(data, values))
         places = data.by_row(np.arange(data.values.size).reshape(data.values.shape)).ravel()[scored]
-        terms = np.empty((count, len(places)))
-        draws = np.empty(terms.shape, np.int64 if self.emission._DISCRETE else float)
-        for i, point in enumerate(self._each(problem, values, count, "One-step-ahead terms")):
-            pair, predicted = self.emission._pair(point), problem.forward(point)[1]
-            found = simulation.one_step(self.emission._FAMILY, data.y, *pair, predicted, rng)
-            terms[i], draws[i] = (x.take(places) for x in found)
-        return terms, draws
+        return one_step_terms(self._problem(data), values, count, places, rng)
