@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import as_floats, row_labels
+from bayesmodels._input.arrays import as_floats, require_same_index, row_labels
 from bayesmodels._input.classes import read_classes
+from bayesmodels._input.clock import read_index
 from bayesmodels._input.labels import decode
 from bayesmodels._input.trees import read_draws, read_group
 
@@ -212,12 +213,8 @@ def _given_like(y: Any, first: xr.DataArray, group: str) -> np.ndarray:
         )
     ours = row_labels(y)
     if ours is not None and first.ndim and first.dims[0] in first.coords:
-        theirs, positions = decode(first[first.dims[0]]), pd.RangeIndex(len(ours))
-        unlabelled = ours.equals(positions) or theirs.equals(positions)
-        same = ours.equals(theirs) or ours.map(str).equals(theirs.map(str))
-        if not same and (not unlabelled or ours.isin(theirs).all()):
-            raise ValueError(
-                f"y must have the same index as the rows of idata's {group}, since rows are "
-                "paired by position; align them, or pass y.to_numpy()"
-            )
+        rows = (read_index(ours), read_index(decode(first[first.dims[0]])))
+        if not rows[0].map(str).equals(rows[1].map(str)):
+            given, drawn = (pd.Series(0, index) for index in rows)
+            require_same_index(given, drawn, "y", f"the rows of idata's {group}")
     return values.reshape(first.shape)

@@ -56,7 +56,7 @@ class Verification:
     def __bool__(self) -> bool:
         return self.passed
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, *, ax: Any = None) -> Any:
         """A histogram of each scalar's draws under its exact density, for the first twelve."""
         from bayesmodels.plots._posterior import draws_beside_exact
 

@@ -300,7 +300,7 @@ def test_plot_lays_replicates_over_posteriors_and_each_other(tree):
     (ax,) = predictive(np.mean, tree).plot(result)
     assert "P(replicated" in ax.get_title()
     with pytest.raises(ValueError, match="name="):
-        result.plot(exact, name="mu")
+        result.plot(exact, var_name="mu")
 
 
 @pytest.mark.parametrize(

@@ -177,11 +177,25 @@ def test_columns_in_another_order_are_refused():
         lambda: bm.calibration.fit_vector(X, labels)(swapped),
         lambda: bm.calibration.fit_temperature(swapped, ["a", "b"] * 8, classes=["a", "b"]),
         lambda: bm.calibration.crps(swapped, X.iloc[0]),
+        lambda: bm.calibration.BayesianTemperature().posterior(["a", "b"] * 8, logits=X)(swapped),
+        lambda: bm.Mixture(1, bm.emissions.MvNormal()).mle(X).log_likelihood(swapped),
         lambda: bumps(swapped),
         lambda: bm.LinearRegression(basis=bumps).mle(Y, x=swapped),
     ):
         with pytest.raises(ValueError, match="got 'b' in place of 'a'"):
             job()
+
+
+def test_predictions_are_paired_with_y_by_their_dates():
+    days = pd.date_range("2024-01-01", periods=N)
+    draws = xr.Dataset({"y": (("chain", "draw", "time"), RNG.normal(size=(1, 50, N)))})
+    tree = xr.DataTree.from_dict({"predictions": draws.assign_coords(time=days)})
+    for index in (days, days.strftime("%Y-%m-%d"), days.date):
+        assert bm.calibration.crps(tree, pd.Series(Y, index)) == bm.calibration.crps(tree, Y)
+    numbered = xr.DataTree.from_dict({"predictions": draws.assign_coords(time=np.arange(N))})
+    for predicted, index in ((tree, days.shift(1)), (numbered, np.arange(1, N + 1))):
+        with pytest.raises(ValueError, match="must have the same index"):
+            bm.calibration.crps(predicted, pd.Series(Y, index))
 
 
 def test_a_statistic_that_cannot_take_the_data_is_told_their_type():

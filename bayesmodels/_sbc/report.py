@@ -59,7 +59,7 @@ class Report:
     def __bool__(self) -> bool:
         return self.passed
 
-    def plot(self, ax: Any = None, *, kind: str = "ecdf") -> Any:
+    def plot(self, *, kind: str = "ecdf", ax: Any = None) -> Any:
         """Each quantity's ECDF less the uniform one, in its band; or with `"hist"`, a histogram.
 
         Of more than twelve quantities, those with the least p-values are drawn.

@@ -148,15 +148,15 @@ class Result:
         tree.attrs["notes"] = " ".join(self.notes)
         return tree
 
-    def plot(self, *beside: Any, name: str | None = None, ax: Any = None) -> Any:
+    def plot(self, *beside: Any, var_name: str | None = None, ax: Any = None) -> Any:
         """A histogram of each number's replicates, for the first twelve, over what is `beside`.
 
         That may be exact posteriors, DataTrees with a posterior, and other results. Entries are
-        matched by name; `name` says which of their variables a statistic with no name estimates.
+        matched by name; `var_name` says which of their variables an unnamed statistic estimates.
         """
         from bayesmodels.plots._bootstrap import replicates_beside
 
-        return replicates_beside(self, beside, name, ax)
+        return replicates_beside(self, beside, var_name, ax)
 
     def __getitem__(self, key: Any) -> "Result":
         if key not in self._layout.axes:

@@ -12,7 +12,6 @@ from bayesmodels._input.arrays import (
     as_flag,
     as_number,
     column_labels,
-    require_column_order,
     require_room,
 )
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
@@ -69,8 +68,7 @@ class Scaler(ABC):
     def _read(self, logits: Any, probabilities: bool | None) -> np.ndarray:
         told = self.probabilities if probabilities is None else _flag(probabilities)
         order = self.classes if self._columns is None else self._columns
-        require_column_order(logits, "logits", order, "the fit")
-        return read_more(logits, told, len(self.classes))
+        return read_more(logits, told, order)
 
 
 @dataclass(frozen=True, eq=False)

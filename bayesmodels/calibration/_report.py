@@ -63,17 +63,17 @@ class Report:
 class ClassReport(Report):
     reliability: pd.DataFrame
     test: EceTest
-    event: bool
+    _event: bool
     source: str | None  # where in a tree the probabilities were found
 
     def plot(self, *, ax: Any = None) -> Any:
         """The reliability diagram."""
         from bayesmodels.plots import _calibration
 
-        return _calibration.reliability(self.reliability, self.test, self.event, self.prob, ax)
+        return _calibration.reliability(self.reliability, self.test, self._event, self.prob, ax)
 
     def _subject(self) -> str:
-        subject = "Probabilities of an event" if self.event else "Class probabilities"
+        subject = "Probabilities of an event" if self._event else "Class probabilities"
         return f"{subject} (from {self.source})" if self.source else subject
 
     def _finding(self) -> str:
@@ -83,14 +83,14 @@ class ClassReport(Report):
 @dataclass(frozen=True, eq=False, repr=False)
 class ValueReport(Report):
     pit: xr.DataArray
-    uniformity: Uniformity
+    _uniformity: Uniformity
     curve: pd.DataFrame
 
     def plot(self, *, ax: Any = None) -> Any:
         """Two panels: the PIT's distance from uniform, and coverage against its level."""
         from bayesmodels.plots import _calibration
 
-        return _calibration.pit_and_coverage(self.uniformity, self.curve, self.prob, ax)
+        return _calibration.pit_and_coverage(self._uniformity, self.curve, self.prob, ax)
 
     def _subject(self) -> str:
         return "Predictive distributions"

@@ -27,7 +27,9 @@ def replicates_beside(
     """One panel for each number of the statistic."""
     layout = result._layout
     if name is not None and len(layout.axes) > 1:
-        raise ValueError(f"name is for a result with one entry; take one, as in result[{name!r}]")
+        raise ValueError(
+            f"var_name is for a result with one entry; take one, as in result[{name!r}]"
+        )
     curves: dict[Any, list[_Curve]] = {key: [] for key in layout.axes}
     for other in beside:
         label, variables = _variables(other)
@@ -46,7 +48,7 @@ def replicates_beside(
         if not matched:
             raise ValueError(
                 f"the {label} has {list(variables)}, and the result "
-                f"{[name] if name else list(curves)}; say with name= which variable the "
+                f"{[name] if name else list(curves)}; say with var_name= which variable the "
                 "statistic estimates"
             )
 
