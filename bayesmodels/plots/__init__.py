@@ -5,6 +5,7 @@ import typing as _typing
 from bayesmodels._lazy import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
+    from bayesmodels.plots._intervals import intervals
     from bayesmodels.plots._joint import joint
     from bayesmodels.plots._mixture import mixture
     from bayesmodels.plots._posterior import posterior
@@ -15,6 +16,7 @@ if _typing.TYPE_CHECKING:
     from bayesmodels.plots._track import track
 
 __all__ = [
+    "intervals",
     "joint",
     "mixture",
     "posterior",
@@ -29,6 +31,7 @@ __all__ = [
 __getattr__ = _lazy_names(
     __name__,
     {
+        "intervals": "_intervals",
         "joint": "_joint",
         "posterior": "_posterior",
         "regression": "_regression",
