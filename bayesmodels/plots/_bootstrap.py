@@ -16,6 +16,7 @@ from bayesmodels.plots._style import GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
 _MOST_PANELS = 12
 _BINS = 40
+_HEADROOM = 1.6  # the axes are this much taller than the curves, to leave room for the legend
 _OUTLINES = (VERMILION, GREEN, PURPLE, ORANGE)
 
 type _Curve = tuple[str, Marginal | np.ndarray]  # a label, with a marginal or a stack of draws
@@ -101,10 +102,10 @@ def _panel(panel: Axes, result: Result, i: int, curves: list[_Curve], index: Any
             style, exact = ("-", "--", "-.")[exact % 3], exact + 1
             panel.plot(grid, density, color="black", linestyle=style, label=label)
     if np.isfinite(estimate):
-        panel.axvline(estimate, ymax=0.68, color=GREY, linestyle=":", label=result._center)
+        panel.axvline(estimate, ymax=1 / _HEADROOM, color=GREY, linestyle=":", label=result._center)
     if result.kind == "posterior predictive":
         panel.set_title(f"P(replicated ≥ observed) = {result._tail()[i]:.2g}", size="medium")
-    panel.set(yticks=[], ylim=(0, 1.45 * panel.get_ylim()[1]))  # room for the legend
+    panel.set(yticks=[], ylim=(0, _HEADROOM * panel.get_ylim()[1]))
     panel.locator_params(axis="x", nbins=5)
 
 
@@ -117,7 +118,7 @@ def _histogram(panel: Axes, values: np.ndarray, low: float, high: float, **style
     if not gaps.size:
         color, label = style["color"], f"{style['label']} (one value)"
         span = (values[0] - width / 2, values[0] + width / 2)
-        panel.axvspan(*span, ymax=0.68, color=color, label=label)
+        panel.axvspan(*span, ymax=1 / _HEADROOM, color=color, label=label)
         return
     first = low
     if np.allclose(steps := gaps / gaps.min(), steps.round(), rtol=0, atol=1e-4):

@@ -41,7 +41,7 @@ def mixture(
     else:
         _curves(ax, spec, problem, points)
         ax.set_xlabel(str(getattr(y, "name", None) or "y"))
-    ax.legend(frameon=False, fontsize="small", ncols=5, loc="lower left", bbox_to_anchor=(0, 1))
+    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
     return ax
 
 
