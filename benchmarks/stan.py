@@ -98,7 +98,7 @@ def run(toy: bool) -> list[Row]:
             theirs, their_time = stan_draws(built(name), y, start, Path(folder))
         spec.sample(y, random_seed=0, quiet=True)
         began = time.process_time()
-        posterior = spec.sample(y, random_seed=1, quiet=True)["posterior"]
+        posterior = spec.sample(y, cores=1, random_seed=1, quiet=True)["posterior"]
         our_time = time.process_time() - began
         ours = {}
         for column, draws in theirs.items():

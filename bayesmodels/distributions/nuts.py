@@ -25,6 +25,7 @@ _log = logging.getLogger("bayesmodels")
 
 _DEFAULTS = {"draws": 1000, "chains": 4}
 _NUTS_OPTIONS = {"target_accept", "max_treedepth"}
+_CORRELATED = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
 _DIRECT = {
     *_DEFAULTS, "tune", "cores", "target_accept", "nuts", "initvals", "nuts_sampler",
     "progressbar", "quiet", "compute_convergence_checks",
@@ -54,12 +55,14 @@ def shows_progress(options: Mapping[str, Any]) -> Any:
 
 
 def sample(
-    model: Any, rng: np.random.Generator, options: Mapping[str, Any], jitter: float = 1.0
-) -> dict[str, xr.Dataset]:
+    model: Any, rng: np.random.Generator, options: Mapping[str, Any], jitter: float = 1.0,
+    correlated: bool = False,
+) -> dict[str, xr.Dataset]:  # fmt: skip
     """The groups `posterior` and `sample_stats`, and the warm-up's if it was asked for.
 
     The usual options go straight to nutpie with a model that is compiled once; any other goes
     through `pm.sample`. Chains start within ±`jitter` of the initial point, unconstrained.
+    With `correlated`, nutpie's warm-up also learns the correlations among the unknowns.
     """
     initvals = options.get("initvals", {})
     direct = (
@@ -71,6 +74,8 @@ def sample(
     )
     seed = int(rng.integers(2**30))
     if direct:
+        if correlated and "adaptation" not in options["nuts"]:
+            options = {**options, "nuts": {**_CORRELATED, **options["nuts"]}}
         return _run_nutpie(model, seed, options, jitter)
     tree = pm.sample(model=model, random_seed=seed, **options)
     made = [group for group in tree.children if group not in ("observed_data", "constant_data")]

@@ -4,10 +4,12 @@ level[t + 1] = level[t] + Normal(0, level_sd²)
 y[t]         = level[t] + Normal(0, noise_sd²)
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesmodels._input.series import Series, read_series
 from bayesmodels.distributions.priors import Standard, Values
@@ -40,6 +42,7 @@ class LocalLevel(GaussianSequence):
 
     _PARAMETERS = ("level_sd", "noise_sd")
     _OPTIONAL = ("initial_mean", "initial_sd")
+    _CORRELATED = True  # either scale can explain the changes in y
 
     def __init__(
         self,
@@ -100,6 +103,14 @@ class LocalLevel(GaussianSequence):
         return {name: scale(name) for name in (*self._PARAMETERS, "initial_sd")} | {
             "initial_mean": Slot(default=first_level)
         }
+
+    def _run_sampler(
+        self, data: Series, rng: np.random.Generator, options: Mapping[str, Any]
+    ) -> dict[str, xr.Dataset]:
+        """A short series leaves either scale free to vanish: a bend that takes small steps."""
+        if self._count_observed(data) < 50:
+            options = {**options, "nuts": {"target_accept": 0.95, **options["nuts"]}}
+        return super()._run_sampler(data, rng, options)
 
     def _system(self, data: Series, values: Values) -> System:
         start = {"initial_mean": self.initial_mean, "initial_sd": self.initial_sd}

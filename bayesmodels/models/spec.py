@@ -155,6 +155,7 @@ class Spec[Data](Description, ABC):
 
     _DRAWS = 1000
     _TARGET_ACCEPT = 0.8
+    _CORRELATED = False  # whether warm-up should learn the correlations among the unknowns
     _ADVICE = (
         "Try more tuning, a higher target_accept or tighter priors, and look at az.plot_trace."
     )
@@ -261,7 +262,8 @@ class Spec[Data](Description, ABC):
         from bayesmodels.distributions import nuts
 
         settings = {"target_accept": self._TARGET_ACCEPT, **options["nuts"]}
-        return nuts.sample(self._model(data, None, None), rng, {**options, "nuts": settings})
+        model, options = self._model(data, None, None), {**options, "nuts": settings}
+        return nuts.sample(model, rng, options, correlated=self._CORRELATED)
 
     # The machinery that the verbs share.
 
