@@ -13,8 +13,10 @@ flow = np.array(json.loads(sys.argv[1]))
 level = structural.LevelTrend(order=1, innovations_order=1, name="level")
 system = (level + structural.MeasurementError(name="noise")).build(verbose=False)
 with pm.Model(coords=system.coords):
-    pm.Deterministic("P0", 1e6 * pt.eye(1), dims=system.param_dims["P0"])
-    pm.Deterministic("initial_level", pt.full(1, 1000.0), dims=system.param_dims["initial_level"])
+    pm.Deterministic("P0", pt.as_tensor(np.array([[1e6]])), dims=system.param_dims["P0"])
+    pm.Deterministic(
+        "initial_level", pt.as_tensor(np.array([1000.0])), dims=system.param_dims["initial_level"]
+    )
     pm.HalfNormal("sigma_level", 170, dims=system.param_dims["sigma_level"])
     pm.HalfNormal("sigma_noise", 170)
     years = pd.date_range("1871", periods=len(flow), freq="YS")
