@@ -265,7 +265,7 @@ def sampler_that_returns(monkeypatch, **draws):
         "posterior": xr.Dataset(variables, {"chain": range(chains), "draw": range(count)}),
         "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), np.zeros((chains, count)))}),
     }
-    monkeypatch.setattr(nuts, "sample", lambda *_: dict(groups))
+    monkeypatch.setattr(nuts, "sample", lambda *_, **__: dict(groups))
 
 
 def test_states_with_no_natural_order_are_matched(monkeypatch):
