@@ -16,6 +16,7 @@ import bayesmodels as bm
 from benchmarks.timing import Row, new_process
 
 OURS = """
+import sys; sys.modules["jax"] = None  # here for dynamax alone; ArviZ would import it
 import json, pymc as pm, bayesmodels as bm
 spec = bm.LocalLevel(pm.HalfNormal.dist(170), pm.HalfNormal.dist(170), 1000, 1000)
 idata = spec.sample(bm.datasets.nile(), random_seed=1, quiet=True)
