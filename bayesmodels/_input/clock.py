@@ -138,6 +138,8 @@ def require_order(stamps: pd.Index, name: str, advice: str | None = None) -> Non
 
 def note_holes(labels: pd.Index, sequence: np.ndarray) -> None:
     """Warn of row numbers that run forwards with holes in a sequence, as `dropna` leaves them."""
+    if isinstance(labels, pd.RangeIndex):
+        return
     unnamed = labels.name is None and pd.api.types.is_integer_dtype(labels)
     if not (unnamed and labels.is_monotonic_increasing and len(gaps := np.diff(labels))):
         return
