@@ -129,6 +129,8 @@ def test_a_stack_of_systems_gives_what_each_does_alone():
     steps = np.array([likelihood.one_step(one, data)[:2] for one in alone]).reshape(3, 2, -1)
     found = np.stack(stacks.one_steps(stack, 3, data, places), axis=1)
     np.testing.assert_array_equal(found, steps[..., places])
+    with pytest.raises(ValueError, match="a stack of 2 systems"):
+        stacks.log_likelihoods(stack, 2, data)
 
 
 def test_gradient_where_a_diffuse_state_is_seen_twice_before_another():

@@ -146,6 +146,14 @@ def test_a_prior_is_never_answered_with_earlier_numbers(holder):
     assert spec.posterior("H")["theta"].mean() == pytest.approx((alpha + 1) / (alpha + 2))
 
 
+@pytest.mark.parametrize("quiet", [True, False])
+def test_quiet_sampling_shows_no_progress_afterwards_either(quiet, monkeypatch, capsys):
+    monkeypatch.setattr("bayesmodels._progress._PATIENCE", -1)
+    y = np.random.default_rng(0).normal(size=2000).cumsum()
+    bm.LocalLevel().sample(y, draws=400, chains=1, compute_convergence_checks=False, quiet=quiet)
+    assert ("One-step-ahead terms" in capsys.readouterr().err) != quiet
+
+
 def test_bad_mixing_is_said_plainly():
     with pytest.warns(RuntimeWarning, match="has not mixed, so do not trust"):
         bm.LocalLevel().sample(

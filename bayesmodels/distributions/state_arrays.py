@@ -31,14 +31,14 @@ class StateArrays:
             for x in (graphs.state, graphs.t, graphs.y, *graphs.unknowns.values())
         }
         self._functions: dict[str, Any] = {}
-        self.lock = threading.RLock()  # PyTensor's functions are not re-entrant
+        self._lock = threading.RLock()  # PyTensor's functions are not re-entrant
 
     def __reduce__(self) -> Any:
         return type(self), (self.graphs,)  # without the functions and their lock
 
     def remember(self, name: str, make: Callable[[], Any]) -> Any:
         """What `make` returns, made once for this model's graphs."""
-        with self.lock:
+        with self._lock:
             if name not in self._functions:
                 self._functions[name] = make()
             return self._functions[name]
@@ -125,7 +125,7 @@ class StateArrays:
         n, p = len(states), self.graphs.p
         rows = [np.broadcast_to(t, n)[:, None], np.broadcast_to(y, (n, p))[:, None]]
         rows += [x if len(x) == n else np.broadcast_to(x, (n, *x.shape[1:])) for x in stacks]
-        with self.lock, np.errstate(all="ignore"):  # NumPy evaluates both sides of a switch
+        with self._lock, np.errstate(all="ignore"):  # NumPy evaluates both sides of a switch
             evaluate, generators = self.remember(name, lambda: self._compile(build()))
             for generator in generators:
                 assert rng is not None

@@ -9,8 +9,18 @@ import pandas as pd
 from bayesmodels._input.arrays import as_floats, column_labels
 from bayesmodels._input.predictors import Predictors
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
+from bayesmodels.exact.least_squares import Factor, dependent_columns
 
 _DEFAULT_WIDTH = 2.5  # prior sds of a weight, where y and its feature each have a spread of 1
+
+
+def indistinct(factor: Factor, terms: pd.Index, flat: np.ndarray, rows: str) -> str | None:
+    """Why the data cannot tell the `flat` terms' weights apart, if so. `rows` counts the data."""
+    if not len(dependent := dependent_columns(factor, flat)):
+        return None
+    if factor.count < len(flat):
+        return f"{rows} for {len(flat)} terms"
+    return f"the terms {list(terms[dependent])} of x are collinear"
 
 
 class Design(NamedTuple):

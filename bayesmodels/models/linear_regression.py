@@ -114,8 +114,7 @@ class LinearRegression(Regression):
     def _robust(self) -> bool:
         return kind_of(self.noise_df) is not Kind.KNOWN or self.noise_df < np.inf
 
-    @property
-    def _TARGET_ACCEPT(self) -> float:  # type: ignore[override]
+    def _target_accept(self, data: Any) -> float:
         return 0.9 if self._sparse else 0.8
 
     def _check(self, name: str, value: Any) -> Any:

@@ -4,12 +4,10 @@ level[t + 1] = level[t] + Normal(0, level_sd²)
 y[t]         = level[t] + Normal(0, noise_sd²)
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayesmodels._input.series import Series, read_series
 from bayesmodels.distributions.priors import Standard, Values
@@ -104,13 +102,9 @@ class LocalLevel(GaussianSequence):
             "initial_mean": Slot(default=first_level)
         }
 
-    def _run_sampler(
-        self, data: Series, rng: np.random.Generator, options: Mapping[str, Any]
-    ) -> dict[str, xr.Dataset]:
+    def _target_accept(self, data: Series) -> float:
         """A short series leaves either scale free to vanish: a bend that takes small steps."""
-        if self._count_observed(data) < 50:
-            options = {**options, "nuts": {"target_accept": 0.95, **options["nuts"]}}
-        return super()._run_sampler(data, rng, options)
+        return 0.95 if self._count_observed(data) < 50 else 0.8
 
     def _system(self, data: Series, values: Values) -> System:
         start = {"initial_mean": self.initial_mean, "initial_sd": self.initial_sd}

@@ -12,6 +12,7 @@ from bayesmodels.distributions.contrast_weights import as_gaussian
 from bayesmodels.distributions.priors import Prior
 from bayesmodels.exact import least_squares, logistic, quadrature
 from bayesmodels.exact.marginals import Family, Marginal
+from bayesmodels.models.design import indistinct
 from bayesmodels.models.posterior import Answer, ExactPosterior
 
 
@@ -25,12 +26,8 @@ def require_determined(table: logistic.Table, terms: pd.Index, prior: Prior, ver
     factor = least_squares.Factor.empty(len(terms))
     factor = factor.with_rows(table.design, np.zeros(len(table.design)))
     remedy = "use a proper prior (the default, or a finite prior_sd) with map, sample or posterior"
-    if len(dependent := least_squares.dependent_columns(factor, columns)):
-        cause = (
-            f"x has {factor.count} distinct observed row(s) for {len(columns)} terms"
-            if factor.count < len(columns)
-            else f"the terms {list(terms[dependent])} of x are collinear"
-        )
+    rows = f"x has {factor.count} distinct observed row(s)"
+    if cause := indistinct(factor, terms, columns, rows):
         raise ValueError(
             f"{verdict}: {cause}, so the data cannot tell the weights apart. Drop columns of x, "
             f"or {remedy}"

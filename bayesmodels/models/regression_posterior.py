@@ -18,6 +18,7 @@ from bayesmodels.exact.least_squares import Factor, Weights
 from bayesmodels.exact.marginals import Family, GridMixture, Marginal
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models import fitting
+from bayesmodels.models.design import indistinct
 from bayesmodels.models.fitting import Stacks
 from bayesmodels.models.posterior import Answer, ExactPosterior
 from bayesmodels.models.regression import Regression, Rows
@@ -34,12 +35,7 @@ def require_proper(
         return
     prior = GaussianWeights.of(priors["weights"])
     flat = np.flatnonzero(prior.flat if prior else [not priors["weights"].proper] * len(terms))
-    if len(dependent := least_squares.dependent_columns(data, flat)):
-        cause = (
-            f"y has {data.count} observed row(s) for {len(flat)} terms"
-            if data.count < len(flat)
-            else f"the terms {list(terms[dependent])} of x are collinear"
-        )
+    if cause := indistinct(data, terms, flat, f"y has {data.count} observed row(s)"):
         raise ValueError(
             f"{verdict}: {cause}, so with a flat prior or none the data cannot tell the weights "
             "apart. Drop columns of x, or use a proper prior (a finite prior_sd) with map or "

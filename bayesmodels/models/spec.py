@@ -154,7 +154,6 @@ class Spec[Data](Description, ABC):
     # What each model supplies.
 
     _DRAWS = 1000
-    _TARGET_ACCEPT = 0.8
     _CORRELATED = False  # whether warm-up should learn the correlations among the unknowns
     _ADVICE = (
         "Try more tuning, a higher target_accept or tighter priors, and look at az.plot_trace."
@@ -256,12 +255,15 @@ class Spec[Data](Description, ABC):
     ) -> Any:
         return prior.register(scope, name, self._slots(data)[name].dims, variables)
 
+    def _target_accept(self, data: Data) -> float:
+        return 0.8
+
     def _run_sampler(
         self, data: Data, rng: np.random.Generator, options: Mapping[str, Any]
     ) -> dict[str, xr.Dataset]:
         from bayesmodels.distributions import nuts
 
-        settings = {"target_accept": self._TARGET_ACCEPT, **options["nuts"]}
+        settings = {"target_accept": self._target_accept(data), **options["nuts"]}
         model, options = self._model(data, None, None), {**options, "nuts": settings}
         return nuts.sample(model, rng, options, correlated=self._CORRELATED)
 

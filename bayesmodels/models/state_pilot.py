@@ -143,8 +143,7 @@ class _Laplace:
 
     def _call(self, function: Any, values: Values, *arrays: np.ndarray) -> list[np.ndarray]:
         unknowns = [np.asarray(values[name]) for name in self._arrays.graphs.unknowns]
-        with self._arrays.lock:
-            return [np.ascontiguousarray(x) for x in function(*unknowns, self._steps, *arrays)]
+        return [np.ascontiguousarray(x) for x in function(*unknowns, self._steps, *arrays)]
 
     def _height(self, values: Values, path: np.ndarray) -> float:
         return float(

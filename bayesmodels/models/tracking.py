@@ -68,7 +68,6 @@ class Tracking(GaussianSequence):
     """
 
     _PARAMETERS = ("alpha", "accel_sd", "noise_sd")
-    _TARGET_ACCEPT = 0.9  # alpha's posterior often has a long shelf towards 0, then a steep wall
     _DRAWS = 2000  # where the noise nearly hides the manoeuvres, one draw in ten is effective
     _ADVICE = (
         "A track that the model fits poorly, such as one of rests and bursts, can have two modes: "
@@ -148,6 +147,9 @@ class Tracking(GaussianSequence):
                 stacklevel=4,
             )
         return fit
+
+    def _target_accept(self, data: Series) -> float:
+        return 0.9  # alpha's posterior often has a long shelf towards 0, then a steep wall
 
     def _n_series(self) -> int:
         states = max(np.shape(self.initial_mean)[:1] + np.shape(self.initial_cov)[:1], default=3)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ class Problem:
     def unknown(self) -> list[str]:
         return [name for name in self.shapes if name not in self.known]
 
-    @cached_property
+    @property
     def independent(self) -> bool:
         return "weights" in self.shapes
 
