@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -251,6 +253,16 @@ def test_nist(case, name, degree):
             found[key], truth[key], rtol=10.0**-digits, atol=zero * 10.0**-digits
         )
     np.testing.assert_array_equal(unit.mean(), fit.weights)
+
+
+@pytest.mark.parametrize(("rows", "scale"), [(30, 1.0), (30, 2.0**-60), (20_500, 1.0)])
+def test_the_noise_of_a_close_fit_keeps_its_digits(rows, scale):
+    x, noise, design = problem(0, rows, 2)
+    y = scale * (design @ [3.0, -2.0, 0.7] + 1e-7 * noise**2)
+    fit = bm.LinearRegression().mle(y, x=x)
+    rational = np.vectorize(Fraction)
+    residuals = rational(y) - rational(design) @ rational(np.asarray(fit.weights))
+    np.testing.assert_allclose(fit.noise_sd**2, float(residuals @ residuals / rows), rtol=1e-14)
 
 
 @pytest.mark.parametrize(

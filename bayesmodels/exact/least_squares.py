@@ -99,6 +99,30 @@ def _triangularise(stack: np.ndarray) -> np.ndarray:
     return np.linalg.qr(np.vstack(ordered), mode="r")
 
 
+def residual_norm(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """The length of y − design @ weights, which keeps its digits however close the fit is.
+
+    The factor's last entry has an error of the size of y's last bit. Here the products of the
+    leading bits are exact, and what each subtraction rounds away is kept (Knuth's two-sum).
+    """
+    coarse, length = _leading_bits(weights), 0.0
+    for start in range(0, len(y), _BLOCK_ROWS):
+        block, left = design[start : start + _BLOCK_ROWS], y[start : start + _BLOCK_ROWS]
+        high = _leading_bits(block)
+        small = (block - high) @ weights + high @ (weights - coarse)
+        for term in (high * coarse).T:
+            before, left = left, left - term
+            taken = before - left
+            small += (term - taken) - (before - (left + taken))
+        length = np.hypot(length, linalg.norm(left - small))
+    return float(length)
+
+
+def _leading_bits(x: np.ndarray) -> np.ndarray:
+    """`x` cut to 26 significant bits, so that the product of two such numbers is exact."""
+    return (np.asarray(x, np.float64).view(np.int64) & -(2**27)).view(np.float64)
+
+
 def dependent_columns(data: Factor, columns: np.ndarray) -> np.ndarray:
     """Those of `columns` that take part in a linear dependence, to rounding error."""
     block = data.triangle[:, columns]

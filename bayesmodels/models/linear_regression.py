@@ -369,15 +369,16 @@ def _least_squares(data: Rows, known: Mapping[str, np.ndarray]) -> dict[str, Any
     factor, terms = data.factor, data.design.terms
     if "weights" in known:
         weights = known["weights"] * np.ones(len(terms))
-        residual = np.linalg.norm(factor.triangle @ np.append(weights, -1))
     else:
         flat = GaussianWeights(np.zeros(len(terms)), np.zeros((len(terms), len(terms))))
         require_proper(factor, terms, {"weights": flat}, "mle has no single answer")
         weights = least_squares.condition(factor, 1.0, flat.mean, flat.rows).mean
-        residual = abs(factor.triangle[-1, -1])
         if "noise_sd" not in known and factor.count == len(terms):
             raise ValueError(
                 f"mle needs more rows of y than the {len(terms)} terms to estimate noise_sd; got "
                 f"{factor.count}. Give noise_sd a value"
             )
-    return {"weights": weights, "noise_sd": known.get("noise_sd", residual / np.sqrt(factor.count))}
+    if "noise_sd" in known:
+        return {"weights": weights, "noise_sd": known["noise_sd"]}
+    length = least_squares.residual_norm(data.design.matrix[data.seen], data.y[data.seen], weights)
+    return {"weights": weights, "noise_sd": length / np.sqrt(factor.count)}
