@@ -1,0 +1,1 @@
+"""What a release offered and what it saved, to hold every later one to."""
