@@ -14,17 +14,15 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from numba import types
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import LogOddsTransform, LogTransform
-from pymc.pytensorf import compile as compile_graph
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, clone_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.scan.op import Scan
 
 from bayesmodels.distributions.graphs import ArrayFunction, batched_function, numpy_function
-from bayesmodels.exact.addresses import address, array_type
+from bayesmodels.distributions.machine_code import machine_code
 
 _KEPT_MODELS = 64
 _KNOWN: OrderedDict[Hashable, Any] = OrderedDict()
@@ -169,22 +167,15 @@ class _Functions:
 
     @cached_property
     def density(self) -> tuple[int, Any, tuple[Any, ...]]:
-        inputs = [self._point, *self._inputs]
-        self._keep_alive = compile_graph(
-            inputs, [self._logp, self._slope], mode="NUMBA", on_unused_input="ignore"
-        )
-        argument_types = tuple(array_type(x.dtype, x.ndim) for x in inputs)
-        packed = types.Tuple(argument_types)  # the function takes *args
-        return *address(self._keep_alive.vm.jit_fn, [packed]), argument_types
+        self._keep_alive = machine_code([self._point, *self._inputs], [self._logp, self._slope])
+        return self._keep_alive[1:]
 
     @cached_property
     def _expand(self) -> Any:
         if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self._named)):
             return batched_function([self._point], self._named, self._inputs)
         # A loop in the graph is too slow in Python, and worth compiling.
-        one = compile_graph(
-            [self._point, *self._inputs], self._named, mode="NUMBA", on_unused_input="ignore"
-        )
+        one = machine_code([self._point, *self._inputs], self._named).function
         return lambda points, *data: map(
             np.array, zip(*(one(x, *data) for x in points), strict=True)
         )

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from bayesmodels.exact.addresses import address, emit_call
-from bayesmodels.exact.jit import source_digest
+from bayesmodels.exact.cache import source_digest
 
 
 @cache

@@ -22,7 +22,8 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayesmodels.distributions.compiled import Compiled
 from bayesmodels.exact.addresses import emit_call
-from bayesmodels.exact.jit import cache_on_disk
+from bayesmodels.exact.cache import SelfContained, cache_on_disk
+from bayesmodels.exact.interrupts import interruptible_compilation
 
 _DOUBLES = types.CPointer(types.double)
 _DENSITY = (types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
@@ -77,9 +78,10 @@ def read_trace(trace: Any, draws: int) -> tuple[np.ndarray, dict[str, Any]]:
 
 def _c_function(function: Callable[..., int], arguments: Any, variant: str = "") -> Any:
     function.__qualname__ = function.__name__ = function.__name__ + variant
-    entry = CFunc(function, (arguments, types.int64), {}, {})
+    entry = CFunc(function, (arguments, types.int64), {}, {}, SelfContained)
     cache_on_disk(entry, function)
-    entry.compile()
+    with interruptible_compilation():
+        entry.compile()
     return entry
 
 

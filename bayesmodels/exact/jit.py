@@ -1,72 +1,65 @@
-"""Compiling kernels with Numba, with a disk cache that cannot go stale.
+"""Compiling kernels with Numba.
 
-Numba judges a cached function by its own file alone, and would miss a change to a helper in
-another. Here the judge is a digest of the kernel's source: its file or, for a kernel in a
-subpackage of `exact`, that whole subpackage. So a kernel may call only code from there, from
-here and from `addresses`.
+A kernel is cached on disk under a digest of its file or, in a subpackage of `exact`, of that whole
+subpackage. So it may call only code from there, from here and from `addresses`.
 
 Fast-math may fuse a multiply with an add, and in `hmm/vectors.py` reorder a sum. NaN and infinity
 always keep their meaning.
 """
 
-import contextlib
-import hashlib
-import inspect
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numba
 from numba.core import cgutils, types
-from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+from bayesmodels.exact.cache import SelfContained, cache_on_disk
+from bayesmodels.exact.interrupts import interruptible_compilation, raise_if_interrupted
+
+_OPTIONS = {
+    "nopython": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
 
 
-def source_digest(function: Callable[..., Any]) -> str:
-    """A digest of all the source that `function` may depend on."""
-    path = Path(inspect.getfile(inspect.unwrap(function)))
-    return _digest(path if path.parent == Path(__file__).parent else path.parent)
+class _Interruptible(CPUDispatcher):
+    """What `numba.njit` returns, but Ctrl-C stays a `KeyboardInterrupt`."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return super().__call__(*arguments)
+        except SystemError as error:
+            raise_if_interrupted(error)
+            raise
+
+    def compile(self, signature: Any) -> Any:
+        with interruptible_compilation():
+            return super().compile(signature)
 
 
-@cache
-def _digest(path: Path) -> str:
-    files = [Path(__file__), Path(__file__).with_name("addresses.py")]
-    files += sorted(path.glob("*.py")) if path.is_dir() else [path]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
-
-
-class _DigestCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = source_digest(function)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return signature, codegen.magic_tuple()  # the name and the digest say the rest
-
-
-def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
-    """Give Numba's wrapper of `function` a cache, if any folder can be written to."""
-    with contextlib.suppress(RuntimeError):
-        compiled._cache = _DigestCache(function)
+def _jit(function: Callable[..., Any], variant: str, pipeline: type, **options: Any) -> Any:
+    """Machine code is known by its function's name, so each closure needs a name of its own."""
+    if function.__closure__ and not variant:
+        raise TypeError(f"{function.__qualname__} is a closure, so it needs a variant")
+    function.__qualname__ = function.__name__ = function.__name__ + variant
+    return _Interruptible(function, targetoptions=_OPTIONS | options, pipeline_class=pipeline)
 
 
 def kernel(function: Callable[..., Any], variant: str = "") -> Any:
     """Compile on first use and cache on disk. Closures of one function each need a `variant`."""
-    function.__qualname__ = function.__name__ = function.__name__ + variant
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = _jit(function, variant, SelfContained, nogil=True)
     cache_on_disk(compiled, function)
     return compiled
 
 
-def part(function: Callable[..., Any], **options: bool) -> Any:
+def part(function: Callable[..., Any], variant: str = "", **options: Any) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **_OPTIONS)(
-        function
-    )
+    return _jit(function, variant, Compiler, no_cpython_wrapper=True, **options)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -1,24 +1,23 @@
 """Loops over long vectors, written so that the compiler can use vector instructions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
 
 from bayesmodels.exact.jit import helper, inlined, part
 
-summing = numba.njit(
-    fastmath={"contract", "reassoc"}, error_model="numpy",
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False,
-)  # fmt: skip
-"""Compiles a helper that may add its terms in any order. NaN and infinity keep their meaning."""
-
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """A helper that may add its terms in any order. NaN and infinity keep their meaning."""
+    return part(function, _nrt=False, fastmath={"contract", "reassoc"})
 
 
 @intrinsic

@@ -70,8 +70,9 @@ def _zeros(like: ndarray, wanted: int) -> ndarray:
 @cache
 def _build(states: int, series: int) -> Any:
     scratch = on_stack(states * states) if states else np.empty
-    forward = part(build_forward(states, series, scratch))
-    adjoint = part(build_adjoint(states, series, scratch))
+    variant = f"_{states}_{series}"
+    forward = part(build_forward(states, series, scratch), variant)
+    adjoint = part(build_adjoint(states, series, scratch), variant)
 
     def kalman(
         y: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
@@ -123,4 +124,4 @@ def _build(states: int, series: int) -> Any:
                     adjoint(y, rows, copy, system, tape, diffuse_steps, out)
         return (total, *out, terms)
 
-    return kernel(kalman, f"_{states}_{series}")
+    return kernel(kalman, variant)
