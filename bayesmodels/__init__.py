@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
         emissions,
         plots,
     )
+    from bayesmodels._saving import load, save
     from bayesmodels._sbc import sbc
     from bayesmodels._verify import verify
     from bayesmodels.models.coin import Coin
@@ -51,7 +52,9 @@ __all__ = [
     "decide",
     "distributions",
     "emissions",
+    "load",
     "plots",
+    "save",
     "sbc",
     "verify",
 ]
@@ -69,6 +72,8 @@ __getattr__ = _lazy_names(
         "Mixture": "models.mixture",
         "StateSpace": "models.state_space",
         "Tracking": "models.tracking",
+        "load": "_saving",
+        "save": "_saving",
         "sbc": "_sbc",
         "verify": "_verify",
         "basis": None,

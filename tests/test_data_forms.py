@@ -58,8 +58,8 @@ def test_dates_are_checked_however_they_are_held(index, job):
             job(pd.Series(Y, index(wrong)))
 
 
-@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y", "%b-%y"])
-def test_dates_in_other_forms_are_not_guessed(form):
+@pytest.mark.parametrize("form", ["%d.%m.%y", "%d %b", "%b-%y"])
+def test_dates_without_a_full_year_are_not_guessed(form):
     with pytest.raises(ValueError, match=r"y's index.*pd\.to_datetime"):
         LEVEL.smooth(pd.Series(Y, days(np.arange(N)).strftime(form)))
 

@@ -4,16 +4,19 @@ import numbers
 import re
 from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-MAX_BYTES = 2 * 2**30
-"""The most memory that one requested result may take."""
+
+class RaggedError(ValueError):
+    """The rows of a table have unequal lengths."""
 
 
 def _is_polars(value: Any) -> bool:
@@ -27,11 +30,15 @@ def _from_polars(column: Any) -> pd.Series:
 
 
 def as_labelled(value: Any) -> Any:
-    """Turn a polars, xarray or dict table into its pandas twin; leave anything else alone."""
+    """Turn a table or column of any other library into its pandas twin; leave the rest alone."""
     if _is_polars(value) and hasattr(value, "to_numpy"):
         if hasattr(value, "columns"):
             return pd.DataFrame({name: _from_polars(value[name]) for name in value.columns})
         return _from_polars(value)
+    if isinstance(value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        return value.to_pandas()
+    if isinstance(value, np.ndarray) and value.dtype.names and value.ndim == 1:
+        return as_labelled({name: value[name] for name in value.dtype.names})
     if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
         return value.to_pandas()
     if isinstance(value, xr.Dataset) and len(value.dims) == 1:
@@ -40,9 +47,17 @@ def as_labelled(value: Any) -> Any:
         indexed = [key for key, column in value.items() if _own_index(column) is not None]
         for key in indexed[1:]:
             require_same_index(value[key], value[indexed[0]], f"column {key!r}", repr(indexed[0]))
-        columns = {name: np.atleast_1d(column) for name, column in value.items()}
+        columns = {name: _without_index(column) for name, column in value.items()}
         return pd.DataFrame(columns, _own_index(value[indexed[0]]) if indexed else None)
     return value
+
+
+def _without_index(column: Any) -> Any:
+    """A column's values. A categorical keeps the order of its categories."""
+    column = as_labelled(column)
+    if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
+        return pd.Categorical(column)
+    return np.atleast_1d(column)
 
 
 def as_column(value: Any) -> Any:
@@ -65,7 +80,11 @@ def _own_index(value: Any) -> pd.Index | None:
         return next((i for i in map(_own_index, value.values()) if i is not None), None)
     if _is_polars(value) or (isinstance(value, xr.DataArray | xr.Dataset) and not value.indexes):
         return None
-    return row_labels(value)
+    labels = row_labels(value)
+    converted = isinstance(
+        value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray | np.ndarray
+    )
+    return None if converted and isinstance(labels, pd.RangeIndex) else labels
 
 
 def is_saved_index(column: Any) -> bool:
@@ -114,13 +133,40 @@ def as_array(value: Any, name: str) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray):
         kind = float if value.dtype.kind in "fiub" else object
         return np.where(np.ma.getmaskarray(value), np.nan, value.data.astype(kind))
+    if isinstance(value, list | tuple) and _has_masks_or_labels(value):
+        value = _plain_rows(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"{name} must be rectangular; got rows of unequal lengths") from error
+        raise RaggedError(f"{name} must be rectangular; got rows of unequal lengths") from error
     if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
         return np.asarray(value, dtype=object)  # NumPy would turn [1, "a"] into ["1", "a"]
     return array
+
+
+def _has_masks_or_labels(rows: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether nested lists hold anything that `np.asarray` would strip of its mask or labels."""
+    while (kinds := set(map(type, rows))) and kinds <= {list, tuple}:
+        rows = list(chain.from_iterable(rows))
+    marked = (np.ma.MaskedArray, pd.Series, pd.DataFrame, xr.DataArray)
+    nested = (row for row in rows if isinstance(row, list | tuple))
+    return any(issubclass(kind, marked) for kind in kinds) or (
+        bool(kinds & {list, tuple}) and any(map(_has_masks_or_labels, nested))
+    )
+
+
+def _plain_rows(rows: list[Any] | tuple[Any, ...], name: str) -> list[Any]:
+    """Each row as plain numbers, with NaN where it is masked. Labelled rows must be alike."""
+    labelled = [row for row in map(as_labelled, rows) if isinstance(row, pd.Series | pd.DataFrame)]
+    for row in labelled[1:]:
+        for ours, theirs in zip(row.axes, labelled[0].axes, strict=False):
+            if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+                raise ValueError(
+                    f"{name}'s rows must have their labels in one order, since entries are paired "
+                    f"by position; got {list(ours[:6])} after {list(theirs[:6])}. Reorder them, as "
+                    "pd.DataFrame(rows) does"
+                )
+    return [as_array(row, name).tolist() for row in rows]
 
 
 def is_missing(entry: Any) -> bool:
@@ -148,6 +194,11 @@ def as_floats(value: Any, name: str, *, gaps: bool = False, infinite: bool = Fal
                 floats[where] = entry
             elif np.ndim(entry) == 0 and is_missing(entry):
                 floats[where] = np.nan
+            elif (
+                isinstance(entry, list | tuple | np.ndarray)
+                and len(set(map(np.shape, array.flat))) > 1
+            ):
+                raise RaggedError(f"{name} must be rectangular; got rows of unequal lengths")
             else:
                 mask = np.zeros(array.shape, dtype=bool)
                 mask[where] = True
@@ -247,12 +298,3 @@ def require_same_index(value: Any, other: Any, name: str, other_name: str) -> No
 
 def _differ(a: Any, b: Any) -> bool:
     return is_missing(a) != is_missing(b) if is_missing(a) or is_missing(b) else bool(a != b)
-
-
-def require_room(n_floats: float, what: str, advice: str) -> None:
-    """Refuse at once a result of more than `MAX_BYTES`."""
-    if 8 * n_floats > MAX_BYTES:
-        raise ValueError(
-            f"{what} would take {8 * n_floats / 2**30:,.1f} GiB, "
-            f"over the limit of {MAX_BYTES / 2**30:g} GiB; {advice}"
-        )

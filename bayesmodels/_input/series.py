@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input import clock
+from bayesmodels._input import clock, horizon, spacing
 from bayesmodels._input.arrays import (
     as_array,
     as_column,
@@ -17,10 +17,10 @@ from bayesmodels._input.arrays import (
     as_labelled,
     column_labels,
     place,
-    require_room,
     require_same_rows,
     row_labels,
 )
+from bayesmodels._input.room import require_room
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,18 +90,14 @@ class Series:
             if steps is not None and as_count(steps, "steps", least=1) != len(future):
                 raise ValueError(f"steps must match the {len(future)} future_times; got {steps}")
             future = clock.on_same_clock(future, self.labels)
-            parts = [future for _ in self.sequences()]
+            labels, parts = self.labels, [future for _ in self.sequences()]
         elif steps is None:
             raise TypeError("steps is needed: how many steps ahead to forecast")
         else:
             steps = as_count(steps, "steps", least=1)
             size = 8 * steps * (len(self.bounds) - 1) * self.values.shape[1]
             require_room(size, f"a forecast of {steps:,} steps", "ask for fewer")
-            parts = [clock.following(self.labels[r], steps, self.timed) for r in self.sequences()]
-        labels = self.labels
-        if not all(clock.same_kind(part, labels) for part in parts):
-            labels = pd.RangeIndex(len(self))  # labels that cannot continue give way to positions
-            parts = [pd.RangeIndex(len(r), len(r) + len(parts[0])) for r in self.sequences()]
+            labels, parts = horizon.following(self.labels, [*self.sequences()], steps, self.timed)
         groups = self.groups
         if groups is not None:
             groups = groups.append(groups.unique().repeat(len(parts[0])))
@@ -111,7 +107,7 @@ class Series:
         )
         if times is not None:
             for rows in longer.sequences():
-                clock.require_order(longer.labels[rows], "times followed by future_times")
+                spacing.require_order(longer.labels[rows], "times followed by future_times")
         return longer
 
 
@@ -150,13 +146,13 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
         None if groups is None else _read_groups(groups, given, len(values)),
         timed=times is not None,
     )
-    sequences = [labels] if groups is None else [labels[rows] for rows in series.sequences()]
+    sequences = None if groups is None else list(series.sequences())
     if series.timed:
-        for stamps in sequences:
-            clock.require_order(stamps, "times")
+        for stamps in [labels] if sequences is None else [labels[rows] for rows in sequences]:
+            spacing.require_order(stamps, "times")
+        spacing.check_against_index(labels, row_labels(y), sequences)
     else:
-        clock.note_holes(labels, series.codes)
-        clock.require_even(sequences)
+        spacing.check_spacing(labels, sequences)
     return series
 
 
