@@ -7,7 +7,7 @@ comparisons. docs/verify.md has the method and its measured error rates.
 
 import html
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ _FALSE_ALARMS = (
     0.003  # aimed below the promised 1 in 100, since the errors are themselves estimates
 )
 _STRAYS = 1e-4  # the chance that right draws have one beyond the bounds for strays
+_ROUNDINGS = 64  # a draw this many units of its last digit from a bound may have been rounded to it
 _LEAST_ESS = 100
 _MOST_RHAT = 1.1
 _QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
@@ -151,6 +152,22 @@ def _aligned(draws: xr.DataArray, key: str, exact: ExactPosterior) -> np.ndarray
     return np.asarray(draws.values, dtype=float)
 
 
+def _precision(draws: np.ndarray) -> np.finfo:
+    """That of float32 if it holds every draw exactly, as it does those of a float32 sampler."""
+    with np.errstate(over="ignore"):
+        return np.finfo(np.float32 if np.all(draws.astype(np.float32) == draws) else np.float64)
+
+
+class _Cuts(NamedTuple):
+    """What one scalar's draws are counted against, placed so that rounding changes no count."""
+
+    points: np.ndarray  # near the quantiles
+    below: np.ndarray  # the exact probability below each
+    limits: np.ndarray  # beyond these, a draw is a stray
+    inner: np.ndarray  # beyond these two, a draw may have been rounded to a bound
+    beyond: np.ndarray  # the exact probability of that, at each end
+
+
 def _compare(draws: np.ndarray, marginal: Marginal, scalars: int, threshold: float) -> pd.DataFrame:
     """One row for each entry of a parameter."""
     shape, size = draws.shape[2:], draws.shape[0] * draws.shape[1]
@@ -169,16 +186,41 @@ def _compare(draws: np.ndarray, marginal: Marginal, scalars: int, threshold: flo
         )
     rare = _STRAYS / (2 * size * scalars)
     limits = quantiles([rare, 1 - rare])
+
+    def below(x: np.ndarray) -> np.ndarray:
+        return np.reshape(marginal.cdf(x.reshape(len(x), *shape)), x.shape)
+
+    # A quantile within rounding error of a bound cannot be told from it, so the count is made just
+    # inside. With float32 draws it is also made halfway between two values that they can take.
+    precision, ends = _precision(draws), quantiles([0.0, 1.0])
+    margin = _ROUNDINGS * (precision.eps * np.abs(np.nan_to_num(ends, posinf=0, neginf=0)))
+    margin = np.minimum(margin + _ROUNDINGS * precision.tiny, np.diff(ends, axis=0) / 4)
+    inward = np.array([[1], [-1]])
+    inner = ends + inward * margin
+    points = np.clip(exact, *inner)
+    if precision.bits == 32:
+        nearest = points.astype(np.float32)
+        points = nearest.astype(float) + np.abs(np.spacing(nearest)) / 2
+        limits = limits - inward * np.abs(np.nan_to_num(limits)) * precision.eps
+    chances = np.repeat([[p] for p in _QUANTILES.values()], len(means), axis=1)
+    if np.any(points != exact):
+        chances = np.where(points == exact, chances, below(points))
+    beyond = np.zeros(inner.shape)
+    if np.any(rounds := (limits - inner) * inward <= 0):
+        finite = np.where(np.isfinite(inner), inner, exact[[0, -1]])
+        beyond = np.abs([[0], [1]] - below(finite)) * (rounds & np.isfinite(inner))
+        limits = np.where(rounds, ends, limits)
     columns = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
+    cuts = map(_Cuts, points.T, chances.T, limits.T, inner.T, beyond.T)
     return pd.DataFrame(
-        _compare_scalar(x, means[i], sds[i], kurtosis[i], exact[:, i], limits[:, i], threshold)
-        for i, x in enumerate(columns)
+        _compare_scalar(x, means[i], sds[i], kurtosis[i], exact[:, i], cut, threshold)
+        for i, (x, cut) in enumerate(zip(columns, cuts, strict=True))
     )
 
 
 def _compare_scalar(
     x: np.ndarray, mean: float, sd: float, kurtosis: float, quantiles: np.ndarray,
-    limits: np.ndarray, threshold: float,
+    cuts: _Cuts, threshold: float,
 ) -> dict[str, Any]:  # fmt: skip
     """One row of the table, from draws (chain, draw)."""
     finite = bool(np.isfinite(x).all())
@@ -187,15 +229,14 @@ def _compare_scalar(
     if usable:
         ranks = stats.rankdata(x).reshape(x.shape)
         ess = float(array_stats.ess(ranks, method="bulk"))
-        halves = np.concatenate(np.split(ranks[:, : x.shape[1] // 2 * 2], 2, axis=1))
         with np.errstate(invalid="ignore", divide="ignore"):
-            rhat = float(array_stats.rhat(ranks if len(x) > 1 else halves))
+            rhat = float(array_stats.rhat(ranks if len(x) > 1 else _halves(ranks)))
         if 0 < sd < np.inf:
             standard = (x - mean) / sd
             z["mean"] = _distance(standard.mean(), standard, 1.0)
             squares = (standard - standard.mean()) ** 2
             z["sd"] = _distance(np.sqrt(squares.mean()) - 1, squares / 2, (kurtosis - 1) / 4)
-        for (measure, p), value in zip(_QUANTILES.items(), quantiles, strict=True):
+        for measure, p, value in zip(_QUANTILES, cuts.below, cuts.points, strict=True):
             z[measure] = _quantile_distance(x, p, value)
 
     with np.errstate(invalid="ignore"):
@@ -208,12 +249,17 @@ def _compare_scalar(
             f"z_{measure}": z[measure],
         }
     off = [measure for measure in _MEASURES if abs(z[measure]) > threshold]
+    limits = cuts.limits
     slack = 1e-12 * np.abs(limits).max()
     if not finite:
         verdict = "draws are not finite"
     elif sd == 0:
         verdict = "ok" if np.abs(x - mean).max() <= slack else "mean off"
-    elif x.shape[1] >= 8 and (not usable or np.any(np.ptp(halves, axis=1) == 0)):
+    elif not usable and _rounded_to_bound(x.ravel(), cuts) and x.size >= _LEAST_ESS:
+        verdict = "ok"
+    elif x.shape[1] >= 8 and any(
+        np.ptp(half) == 0 and not _rounded_to_bound(half, cuts) for half in _halves(x)
+    ):
         verdict = "a chain is stuck"
     # One estimate dips to half the truth about once in 100 runs, so a second must concur.
     elif ess < _LEAST_ESS and (not usable or _effective((x <= np.median(x)) * 1.0) < _LEAST_ESS):
@@ -227,6 +273,16 @@ def _compare_scalar(
     else:
         verdict = "ok"
     return row | {"ess": ess, "r_hat": rhat, "verdict": verdict}
+
+
+def _halves(x: np.ndarray) -> np.ndarray:
+    return np.concatenate(np.split(x[:, : x.shape[1] // 2 * 2], 2, axis=1))
+
+
+def _rounded_to_bound(x: np.ndarray, cuts: _Cuts) -> bool:
+    """Whether all these draws are at one bound, to which so much mass rounds that they may be."""
+    at_bound = np.array([np.all(x <= cuts.inner[0]), np.all(x >= cuts.inner[1])])
+    return bool(np.any(at_bound & (cuts.beyond ** len(x) > _STRAYS / 100)))
 
 
 def _effective(terms: np.ndarray) -> float:

@@ -82,3 +82,20 @@ def test_bad_arguments():
         bm.verify(EXACT.sample(10), THETA)
     with pytest.raises(ValueError, match=r"theta must have shape \(\)"):
         judge(np.ones((4, 10, 2)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("count", "flips"), [(0.04, "HHHH"), (0.002, "HHHH"), (0.001, "TTTT")])
+def test_draws_that_round_to_a_bound_are_judged_fairly(count, flips, dtype):
+    exact = bm.Coin(count, count).posterior(flips)
+
+    def passes(count, seed):
+        a, b = count + flips.count("H"), count + flips.count("T")
+        theta = np.random.default_rng(seed).beta(a, b, (4, 1000)).astype(dtype)
+        assert np.isin(theta, [0, 1]).mean() > 0.02
+        return bm.verify(az.from_dict({"posterior": {"theta": theta}}), exact).passed
+
+    assert all(passes(count, seed) for seed in range(5))
+    assert not any(passes(2 * count, seed) for seed in range(5))
+    at_bound = np.full((4, 1000), flips[0] == "H", dtype)
+    assert not bm.verify(az.from_dict({"posterior": {"theta": at_bound}}), exact).passed

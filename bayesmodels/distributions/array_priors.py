@@ -132,6 +132,9 @@ class Ordered(Prior):
     def distribution(self) -> Any:
         return self.base.distribution()
 
+    def require_density(self) -> None:
+        self.base.require_density()
+
     def __repr__(self) -> str:
         by = f" of column {self.entry}" if len(self.shape) > 1 else ""
         return f"{self.base!r}, in increasing order{by}"

@@ -69,4 +69,6 @@ def resembling(prior: Prior) -> GaussianWeights:
     except ValueError:  # it is improper, or hangs on an enclosing model: any wide Gaussian will do
         return GaussianWeights(np.zeros(size), 1e-6 * np.eye(size))
     low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+    if np.any(high == low):
+        prior.require_density()
     return GaussianWeights(middle, np.diag(2 / (high - low)))

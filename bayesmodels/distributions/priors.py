@@ -1,13 +1,12 @@
 """Priors, as the exact verbs and the PyMC model each need them. This module does not load PyMC."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances, Domain, Interval
 
@@ -49,6 +48,13 @@ class Prior(ABC):
     def register(self, scope: "Scope", name: str, dims: tuple[str, ...], others: Values) -> Any:
         """Add the parameter to a PyMC model."""
         return scope.variable(name, self.distribution(), dims)
+
+    def peaks(self) -> np.ndarray:
+        """Values at which an entry's density may have a peak that a few draws would miss."""
+        return np.empty(0)
+
+    def require_density(self) -> None:  # noqa: B027 (most priors have nothing to check)
+        """Refuse a prior with a point mass, or with a hole in its support."""
 
     def named_as(self, family: str) -> list[np.ndarray] | None:
         """The arguments, in PyMC's order, if this is the PyMC distribution of that name."""
@@ -117,10 +123,15 @@ class Wishart(Prior):
 
     def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
         usable = np.isfinite(x).all(axis=(1, 2)) & (np.linalg.slogdet(np.nan_to_num(x))[0] > 0)
-        out = np.full(len(x), -np.inf)
-        for i in np.flatnonzero(usable):
-            with contextlib.suppress(np.linalg.LinAlgError):  # singular to rounding error
-                out[i] = stats.wishart.logpdf(x[i], self.nu, self.scale)
+        usable &= (np.einsum("kii->ki", x) > 0).all(axis=1)
+        sds = np.sqrt(np.einsum("kii->ki", x[usable]))
+        usable[usable] = np.linalg.eigvalsh(x[usable] / sds[:, None] / sds[..., None])[:, 0] > 0
+        n, out = len(self.scale), np.full(len(x), -np.inf)
+        # SciPy's density takes one matrix at a time, which is slow for thousands of draws.
+        constant = special.multigammaln(self.nu / 2, n)
+        constant += self.nu / 2 * np.linalg.slogdet(2 * self.scale)[1]
+        traces = np.einsum("ij,kji->k", np.linalg.inv(self.scale), x[usable])
+        out[usable] = ((self.nu - n - 1) * np.linalg.slogdet(x[usable])[1] - traces) / 2 - constant
         return out
 
     def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:

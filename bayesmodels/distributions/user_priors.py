@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob import transforms
 from pymc.printing import str_for_dist
 from pytensor.compile import SharedVariable
 from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
+from bayesmodels.distributions.anchored import anchored
+from bayesmodels.distributions.anchors import Centered
 from bayesmodels.distributions.graphs import (
     ArrayFunction,
     batched_function,
@@ -24,8 +26,10 @@ from bayesmodels.distributions.graphs import (
     numpy_function,
     random_ancestors,
 )
+from bayesmodels.distributions.interpolated import without_splines
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.distributions.scope import Scope
+from bayesmodels.distributions.support import component_centers, has_point_mass, is_derived, support
 from bayesmodels.exact.domains import Domain, Interval
 
 
@@ -73,26 +77,23 @@ def shape_of(variable: Any) -> tuple[int, ...]:
     return tuple(int(n) for n in numpy_function([], [shape])()[0])
 
 
-def _transform(variable: Any) -> Any:
-    """The transform to sample a prior with.
-
-    PyMC gives none to a distribution made from others, such as LogitNormal, so there the density
-    is probed to see whether it lives on the positive numbers or the unit interval.
-    """
-    op = variable.owner.op
-    transform = _default_transform(op, variable)
-    derived = isinstance(op, CustomSymbolicDistRV) and op.ndim_supp == 0
-    if transform is not None or not derived or random_ancestors([variable])[0]:
-        return transform
-    value = pt.dscalar()
-    logp = numpy_function([value], [pm.logp(variable, pt.full(variable.shape, value))])
-    negative, below_one, above_one = (
-        np.isfinite([logp(x)[0] for x in points]).any()
-        for points in ((-1e3, -1, -1e-9), (1e-9,), (1 + 1e-9, 2, 1e3))
-    )
-    if negative or not below_one:
+def _transform(variable: pt.TensorVariable) -> transforms.Transform | None:
+    """The transform to sample a prior with: PyMC's own, unless that misstates the support."""
+    if not is_derived(variable) or (ends := bounds(variable)) is None:
+        return _default_transform(variable.owner.op, variable)
+    lower, upper = ends
+    if isinstance(variable.owner.op, TruncatedRV):
+        limits = numpy_function([], variable.owner.inputs[-2:])()
+        if np.all(limits[0] == lower) and np.all(limits[1] == upper):
+            return _default_transform(variable.owner.op, variable)
+    if np.all(lower == 0) and np.all(upper == np.inf):
+        return transforms.LogTransform()
+    if np.all(lower == 0) and np.all(upper == 1):
+        return transforms.LogOddsTransform()
+    finite = [pt.constant(end) if np.isfinite(end).any() else None for end in ends]
+    if all(end is None for end in finite):
         return None
-    return transforms.LogTransform() if above_one else transforms.LogOddsTransform()
+    return transforms.IntervalTransform(lambda *_: finite)
 
 
 def is_unbounded(variable: Any) -> bool:
@@ -102,27 +103,24 @@ def is_unbounded(variable: Any) -> bool:
 
 def bounds(variable: Any) -> tuple[Any, Any] | None:
     """The ends of a prior's support, or None if it is no interval or hangs on other variables."""
-    transform = _transform(variable)
-    if transform is None:
-        return -np.inf, np.inf
-    simple = {
-        transforms.LogTransform: (0.0, np.inf),
-        transforms.LogOddsTransform: (0.0, 1.0),
-        transforms.CircularTransform: (-np.pi, np.pi),
-    }
-    if type(transform) in simple:
-        return simple[type(transform)]
-    if not isinstance(transform, transforms.IntervalTransform):
-        return None
-    lower, upper = transform.args_fn(*variable.owner.inputs)
-    ends = [
-        pt.as_tensor(-np.inf if lower is None else lower),
-        pt.as_tensor(np.inf if upper is None else upper),
-    ]
-    if random_ancestors(ends)[0]:
-        return None
-    lower, upper = numpy_function([], ends)()
-    return lower.astype(float), upper.astype(float)
+    found = support(variable)
+    return None if found is None else found.ends()
+
+
+def _lacks_density(variable: pt.TensorVariable) -> str | None:
+    """Why quadrature, NUTS and a search for the mode would miss some of a prior's mass."""
+    if has_point_mass(variable):
+        return (
+            "puts a point mass on single values, which a density cannot represent. Truncate in "
+            "place of censoring or clipping (pm.Truncated), or fit the value with given() and the "
+            "continuous part as two models"
+        )
+    if is_derived(variable) and (found := support(variable)) and (hole := found.hole()):
+        return (
+            f"has no mass between {hole[0]:g} and {hole[1]:g}, a hole that samplers and searches "
+            "do not cross. Use a prior on one interval, or fit each interval as its own model"
+        )
+    return None
 
 
 def user_prior(given: Any, name: str, shape: tuple[int, ...] | None) -> Prior:
@@ -164,12 +162,30 @@ class UserPrior(Prior):
         return describe(self._given)
 
     def distribution(self) -> Any:
+        size = self.shape[: len(self.shape) - self._core]
         # Always a copy: registering a variable renames it.
-        return change_dist_size(self._given, self.shape[: len(self.shape) - self._core])
+        return change_dist_size(without_splines(self._given), size)
 
     def register(self, scope: Scope, name: str, dims: tuple[str, ...], others: Values) -> Any:
         variable = self.distribution()
+        if self.stands_alone and np.any(self._typical != self._support_point):
+            assert isinstance(self.domain, Interval)
+            moved = anchored(variable, Centered(self.domain, self._typical, self._spread(), None))
+            return scope.variable(name, moved, dims)
         return scope.variable(name, variable, dims, default_transform=_transform(variable))
+
+    def _spread(self) -> np.ndarray:
+        """The change in the value for a unit step of its unconstrained coordinate."""
+        assert isinstance(self.domain, Interval)
+        return np.exp(self.domain.log_slope(self.domain.unconstrain(self._typical)))
+
+    def require_density(self) -> None:
+        if self._fault:
+            raise ValueError(f"{self._name}'s prior, {self!r}, {self._fault}")
+
+    @cached_property
+    def _fault(self) -> str | None:
+        return _lacks_density(self._given)
 
     @cached_property
     def _free(self) -> Any:
@@ -183,6 +199,7 @@ class UserPrior(Prior):
 
     @cached_property
     def _log_density(self) -> ArrayFunction:
+        self.require_density()
         value = pt.tensor(dtype="float64", shape=self.shape)
         return batched_function([value], [pm.logp(self._free, value).sum()])
 
@@ -195,12 +212,24 @@ class UserPrior(Prior):
         stack = change_dist_size(self._free, (count,), expand=True)
         return np.asarray(pm.draw(stack, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
 
+    def peaks(self) -> np.ndarray:
+        return component_centers(self._given)
+
     def typical(self) -> np.ndarray:
         return self._typical.copy()
 
     @cached_property
-    def _typical(self) -> np.ndarray:
+    def _support_point(self) -> np.ndarray:
         return numpy_function([], [support_point(self._free)])()[0].astype(float)
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        """PyMC's support point, which for a derived distribution may lie outside the support."""
+        point = self._support_point
+        if not is_derived(self._free) or (ends := bounds(self._free)) is None:
+            return point
+        inside = (ends[0] < point) & (point < ends[1])
+        return np.where(inside, point, Interval(*ends).constrain(np.zeros(self.shape)))
 
     @cached_property
     def domain(self) -> Domain:
@@ -230,6 +259,7 @@ class _Transformed:
 
     def __init__(self, variable: Any, example: np.ndarray) -> None:
         transform = _transform(variable)
+        assert transform is not None
         x = pt.tensor(dtype="float64", shape=example.shape)
         self._forward = _row_by_row(x, transform.forward(x, *variable.owner.inputs))
         u = pt.tensor(dtype="float64", shape=self._forward(example[None]).shape[1:])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from bayesmodels.exact.blockwise import blockwise
 from bayesmodels.exact.marginals import Family, Marginal, Tabulated
 
 _LONGEST_TABLE = 10_000_000
@@ -61,6 +62,10 @@ class BinomialMixture(Marginal):
                 f"n must be at most {most:,} under this prior, which is no Beta; got {n:,}"
             )
 
+    @property
+    def _terms_shape(self) -> tuple[int, ...]:
+        return self._nodes.shape
+
     def mean(self) -> Any:
         return self._n * self._chance.mean()
 
@@ -68,11 +73,18 @@ class BinomialMixture(Marginal):
         n, mean = self._n, self._chance.mean()
         return n * mean * (1 - mean) + n * (n - 1) * self._chance.var()
 
+    @blockwise
     def pdf(self, x: ArrayLike) -> Any:
         return stats.binom.pmf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
 
     pmf = pdf
 
+    @blockwise
+    def logpdf(self, x: ArrayLike) -> Any:
+        terms = stats.binom.logpmf(np.asarray(x)[..., None], self._n, self._nodes)
+        return special.logsumexp(terms, b=self._weights, axis=-1)
+
+    @blockwise
     def cdf(self, x: ArrayLike) -> Any:
         return stats.binom.cdf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
 

@@ -85,7 +85,9 @@ class _CheckedFiles(IndexDataCacheFile):
             return {}
 
     def _checksum(self, key: Any, code: bytes) -> bytes:
-        return hashlib.sha256(f"{self._version} {self._source_stamp} {key}".encode() + code).digest()
+        return hashlib.sha256(
+            f"{self._version} {self._source_stamp} {key}".encode() + code
+        ).digest()
 
 
 class SelfContained(Compiler):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate, interpolate, special, stats
 
+from bayesmodels.exact.blockwise import blockwise, in_blocks, require_room_for_draws
 from bayesmodels.exact.domains import Interval
 
 
@@ -48,8 +49,10 @@ class Marginal(ABC):
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
-        size = np.shape(self.mean()) if size is None else size
-        return self.ppf(np.random.default_rng(random_state).random(size))
+        require_room_for_draws(size)
+        entries = np.shape(self.mean())
+        levels = np.random.default_rng(random_state).random(entries if size is None else size)
+        return in_blocks(self.ppf, levels, entries, 1)
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=8):
@@ -90,6 +93,7 @@ class Family(Marginal):
         return self._frozen.ppf(q)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        require_room_for_draws(size)
         return self._frozen.rvs(size=size, random_state=np.random.default_rng(random_state))
 
 
@@ -172,6 +176,10 @@ class NormalMixture(Marginal):
         self._weights, self._unbounded = weights, unbounded
         self._means, self._sds = np.moveaxis(means, 0, -1), np.moveaxis(sds, 0, -1)
 
+    @property
+    def _terms_shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self._means.shape, self._sds.shape)
+
     def _scores(self, x: ArrayLike) -> np.ndarray:
         return (np.asarray(x, dtype=float)[..., None] - self._means) / self._sds
 
@@ -183,6 +191,7 @@ class NormalMixture(Marginal):
         spread = self._sds**2 + (self._means - np.asarray(self.mean())[..., None]) ** 2
         return np.where(self._unbounded, np.inf, spread @ self._weights)[()]
 
+    @blockwise
     def logpdf(self, x: ArrayLike) -> Any:
         terms = stats.norm.logpdf(self._scores(x)) - np.log(self._sds)
         return special.logsumexp(terms, b=self._weights, axis=-1)
@@ -190,9 +199,11 @@ class NormalMixture(Marginal):
     def pdf(self, x: ArrayLike) -> Any:
         return np.exp(self.logpdf(x))
 
+    @blockwise
     def cdf(self, x: ArrayLike) -> Any:
         return special.ndtr(self._scores(x)) @ self._weights
 
+    @blockwise
     def ppf(self, q: ArrayLike) -> Any:
         q = np.asarray(q, dtype=float)
         inner = np.where((q > 0) & (q < 1), q, 0.5)

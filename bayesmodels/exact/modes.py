@@ -9,7 +9,9 @@ from scipy import optimize
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 """Maps points (n, d) to n values, which are NaN where floating point gives out."""
 
-_MOST_CLIMBS = 12
+_MOST_CLIMBS = 12  # after these, only a start that is itself nearly as high as the best is climbed
+MOST_MODES = 48
+_NEGLIGIBLE = 30.0
 _DISTANCES = 2.0 ** np.arange(-46, 40, 0.5)
 
 
@@ -23,28 +25,51 @@ class Mode(NamedTuple):
         return self.height + float(np.log(self.widths).sum())
 
 
-def find_modes(f: LogDensity, starts: np.ndarray) -> list[Mode]:
+def find_modes(
+    f: LogDensity, starts: np.ndarray, leads: Callable[[Mode], np.ndarray] | None = None
+) -> list[Mode]:
     """Climb from the best start, then from any start that a valley parts from every mode so far.
 
-    Returns the modes that matter, the heaviest first. A width is NaN if the density never falls.
+    `leads` gives further starts from a mode that matters. Returns the modes that matter, the
+    heaviest first, and stops at `MOST_MODES`. A width is NaN if the density never falls.
     """
-    heights = np.nan_to_num(f(starts), nan=-np.inf, neginf=-np.inf)
-    order = [i for i in np.argsort(-heights) if heights[i] > -np.inf]
-    starts, heights = starts[order], heights[order]
     modes: list[Mode] = []
-    for _ in range(_MOST_CLIMBS):
-        if not len(starts):
+    starts, heights = _apart(f, starts, modes)
+    for climbs in range(4 * MOST_MODES):
+        best = max((mode.height for mode in modes), default=-np.inf)
+        if not len(starts) or len(_heavy(modes)) >= MOST_MODES:
             break
-        mode = _climb(f, starts[0])
+        first = np.argmax(heights)
+        if climbs >= _MOST_CLIMBS and heights[first] < best - _NEGLIGIBLE:
+            break
+        mode = _climb(f, starts[first])
         if np.isnan(mode.widths).any():
             return [mode]
-        if not any(_connected(f, mode.point[None], mode.height - 0.01, m)[0] for m in modes):
-            modes.append(mode)
         apart = ~_connected(f, starts, heights, mode)
-        apart[0] = False
+        apart[first] = False
         starts, heights = starts[apart], heights[apart]
-    modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - 30]
+        if any(_connected(f, mode.point[None], mode.height - 0.01, m)[0] for m in modes):
+            continue
+        modes.append(mode)
+        if leads is not None and mode.height > best - _NEGLIGIBLE / 3:
+            more, their_heights = _apart(f, leads(mode), modes)
+            starts, heights = np.vstack([starts, more]), np.r_[heights, their_heights]
+    return _heavy(modes)
+
+
+def _heavy(modes: list[Mode]) -> list[Mode]:
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+
+
+def _apart(f: LogDensity, points: np.ndarray, modes: list[Mode]) -> tuple[np.ndarray, np.ndarray]:
+    """The possible points that a valley parts from each of `modes`, and their heights."""
+    heights = f(points)
+    points, heights = points[heights > -np.inf], heights[heights > -np.inf]
+    for mode in modes:
+        apart = ~_connected(f, points, heights, mode)
+        points, heights = points[apart], heights[apart]
+    return points, heights
 
 
 def covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
@@ -72,7 +97,7 @@ def _connected(
     f: LogDensity, points: np.ndarray, heights: np.ndarray | float, mode: Mode
 ) -> np.ndarray:
     """Whether the straight line from each point to `mode` stays as high as it starts."""
-    shares = np.array([0.05, 0.25, 0.5, 0.75])[:, None, None]
+    shares = np.array([0.05, 0.23, 0.53, 0.79])[:, None, None]  # evenly spaced modes miss these
     between = points + shares * (mode.point - points)
     return np.all(f(between.reshape(-1, points.shape[1])).reshape(4, -1) >= heights - 1e-6, axis=0)
 

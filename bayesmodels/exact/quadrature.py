@@ -3,18 +3,22 @@
 Each unknown is mapped to the whole line, where the rule converges geometrically for a smooth
 density. The grid starts at the mode, grows until its faces hold no mass, and is halved until the
 evidence, means and standard deviations stop changing. The last change is reported as the error,
-which overstates it. Strongly correlated unknowns get one sheared grid each.
+which overstates it. Strongly correlated unknowns get one sheared grid each, and distant modes
+get their own grids.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import permutations, product
 
 import numpy as np
 from scipy import ndimage, special
 
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.marginals import Tabulated, log_stretch_slope, moments, stretch, unstretch
-from bayesmodels.exact.modes import LogDensity, Mode, covariance, find_modes
+from bayesmodels.exact.modes import MOST_MODES, LogDensity, Mode, covariance, find_modes
+from bayesmodels.exact.multimodal import Partition, TabulatedMixture
+from bayesmodels.exact.scans import peaks_along
 
 MOST_UNKNOWNS = 3
 _GOAL = {1: 1e-9, 2: 1e-6, 3: 1e-4}  # by the number of unknowns
@@ -126,13 +130,42 @@ class Grid:
         return lattice.values(lattice.first + lattice.step * places)
 
 
+class JoinedGrids:
+    """Like a `Grid`, for a posterior that was split into one part for each mode."""
+
+    def __init__(self, parts: Sequence[Grid]) -> None:
+        logs = [part.log_evidence for part in parts]
+        self._parts, self._shares = parts, special.softmax(logs)
+        self.log_evidence = float(special.logsumexp(logs))
+        self.error = float(self._shares @ [part.error for part in parts])
+        self.marginals = [
+            TabulatedMixture(self._shares, each)
+            for each in zip(*(part.marginals for part in parts), strict=True)
+        ]
+        self.nodes = np.vstack([part.nodes for part in parts])
+        self.weights = np.concatenate(
+            [share * part.weights for share, part in zip(self._shares, parts, strict=True)]
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Independent draws, (count, unknown)."""
+        owners = rng.choice(len(self._parts), count, p=self._shares)
+        draws = np.empty((count, len(self.marginals)))
+        for k in np.unique(owners):
+            draws[owners == k] = self._parts[k].sample(int(np.sum(owners == k)), rng)
+        return draws
+
+
+type Quadrature = Grid | JoinedGrids
+
+
 def integrate(
     log_density: Callable[[np.ndarray], np.ndarray],
     intervals: Sequence[Interval],
     starts: np.ndarray,
     names: Sequence[str],
     goal: float = 0.0,
-) -> Grid:
+) -> Quadrature:
     """Normalise `log_density`, which maps values (n, d) to n numbers.
 
     `starts`, (n, d), should hold a point near every mode. `names` serve the error messages.
@@ -149,31 +182,88 @@ def integrate(
                 out += sum(interval.log_slope(column) for interval, column in pairs)
         return np.where(out == np.inf, np.nan, out)
 
-    u = np.transpose([i.unconstrain(x) for i, x in zip(intervals, starts.T, strict=True)])
-    modes = find_modes(f, u[np.isfinite(u).all(axis=1)])
+    u = _unconstrain(intervals, starts)
+
+    def leads(mode: Mode) -> np.ndarray:
+        nodes = 12 if goal else 48  # a density that is known only roughly is also slow
+        scans = [
+            peaks_along(f, mode.point, j, mode.widths[j], interval, u[:, j], nodes)
+            for j, interval in enumerate(intervals)
+        ]
+        images = _images(_constrain(intervals, mode.point[None])[0], names)
+        return np.vstack([*scans, _unconstrain(intervals, images)])
+
+    modes = find_modes(f, u, leads)
     if not modes:
         raise QuadratureError(f"the data are impossible at every value of {', '.join(names)} tried")
     if (flat := np.isnan(modes[0].widths)).any():
         raise _no_decay([name for name, never in zip(names, flat, strict=True) if never])
+    if len(modes) >= MOST_MODES:
+        raise QuadratureError(
+            f"the posterior of {', '.join(names)} has {MOST_MODES} modes or more, too many for "
+            "quadrature. Use a narrower prior, or fix a parameter with given()"
+        )
 
-    d = len(intervals)
+    goal = max(goal, _GOAL[len(intervals)])
+    importance = np.array([_importance(mode, modes[0]) for mode in modes])
+    modes = [mode for mode, x in zip(modes, importance, strict=True) if x > goal / 100]
+    if _step_for(modes, np.diag(modes[0].widths)) >= 0.25:
+        grid: Quadrature = _one_grid(f, intervals, modes, names, goal)
+    else:
+        partition, parts = Partition(f, modes), []
+        for k, mode in enumerate(modes):
+            weight = min(1.0, _importance(mode, modes[0]))
+            parts.append(_one_grid(partition.part(k), intervals, [mode], names, goal, weight))
+        grid = JoinedGrids(parts)
+    return grid
+
+
+def _images(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """`values` with signs changed and a parameter's entries reordered: the usual symmetries."""
+    orders = [o for o in permutations(range(len(names))) if [names[i] for i in o] == list(names)]
+    signs = np.array(list(product([1, -1], repeat=len(names))))
+    return (values[np.array(orders)][:, None] * signs).reshape(-1, len(names))[1:]
+
+
+def _importance(mode: Mode, main: Mode) -> float:
+    """Roughly what a mode adds to the main one's mass or variance, as a share of that."""
+    distance = np.max(np.abs(mode.point - main.point) / main.widths)
+    return float(np.exp(mode.log_mass - main.log_mass) * max(1, distance) ** 2)
+
+
+def _one_grid(
+    f: LogDensity,
+    intervals: Sequence[Interval],
+    modes: list[Mode],
+    names: Sequence[str],
+    goal: float,
+    weight: float = 1.0,
+) -> Grid:
+    """The grid about `modes[0]`. A part of a posterior may err the more, the less its `weight`."""
+    d, goal, tolerated = len(intervals), min(goal / weight, 1e-2), _TOLERATED / weight
     cov = covariance(f, modes[0]) if d > 1 else None
     if cov is not None and np.max(np.sqrt(np.diag(cov)) / modes[0].widths) > 3:
         sheared = [_cover(f, intervals, modes, _shear(cov, j), [j], goal) for j in range(d)]
         lattices, error = [lattice for lattice, _ in sheared], max(e for _, e in sheared)
     else:
         lattices, error = [], np.inf
-    if error > _TOLERATED:
+    if error > tolerated:
         lattice, error = _cover(f, intervals, modes, np.diag(modes[0].widths), range(d), goal)
         lattices = [lattice] * d
-    if max(lattice.lost() for lattice in lattices) > _TOLERATED / 100:
+    if max(lattice.lost() for lattice in lattices) > tolerated / 100:
         raise _no_decay(names)
-    if not error <= _TOLERATED or (grid := Grid(lattices, error)).error > _TOLERATED:
+    if not error <= tolerated or (grid := Grid(lattices, error)).error > tolerated:
         raise QuadratureError(
             f"quadrature over {', '.join(names)} did not converge: the posterior has a cliff, a "
             "curved ridge or distant modes. Fix a parameter with given(), or use smoother priors"
         )
     return grid
+
+
+def _unconstrain(intervals: Sequence[Interval], values: np.ndarray) -> np.ndarray:
+    """The coordinates of those rows of `values` that lie inside the intervals."""
+    u = np.transpose([i.unconstrain(x) for i, x in zip(intervals, values.T, strict=True)])
+    return u[np.isfinite(u).all(axis=1)]
 
 
 def _constrain(intervals: Sequence[Interval], u: np.ndarray) -> np.ndarray:
@@ -196,15 +286,26 @@ def _shear(cov: np.ndarray, j: int) -> np.ndarray:
     return shear
 
 
+def _spots(modes: list[Mode], shear: np.ndarray) -> np.ndarray:
+    """Where the modes lie, (axis, mode), on a lattice about the first."""
+    offsets = np.transpose([mode.point - modes[0].point for mode in modes])
+    return unstretch(np.linalg.solve(shear, offsets))
+
+
+def _step_for(modes: list[Mode], shear: np.ndarray) -> float:
+    """The step at which a lattice has a node within each lesser mode's width."""
+    pairs = zip(modes[1:], _spots(modes, shear).T[1:], strict=True)
+    steps = (m.widths / np.diag(shear) / np.exp(log_stretch_slope(spot)) for m, spot in pairs)
+    return min(map(np.min, steps), default=np.inf)
+
+
 def _cover(
     f: LogDensity, intervals: Sequence[Interval], modes: list[Mode], shear: np.ndarray,
     watched: Sequence[int], goal: float,
 ) -> tuple[_Lattice, float]:  # fmt: skip
     """Grow and refine one lattice. Returns it with its error for the `watched` unknowns."""
     d = len(intervals)
-    spots = unstretch(
-        np.linalg.solve(shear, np.transpose([m.point - modes[0].point for m in modes]))
-    )
+    spots = _spots(modes, shear)
     first, last = np.floor(spots.min(axis=1)) - 4, np.ceil(spots.max(axis=1)) + 4
     lattice = _Lattice(
         intervals, modes[0], shear, first, 1.0, np.empty((last - first + 1).astype(int))
@@ -212,16 +313,9 @@ def _cover(
     lattice.fill(f, np.ones(lattice.log_mass.shape, bool))
     _grow(f, lattice)
 
-    # The step at which the grid has a node within each lesser mode's width.
-    needed = min(
-        (np.min(m.widths / np.diag(shear) / np.exp(log_stretch_slope(spot)))
-         for m, spot in zip(modes[1:], spots.T[1:], strict=True)),
-        default=np.inf,
-    )  # fmt: skip
+    needed = _step_for(modes, shear)
     error = np.inf
-    while (
-        error > max(goal, _GOAL[d]) or lattice.step > needed
-    ) and lattice.log_mass.size * 2**d < _MOST_NODES[d]:
+    while (error > goal or lattice.step > needed) and lattice.log_mass.size * 2**d < _MOST_NODES[d]:
         before = np.array([lattice.summary(j) for j in watched])
         _halve(f, lattice, everywhere=lattice.step > needed)
         _grow(f, lattice)

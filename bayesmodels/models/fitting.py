@@ -1,24 +1,30 @@
 """Integrating or maximising over a spec's unknown parameters, given its log-likelihood."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sized
 from functools import partial
-from pathlib import Path
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact import quadrature
+from bayesmodels.exact.boundary import Search, joined, resume_off_bounds
 from bayesmodels.exact.domains import Covariances, Domain, Interval
 from bayesmodels.exact.marginals import Marginal, Stacked
-from bayesmodels.exact.maximize import Maximum, maximize, neighbours, slopes
+from bayesmodels.exact.maximize import Maximum, Objective, maximize, neighbours, slopes
+from bayesmodels.exact.scans import peaks_along
 from bayesmodels.models.posterior import Answer
 
 type Stacks = dict[str, np.ndarray]
 """Values of the unknown parameters, each with one more axis in front."""
 
 type LogLikelihood = Callable[[Stacks], np.ndarray]
+
+_MOST_PEAKS = 16  # of one prior, that are tried in every combination with the other unknowns'
+_MOST_RESTARTS = 6  # searches from other peaks, after those from the start
+_MOST_SCANNED = 4  # with more unknowns, one line through them rarely meets another peak
 
 
 class Convergence(NamedTuple):
@@ -34,11 +40,10 @@ def warn_unconverged(
     advice: str = ", or look at convergence.trace on the result",
 ) -> None:  # fmt: skip
     """The one warning for a search that stopped short. The bootstrap knows it by its opening."""
-    warnings.warn(
+    warn(
         f"{verb} has not converged after {len(trace) - 1} iterations of {method}; raise "
         f"max_iterations{advice}",
         RuntimeWarning,
-        skip_file_prefixes=(str(Path(__file__).parents[1]),),
     )
 
 
@@ -68,8 +73,12 @@ def integrate(
     priors: Mapping[str, Prior],
     guesses: Mapping[str, np.ndarray],
     goal: float = 0.0,
-) -> tuple[Answer, quadrature.Grid]:
-    """The posterior by quadrature. `guesses` are values near which the likelihood is high."""
+    others: Stacks | None = None,
+) -> tuple[Answer, quadrature.Quadrature]:
+    """The posterior by quadrature. `guesses` are values near which the likelihood is high.
+
+    `others` are stacks of further such values, for a likelihood that has several peaks.
+    """
     shapes = {name: prior.shape for name, prior in priors.items()}
     sizes = {name: int(np.prod(shape)) for name, shape in shapes.items()}
     if sum(sizes.values()) > quadrature.MOST_UNKNOWNS:
@@ -94,15 +103,9 @@ def integrate(
             out[possible] += log_likelihood({name: x[possible] for name, x in stacks.items()})
         return out
 
-    drawn: Stacks = {}
-    rng, blocks = np.random.default_rng(0), []  # the draws only seed the search for modes
-    for name, prior in priors.items():
-        near = [guesses.get(name, prior.typical()), prior.typical()]
-        spread = prior.draw(62, rng, drawn) if prior.proper else np.repeat([near[0]], 62, axis=0)
-        drawn[name] = spread
-        blocks.append(np.concatenate([near, spread]).reshape(64, -1))
     names = [name for name, size in sizes.items() for _ in range(size)]
-    grid = quadrature.integrate(log_density, intervals, np.hstack(blocks), names, goal)
+    starts = _starts(priors, guesses, others or {})
+    grid = quadrature.integrate(log_density, intervals, starts, names, goal)
 
     marginals: dict[str, Marginal] = {}
     for name, shape in shapes.items():
@@ -114,8 +117,27 @@ def integrate(
     return Answer("quadrature", marginals, draw, grid.log_evidence, grid.error), grid
 
 
+def _starts(priors: Mapping[str, Prior], guesses: Values, others: Stacks) -> np.ndarray:
+    """Where the search for modes begins, (start, scalar): at the data's values and the prior's."""
+    drawn: Stacks = {}
+    rng, choices, blocks = np.random.default_rng(0), [], []  # the draws only seed the search
+    count = len(next(iter(others.values()), ()))
+    for name, prior in priors.items():
+        typical = prior.typical()
+        guess = np.broadcast_to(guesses.get(name, typical), prior.shape)
+        peaks = prior.peaks()[:_MOST_PEAKS]
+        choices += [(*pair, *peaks) for pair in zip(guess.flat, np.ravel(typical), strict=True)]
+        drawn[name] = prior.draw(62, rng, drawn) if prior.proper else np.repeat([guess], 62, axis=0)
+        more = others.get(name, np.repeat([guess], count, axis=0))
+        if isinstance(prior.domain, Interval):
+            more = np.where(np.isfinite(prior.domain.unconstrain(more)), more, typical)
+        blocks.append(np.concatenate([drawn[name], more]).reshape(62 + count, -1))
+    # Where prior and data conflict, each entry may side with either.
+    return np.vstack([list(product(*choices)), np.hstack(blocks)])
+
+
 def _draw_from_grid(
-    grid: quadrature.Grid,
+    grid: quadrature.Quadrature,
     shapes: Mapping[str, tuple[int, ...]],
     count: int,
     rng: np.random.Generator,
@@ -144,6 +166,37 @@ class Coordinates:
         with np.errstate(all="ignore"):
             return {name: domain.constrain(parts[name]) for name, domain in self.domains.items()}
 
+    def points(self, stacks: Stacks) -> np.ndarray:
+        """The coordinates of values. Any that is left out or out of range takes the start's."""
+        count = len(next(iter(stacks.values())))
+        parts = split(np.repeat(self.start[None], count, axis=0), self._shapes)
+        parts |= {name: self.domains[name].unconstrain(stack) for name, stack in stacks.items()}
+        points = np.hstack([part.reshape(count, -1) for part in parts.values()])
+        return np.where(np.isfinite(points), points, self.start)
+
+    def intervals(self) -> list[Interval | None]:
+        """For each coordinate, the interval that it ranges over, if it is one number by itself."""
+        found: list[Interval | None] = []
+        for name, domain in self.domains.items():
+            shape = self._shapes[name]
+            if isinstance(domain, Interval):
+                found += domain.entries(shape)
+            else:
+                found += [None] * int(np.prod(shape))
+        return found
+
+    def full_rank(self, point: np.ndarray) -> np.ndarray | None:
+        """A point nearby whose covariance matrices are well inside their range, if this is not."""
+        parts, singular = split(point[None].copy(), self._shapes), False
+        for name, domain in self.domains.items():
+            if isinstance(domain, Covariances):
+                cov = domain.constrain(parts[name])
+                sizes = np.maximum(np.sqrt(np.diag(cov[0])), 0.1 * domain.scale)
+                if np.linalg.eigvalsh(cov / np.outer(sizes, sizes)).min() < 1e-6:
+                    parts[name] = domain.unconstrain(cov + 0.01 * np.diag(sizes**2))
+                    singular = True
+        return np.concatenate([part.ravel() for part in parts.values()]) if singular else None
+
     def around(self, point: np.ndarray) -> Stacks:
         """The values at `point` and at its neighbours, for central differences."""
         return self.stacks(neighbours(point))
@@ -166,10 +219,12 @@ def climb(
     coordinates: Coordinates,
     starts: int,
     max_iterations: int,
+    others: Stacks | None = None,
 ) -> Maximum:
     """Maximise the log-likelihood plus the log density of `priors`, with no Jacobian.
 
     `score` takes `coordinates.around(point)`, and gives the log-likelihood with its gradient.
+    `others` are values near further peaks of the likelihood.
     """
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -181,7 +236,77 @@ def climb(
             prior = log_prior(priors, stacks)
         return value + prior[0], gradient + slopes(prior)
 
-    return maximize(objective, coordinates.starts(starts), max_iterations, coordinates.logs)
+    def search(point: np.ndarray, iterations: int) -> Maximum:
+        return maximize(objective, [point], iterations, coordinates.logs)
+
+    runs: list[Maximum] = []
+    for start in coordinates.starts(starts):
+        run = search(start, max_iterations)
+        if not any(abs(run.value - seen.value) < 1e-7 and seen.converged for seen in runs):
+            runs.append(off_bounds(search, objective, run, coordinates, max_iterations))
+    top = max(run.value for run in runs)
+    best = max(runs, key=lambda run: (run.value >= top - 1e-9, run.converged))
+
+    leads = [coordinates.points(others)] if others and len(next(iter(others.values()))) else []
+    if starts > 1 and best.converged and len(best.point) <= _MOST_SCANNED:
+        leads += _peaks_in_ranges(objective, best.point, coordinates)
+    for lead in _promising(objective, np.vstack(leads), best) if leads else ():
+        run = search(lead, max_iterations)
+        # A search that has not converged may be chasing a scale of 0, which is no maximum.
+        if run.converged and run.value > best.value + 1e-7:
+            best = off_bounds(search, objective, run, coordinates, max_iterations)
+    return best
+
+
+def _peaks_in_ranges(
+    objective: Objective, point: np.ndarray, coordinates: Coordinates
+) -> list[np.ndarray]:
+    """Other peaks along each unknown that has two bounds, as a frequency does."""
+
+    def heights(points: np.ndarray) -> np.ndarray:
+        return np.array([objective(u)[0] for u in points])
+
+    return [
+        peaks_along(heights, point, j, 1e-2, interval, np.zeros(1), 24)
+        for j, interval in enumerate(coordinates.intervals())
+        if interval is not None and np.isfinite(interval.upper - interval.lower)
+    ]
+
+
+def _promising(objective: Objective, points: np.ndarray, best: Maximum) -> list[np.ndarray]:
+    """The highest few `points` that do not simply lie on the slope of `best`."""
+    heights = np.array([objective(point)[0] for point in points])
+    chosen: list[np.ndarray] = []
+    for i in np.argsort(-heights)[: 2 * _MOST_RESTARTS]:
+        between = (points[i] + share * (best.point - points[i]) for share in (0.1, 0.3, 0.6))
+        if heights[i] > best.value or any(objective(u)[0] < heights[i] - 1e-6 for u in between):
+            chosen.append(points[i])
+    return chosen[:_MOST_RESTARTS]
+
+
+def off_bounds(
+    search: Search,
+    objective: Objective,
+    found: Maximum,
+    coordinates: Coordinates,
+    max_iterations: int,
+) -> Maximum:
+    """`found`, or a higher maximum if it had only stalled at a bound or a singular covariance."""
+
+    def resumed(run: Maximum) -> Maximum:
+        start, logs = coordinates.start, coordinates.logs
+        return resume_off_bounds(
+            search, lambda u: objective(u)[0], run, start, logs, max_iterations
+        )
+
+    with np.errstate(all="ignore"):
+        found = resumed(found)
+        # A singular matrix can be left in directions that no one coordinate follows.
+        if found.converged and (inside := coordinates.full_rank(found.point)) is not None:
+            again = resumed(search(inside, max_iterations))
+            if again.value > found.value + 1e-6:
+                found = joined(found, again)
+    return found
 
 
 def settle(

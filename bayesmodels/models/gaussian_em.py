@@ -1,6 +1,7 @@
 """Maximum likelihood by EM for linear Gaussian models, however their pieces are parameterised."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayesmodels.exact.kalman.expectation import (
 from bayesmodels.exact.kalman.system import Sequences, System
 from bayesmodels.exact.maximize import Maximum, Objective, maximize, slopes
 from bayesmodels.exact.squarem import accelerate
-from bayesmodels.models.fitting import Coordinates, Stacks
+from bayesmodels.models.fitting import Coordinates, Stacks, off_bounds
 
 
 def run_em(
@@ -48,4 +49,6 @@ def run_em(
                     f"EM cannot learn {name}: it enters an equation that has no noise, which the "
                     'smoothed states already satisfy exactly. Use method="gradient"'
                 )
-        return accelerate(step, objective, start, max_iterations)
+        search = partial(accelerate, step, objective)
+        found = search(start, max_iterations)
+        return off_bounds(search, objective, found, coordinates, max_iterations)

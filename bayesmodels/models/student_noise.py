@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesmodels._input.arrays import require_room
 from bayesmodels._input.predictors import read_predictors
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Values
 from bayesmodels.exact import least_squares, student
@@ -17,8 +17,9 @@ from bayesmodels.exact.domains import POSITIVE, Domain, Interval
 from bayesmodels.exact.marginals import Marginal
 from bayesmodels.exact.student import StudentMixture
 from bayesmodels.models import fitting
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.parameters import Kind, kind_of
-from bayesmodels.models.posterior import ExactPosterior
+from bayesmodels.models.posterior import ExactPosterior, with_row_labels
 from bayesmodels.models.regression import Regression, Rows
 
 _BLOCK_FLOATS = 2_000_000
@@ -56,10 +57,32 @@ def reweighted(
     return student.reweighted(matrix, y, df, scale, prior.mean, prior.rows)
 
 
+def other_starts(data: Rows, spec: Regression) -> fitting.Stacks:
+    """Values of the unknowns at which the fit follows one cluster of rows or another."""
+    unknown, known = spec._unknown(), spec._known()
+    if "weights" not in unknown:
+        return {}
+    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
+    df = _TYPICAL_DF if "noise_df" in unknown else spec.noise_df
+    noise_sd = float(known["noise_sd"]) if "noise_sd" in known else None
+    settings = [(df, noise_sd)]
+    if "noise_df" in unknown:
+        settings.append((1.0, noise_sd))
+    if kind_of(spec.noise_sd) is Kind.PRIOR:  # which may hold the scale below what the rows suggest
+        settings.append((df, float(spec._priors(data, ["noise_sd"])["noise_sd"].typical())))
+    fits = [(*student.local_fits(matrix, y, df, scale), df) for df, scale in settings]
+    starts = {
+        "weights": np.vstack([weights for weights, _, _ in fits]),
+        "noise_sd": np.concatenate([scales for _, scales, _ in fits]),
+        "noise_df": np.concatenate([np.full(len(scales), df) for _, scales, df in fits]),
+    }
+    return {name: stack for name, stack in starts.items() if name in unknown}
+
+
 def maximum_likelihood(
     data: Rows, spec: Regression, gaussian: Values, max_iterations: int
 ) -> tuple[dict[str, Any], fitting.Convergence]:
-    """The maximum that reweighting leads to from `gaussian`, the fit with Gaussian noise."""
+    """The highest maximum near `gaussian`, the fit with Gaussian noise, or a cluster of rows."""
     size = len(data.design.terms)
     flat = GaussianWeights(np.zeros(size), np.zeros((size, size)))
     start = {**gaussian, "noise_df": _TYPICAL_DF}
@@ -69,7 +92,8 @@ def maximum_likelihood(
         near = least_squares.condition(factor, start["noise_sd"], flat.mean, flat.rows)
         start["weights"], domains["weights"] = near.mean, Whitened(near)
     coordinates = fitting.Coordinates({k: domains[k] for k in unknown if k in domains}, start)
-    found = fitting.climb(partial(spec._score, data), {}, coordinates, 1, max_iterations)
+    score, others = partial(spec._score, data), other_starts(data, spec)
+    found = fitting.climb(score, {}, coordinates, 1, max_iterations, others)
     if "noise_df" in unknown and gaussian["noise_sd"] > 0:
         limit = data.factor.log_likelihood(gaussian["weights"], gaussian["noise_sd"])
         if limit >= found.value:
@@ -105,7 +129,9 @@ class StudentPosterior(ExactPosterior):
         """`spec` has its priors fixed."""
         spec._require_posterior(data)
         self._spec, self._rows, priors = spec, data, spec._priors(data)
-        answer, grid = fitting.integrate(partial(spec._at, data), priors, spec._guesses(data))
+        answer, grid = fitting.integrate(
+            partial(spec._at, data), priors, spec._guesses(data), others=other_starts(data, spec)
+        )
         nodes = fitting.split(grid.nodes, {name: prior.shape for name, prior in priors.items()})
         self._masses, self._values = (
             grid.weights,
@@ -127,9 +153,8 @@ class StudentPosterior(ExactPosterior):
         centers = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
         df, scales = (np.broadcast_to(self._values[k], count) for k in ("noise_df", "noise_sd"))
         wild = "noise_sd" in self and np.isinf(self["noise_sd"].var())
-        return StudentMixture(
-            self._masses, df, centers, scales, min(self._least_df, 2 if wild else np.inf)
-        )
+        least_df = min(self._least_df, 2 if wild else np.inf)
+        return with_row_labels(StudentMixture(self._masses, df, centers, scales, least_df), x)
 
     def update(self, y: Any, *, x: Any = None) -> "StudentPosterior":
         """The posterior after further rows, under the priors of the first call."""
@@ -141,3 +166,6 @@ class StudentPosterior(ExactPosterior):
             first.design._replace(matrix=np.vstack([first.design.matrix, more.design.matrix])),
         )
         return StudentPosterior(self._spec, rows)
+
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of_values(self._rows.y)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -137,7 +138,7 @@ class _Chart:
     def _rest(self, name: str, entries: np.ndarray) -> float:
         return self.patterns[name].rest.flat[entries[0] // self.shapes[name][-1]]
 
-    def marginals(self, grid: quadrature.Grid) -> dict[tuple[str, int], Marginal]:
+    def marginals(self, grid: quadrature.Quadrature) -> dict[tuple[str, int], Marginal]:
         """Those that this view shows, by parameter and flat entry."""
         found: dict[tuple[str, int], Marginal] = {}
         for name, axis, entries in (piece for piece in self.pieces if piece[1] not in self.gaps):
@@ -161,8 +162,14 @@ def _integrate(
     modes: Sequence[Mode],
 ) -> Answer:  # fmt: skip
     rng, starts = np.random.default_rng(0), {}  # the draws only seed the search for modes
+    points = [mode.point for mode in modes] + em.from_rows(problem, patterns, modes[0].point, rng)
     for name, prior in priors.items():
-        near = np.array([problem.values(mode.point)[name] for mode in modes])
+        main = modes[0].point
+        for entry, peak in product(range(main[name].size), prior.peaks()):
+            points.append(main | {name: main[name].copy()})
+            points[-1][name].flat[entry] = peak
+    for name, prior in priors.items():
+        near = np.array([problem.values(point)[name] for point in points])
         far = prior.draw(60, rng, {}) if prior.proper else np.repeat(near[:1], 60, axis=0)
         starts[name] = np.concatenate([near, far])
     starts = starts if key is None else labels.sorted_by(starts, key)
@@ -196,5 +203,7 @@ def _integrate(
     return Answer("quadrature", marginals, draw, grids[0].log_evidence, error)
 
 
-def _draw(chart: _Chart, grid: quadrature.Grid, count: int, rng: np.random.Generator) -> Stacks:
+def _draw(
+    chart: _Chart, grid: quadrature.Quadrature, count: int, rng: np.random.Generator
+) -> Stacks:
     return chart.stacks(grid.sample(count, rng))[0]

@@ -124,6 +124,33 @@ def starts(problem: Problem, patterns: Patterns, rng: np.random.Generator) -> It
         yield _maximize(problem, patterns, blank, weights, moves, first, True)
 
 
+def from_rows(
+    problem: Problem, patterns: Patterns, point: Point, rng: np.random.Generator
+) -> list[Point]:
+    """Short runs from `point` with each state moved to a random row of the data.
+
+    With more clusters than states, every way to pair them is a mode, and several may be as high.
+    """
+    short, name = problem.excerpt(SCREENED_STEPS), problem.emission._PARAMETERS[0]
+    rows = short.data.y.T[np.isfinite(short.data.y).all(axis=0)]
+    if name in patterns or name not in problem.unknown or not len(rows):
+        return []
+    found, K = [], problem.states
+    for _ in range(8 * K**2):
+        gaps = np.full(len(rows), np.inf)  # as in k-means++, a far row is the likelier to be next
+        weights, chances = np.zeros((K, len(short.data))), np.ones(len(rows))
+        for k in range(K):
+            center = rows[rng.choice(len(rows), p=chances / chances.sum())]
+            gaps = np.minimum(gaps, np.abs(rows - center).sum(axis=1))
+            chances = gaps if gaps.any() else np.ones(len(rows))
+            distances = np.nan_to_num(np.abs(short.data.y.T - center).sum(axis=1), nan=np.inf)
+            weights[k] = distances <= np.quantile(distances[distances < np.inf], 0.1)
+        located = short.emission._update(short.data, weights, point, [name], True)[name]
+        run = iterate(short, patterns, point | {name: located}, 4, 1e-2, gentle=True)
+        found.append(run.point)
+    return found
+
+
 def blank_point(problem: Problem, patterns: Patterns) -> Point:
     """Valid values for an M-step to start from."""
     spread = np.where(problem.data.spread > 0, problem.data.spread, 1)

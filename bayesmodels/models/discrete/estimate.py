@@ -1,22 +1,24 @@
 """Maximum likelihood and the posterior's mode, from several starts."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.priors import Prior
+from bayesmodels.exact.boundary import joined
 from bayesmodels.exact.domains import Domain
-from bayesmodels.exact.maximize import slopes
+from bayesmodels.exact.maximize import Maximum, slopes
 from bayesmodels.models import fitting
 from bayesmodels.models.discrete import em
+from bayesmodels.models.discrete.bounds import higher_point
 from bayesmodels.models.discrete.problem import Point, Problem
 from bayesmodels.models.fitting import Convergence, Coordinates, Stacks, warn_unconverged
 
 _FINISHED = 3  # how many of the best starts are followed to the end
 _WITHIN_REACH = 10.0  # a start this many nats behind after screening is not
 _COLLAPSE = "a state collapsed onto a point, where the likelihood grows without bound"
-_REMEDY = "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
+_FEW_REPEATS = 5  # each repeat of a value lowers the mode of log sd by 1, under the default prior
 
 
 def maximum_likelihood(
@@ -38,13 +40,13 @@ def maximum_likelihood(
         if finished and run.value < finished[0].value - _WITHIN_REACH:
             break
         before = run.trace[:-1] if whole else []
-        run = em.iterate(problem, patterns, run.point, max_iterations - len(before))
+        run = _finish(problem, patterns, domains, run.point, max_iterations - len(before))
         if run.collapsed:
             collapses.append(np.inf)
         else:
             finished.append(run._replace(trace=before + run.trace))
     # A run that trailed the others even as it collapsed was merely a poor start.
-    _report_collapses(sum(value > leader for value in collapses), len(finished))
+    _report_collapses(problem, "mle", sum(value > leader for value in collapses), len(finished))
     best = max(finished, key=lambda run: run.value)
     if best.value == -np.inf:
         raise ValueError(
@@ -54,6 +56,23 @@ def maximum_likelihood(
         advice = ', try method="gradient", or look at convergence.trace on the result'
         warn_unconverged("mle", "em", best.trace, advice)
     return best.point, Convergence("em", best.converged, np.array(best.trace))
+
+
+def _finish(
+    problem: Problem,
+    patterns: em.Patterns,
+    domains: Mapping[str, Domain],
+    point: Point,
+    iterations: int,
+) -> em.Run:
+    """EM to its end, which it has not reached if it has only stalled near a bound."""
+    run = em.iterate(problem, patterns, point, iterations)
+    while run.converged and (
+        higher := higher_point(problem, domains, run.point, lambda x: problem.expect(x)[0])
+    ):
+        more = em.iterate(problem, patterns, higher, iterations - len(run.trace))
+        run = more._replace(trace=run.trace + more.trace)
+    return run
 
 
 def by_gradient(
@@ -71,13 +90,27 @@ def by_gradient(
         value = problem.expect(problem.point({k: x[0] for k, x in stacks.items()}))[0]
         return np.atleast_1d(value + fitting.log_prior(priors, stacks))
 
+    def height_at(point: Point) -> float:
+        with np.errstate(all="ignore"):
+            return height({name: x[None] for name, x in problem.values(point).items()})[0]
+
+    def search(point: Point, iterations: int) -> tuple[Maximum, Coordinates, Point]:
+        coordinates = Coordinates(domains, problem.values(point))
+        found = fitting.climb(score, priors, coordinates, 1, iterations)
+        end = problem.point({k: x[0] for k, x in coordinates.stacks(found.point[None]).items()})
+        return found, coordinates, end
+
     finished, collapses = [], 0
     for point in points:
-        coordinates = Coordinates(domains, problem.values(point))
-        found = fitting.climb(score, priors, coordinates, 1, max_iterations)
-        end = problem.point({k: x[0] for k, x in coordinates.stacks(found.point[None]).items()})
+        found, coordinates, end = search(point, max_iterations)
+        while found.converged and (higher := higher_point(problem, domains, end, height_at)):
+            more = search(higher, max(0, max_iterations - len(found.trace)))
+            if not more[0].value > found.value:  # an exact 0 in `higher` had no coordinate
+                break
+            found, coordinates, end = joined(found, more[0]), *more[1:]
+        stalled = not found.converged and len(found.trace) <= max_iterations
         # BFGS gives up before a collapse is complete; a few steps of EM finish it.
-        if not priors and (
+        if (stalled or not priors) and (
             em.has_collapsed(problem, end) or em.iterate(problem, {}, end, 5).collapsed
         ):
             collapses += 1
@@ -85,19 +118,37 @@ def by_gradient(
             finished.append((found, coordinates))
         if len(finished) == _FINISHED:
             break
-    _report_collapses(collapses, len(finished))
+    _report_collapses(problem, verb, collapses, len(finished))
     found, coordinates = max(finished, key=lambda pair: pair[0].value + 1e-6 * pair[0].converged)
     values, convergence = fitting.settle(found, height, coordinates, verb, "gradient")
     return problem.point(values), convergence
 
 
-def _report_collapses(collapses: int, others: int) -> None:
+def _report_collapses(problem: Problem, verb: str, collapses: int, others: int) -> None:
     if not others:
-        raise ValueError(f"mle does not exist: from every start, {_COLLAPSE}. {_REMEDY}")
+        verdict = "mle does not exist" if verb == "mle" else "map found no mode that it can compute"
+        raise ValueError(f"{verdict}: from every start, {_COLLAPSE}. {_remedy(problem, verb)}")
     if collapses:
-        warnings.warn(
-            f"From {collapses} of mle's starts, {_COLLAPSE}. The fit is the best of the others. "
-            f"{_REMEDY}",
+        warn(
+            f"From {collapses} of {verb}'s starts, {_COLLAPSE}. The fit is the best of the others. "
+            f"{_remedy(problem, verb)}",
             RuntimeWarning,
-            stacklevel=6,
         )
+
+
+def _remedy(problem: Problem, verb: str) -> str:
+    """What prevents a collapse. The default priors do only where few values are equal."""
+    tallies = [np.unique(x, return_counts=True) for x in problem.data.observed_columns() if len(x)]
+    repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
+    cause = f"y has the value {value:g} {repeats} times. " * int(repeats > _FEW_REPEATS)
+    if "cov" in problem.unknown:
+        return (
+            f"{cause}Use fewer states, a known cov, or Normal emissions with "
+            "sd=pm.InverseGamma.dist(2, s) for a typical sd s"
+        )
+    if cause or verb == "map":
+        return (
+            f"{cause}Give sd a value, or fit the posterior under a prior that keeps sd from 0, "
+            "such as pm.InverseGamma.dist(2, s) for a typical sd s; or model that value apart"
+        )
+    return "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"

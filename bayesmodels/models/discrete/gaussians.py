@@ -5,14 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels._input.precision import rounding_error
 from bayesmodels.distributions.array_priors import StackedCovariances, Wisharts
+from bayesmodels.distributions.pieces import has_tensor
 from bayesmodels.distributions.priors import Standard, Values
 from bayesmodels.exact.domains import POSITIVE, Domain, Interval
 from bayesmodels.exact.hmm import tables
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.emission import Emission, ratio
 from bayesmodels.models.discrete.probabilities import stacked
-from bayesmodels.models.parameters import Kind, Slot, check_parameter, data_scale, describe, kind_of
+from bayesmodels.models.parameters import (
+    Kind,
+    Slot,
+    check_parameter,
+    data_scale,
+    describe,
+    frozen,
+    kind_of,
+)
 
 _IMAGINED = 0.1  # the sd of a gentle M-step's imagined observation, as a share of a state's
 
@@ -98,9 +108,9 @@ class MvNormal(Emission):
         super().__init__(mu=mu, cov=cov)
 
     def _check(self, name: str, value: Any) -> Any:
-        value = check_parameter(stacked(value), name, ndim=2 if name == "mu" else 3)
+        given, value = value, check_parameter(stacked(value), name, ndim=2 if name == "mu" else 3)
         if name == "cov" and kind_of(value) is Kind.KNOWN:
-            _require_covariances(np.asarray(value))
+            value = frozen(_covariances(np.asarray(value), given))
         elif name == "cov" and kind_of(value) is Kind.PRIOR and hasattr(value, "owner"):
             from bayesmodels.distributions.anchored import is_covariance
 
@@ -183,18 +193,21 @@ def _correlations(cov: np.ndarray) -> np.ndarray:
     return cov / sd[..., None] / sd[..., None, :]
 
 
-def _require_covariances(cov: np.ndarray) -> None:
+def _covariances(cov: np.ndarray, given: Any) -> np.ndarray:
     if cov.ndim < 2 or cov.shape[-1] != cov.shape[-2] or not cov.size:
         raise ValueError(f"cov must be a square matrix, or one for each state; got {cov.shape}")
     if not (np.einsum("...pp->...p", cov) > 0).all():
         raise ValueError("cov must be positive definite; got a variance that is not positive")
     unit = _correlations(cov)
-    if np.abs(unit - unit.mT).max() > 1e-8:
+    error = rounding_error(cov if has_tensor(given) else given, cov)
+    if np.abs(unit - unit.mT).max() > max(1e-8, 4 * len(unit.T) * error):
         raise ValueError("cov must be symmetric; got a matrix that differs from its transpose")
+    unit = (unit + unit.mT) / 2
     if (least := np.linalg.eigvalsh(unit).min()) <= 1e-15:
         raise ValueError(
             f"cov must be positive definite; got correlations with the eigenvalue {least:.3g}"
         )
+    return (cov + cov.mT) / 2
 
 
 def _gap_patterns(data: Observations) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmodels._input.arrays import as_floats, place
+from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels.distributions.array_priors import Rows
 from bayesmodels.distributions.pieces import has_tensor, is_symbolic
 from bayesmodels.distributions.priors import Prior, brief
@@ -47,10 +48,12 @@ def check_rows(value: Any, name: str, ndim: int, default: Concentration = np.one
         raise ValueError(
             f"{name} must be probabilities in an array of 1 to {ndim} axes; got shape {rows.shape}"
         )
+    rows = restore_sums(rows, rounding_error(value, rows))
     learned, given = np.isnan(rows), np.nan_to_num(rows)
     check_parameter(given, name, UNIT, ndim)
     totals = given.sum(axis=-1)
-    if (wrong := (totals > 1 + 1e-8) | ((totals < 1 - 1e-8) & ~learned.any(axis=-1))).any():
+    short = (totals < 1 - SUM_TOLERANCE) & ~learned.any(axis=-1)
+    if (wrong := (totals > 1 + SUM_TOLERANCE) | short).any():
         what = name if rows.ndim == 1 else f"each row of {name}"
         raise ValueError(f"{what} must sum to 1; got {totals[wrong].flat[0]:.10g}{place(wrong)}")
     if not learned.any():

@@ -1,6 +1,5 @@
 """The parameters of a model with discrete states: their priors and labels, and fitting them."""
 
-import warnings
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -9,6 +8,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmodels._input.arrays import as_count
+from bayesmodels._input.precision import restore_sums
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.array_priors import Ordered, Rows
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact.domains import Interval
@@ -62,10 +63,8 @@ class DiscreteSpec(DiscreteStates):
         names = [*self._PARAMETERS, *self.emission.parameters]
         if strangers := [name for name in values if name not in names]:
             raise TypeError(f"given takes the parameters {names}; got {strangers[0]!r}")
-        own = {k: self._check(k, values.pop(k)) for k in self._PARAMETERS if k in values}
-        spec = self._with({**own, "emission": self.emission.given(**values)})
-        spec._finish()
-        return spec
+        own = {name: values.pop(name) for name in self._PARAMETERS if name in values}
+        return self._given({**own, "emission": self.emission.given(**values)})
 
     def _with(self, values: Mapping[str, Any], **extras: Any) -> Self:
         emission = values.get("emission", self.emission)
@@ -90,6 +89,17 @@ class DiscreteSpec(DiscreteStates):
         """The emission's known parameters as (state, entry), without data to say their shapes."""
         point = self._problem(self._read(np.full((1, self._n_series() or 1), np.nan))).point({})
         return {name: point[name] for name in self.emission.parameters}
+
+    def _record(self, data: Any) -> dict[str, Any]:
+        settings = {"emission": type(self.emission).__name__, "the number of states": self._size}
+        return settings | super()._record(data)
+
+    def _values(self, posterior: xr.Dataset) -> dict[str, np.ndarray]:
+        values = super()._values(posterior)
+        for name in set(_ROWS) & set(self._unknown()):
+            if (dtype := posterior[name].dtype).kind == "f" and dtype.itemsize < 8:
+                values[name] = restore_sums(values[name], np.finfo(dtype).eps)
+        return values
 
     # Priors and labels.
 
@@ -269,13 +279,12 @@ class DiscreteSpec(DiscreteStates):
             if (gaps := low.max(axis=0) - high.min(axis=0)).max() > 0:
                 entry = [int(i) for i in np.unravel_index(np.argmax(gaps), gaps.shape)]
                 means = ", ".join(f"{x:.4g}" for x in ((low + high) / 2)[:, *entry])
-                warnings.warn(
+                warn(
                     "The chains sit in different modes, so they disagree about what the states "
                     f"are: they put {name}{entry} near {means}. Each describes one explanation of "
                     "the data, and pooling them does not weigh those fairly. Fewer states or "
                     "tighter priors may leave one",
                     RuntimeWarning,
-                    stacklevel=4,
                 )
                 return
 
@@ -284,12 +293,11 @@ class DiscreteSpec(DiscreteStates):
         values = self._values(posterior)
         draws = {name: values[name] for name in self._unknown() if name in self.emission.parameters}
         if share := start.unvisited_share(self._modes(data), draws):
-            warnings.warn(
+            warn(
                 f"The posterior has another mode, with roughly {share:.0%} of the mass, that no "
                 "chain has visited: the priors and known values tell the states apart too weakly. "
                 "Make them alike for all states, or clearly different",
                 RuntimeWarning,
-                stacklevel=4,
             )
 
     # The exact verbs.

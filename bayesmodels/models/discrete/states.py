@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._input import labels
-from bayesmodels._input.arrays import require_room
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
 from bayesmodels._progress import progress
 from bayesmodels.distributions.priors import Values

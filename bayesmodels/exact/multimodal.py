@@ -1,0 +1,80 @@
+"""Splitting a density with distant modes into one part for each, and joining the parts' marginals.
+
+One grid cannot resolve narrow modes that lie far apart. Smooth weights that sum to 1 everywhere (a
+partition of unity) give each mode a density of its own, which one grid can.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayesmodels.exact.marginals import Marginal, Tabulated
+from bayesmodels.exact.modes import LogDensity, Mode, covariance
+from bayesmodels.exact.student import invert
+
+_DF = 16.0  # of the Student-t kernels: near normal at a mode, and gradual far from it
+
+
+class Partition:
+    """A point is shared among the modes in proportion to a Student-t kernel about each."""
+
+    def __init__(self, f: LogDensity, modes: Sequence[Mode]) -> None:
+        self._f, self._modes = f, modes
+        self._inverse_roots = [np.linalg.inv(_root(f, mode)) for mode in modes]
+
+    def part(self, k: int) -> LogDensity:
+        """The log density times mode k's share."""
+        return lambda u: self._f(u) + self._log_shares(u)[k]
+
+    def _log_shares(self, u: np.ndarray) -> np.ndarray:
+        kernels = []
+        for mode, inverse_root in zip(self._modes, self._inverse_roots, strict=True):
+            squares = np.sum(((u - mode.point) @ inverse_root.T) ** 2, axis=1)
+            kernels.append(mode.height - (_DF + u.shape[1]) / 2 * np.log1p(squares / _DF))
+        return special.log_softmax(kernels, axis=0)
+
+
+def _root(f: LogDensity, mode: Mode) -> np.ndarray:
+    """A square root of the covariance at a mode: along the axes, unless it lies on a ridge."""
+    cov = covariance(f, mode) if len(mode.point) > 1 else None
+    if cov is None or np.max(np.sqrt(np.diag(cov)) / mode.widths) < 3:
+        return np.diag(mode.widths)
+    return np.linalg.cholesky(cov)
+
+
+class TabulatedMixture(Marginal):
+    """Σ weights[k] · parts[k]."""
+
+    def __init__(self, weights: np.ndarray, parts: Sequence[Tabulated]) -> None:
+        self._weights, self._parts = weights, parts
+
+    def _average(self, values: Sequence[ArrayLike]) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # infinite means of both signs make no mean
+            return np.tensordot(self._weights, np.array(values), 1)[()]
+
+    def mean(self) -> np.ndarray:
+        return self._average([part.mean() for part in self._parts])
+
+    def var(self) -> np.ndarray | float:
+        if not np.isfinite(mean := self.mean()):
+            return np.inf
+        return self._average([part.var() + (part.mean() - mean) ** 2 for part in self._parts])
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        return self._average([part.pdf(x) for part in self._parts])
+
+    def cdf(self, x: ArrayLike) -> np.ndarray:
+        return np.minimum(self._average([part.cdf(x) for part in self._parts]), 1)
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        each = np.array([part.ppf(q) for part in self._parts])
+        low, high = each.min(axis=0), each.max(axis=0)
+        return np.where(low == high, low, invert(self, q, low, high))[()]
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Closely spaced values, and their log-probabilities, for taking expectations."""
+        values, logs = zip(*(part.nodes() for part in self._parts), strict=True)
+        weighted = [x + np.log(weight) for x, weight in zip(logs, self._weights, strict=True)]
+        return np.concatenate(values), np.concatenate(weighted)
