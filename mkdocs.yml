@@ -37,7 +37,12 @@ plugins:
 
 nav:
   - index.md
-  - conventions.md
+  - For every model:
+      - conventions.md
+      - data.md
+      - time.md
+      - sampling.md
+      - saving.md
   - Independent rows:
       - coin.md
       - regression.md
@@ -70,6 +75,7 @@ nav:
       - api/hidden-structure.md
       - api/posterior.md
       - api/checks.md
+      - api/saving.md
       - api/emissions.md
       - api/basis.md
       - api/distributions.md

@@ -4,6 +4,7 @@ Any callable from an array of predictors to an array of features will do as well
 includes a constant column: the regression's intercept is that.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy import special
 
 from bayesmodels._input.arrays import as_count, as_floats, column_labels, require_column_order
+from bayesmodels._input.room import require_room
 
 __all__ = ["Gaussian", "Polynomial", "Sigmoid"]
 
@@ -39,6 +41,9 @@ class Polynomial:
 
     def __call__(self, x: Any) -> np.ndarray:
         x = _rows(x)
+        count = math.comb(x.shape[1] + self.degree, self.degree) - 1
+        size = count * (len(x) + x.shape[1])
+        require_room(size, f"{count:,} polynomial features", "lower the degree")
         features = [np.prod(x**powers, axis=1) for powers in self._powers(x.shape[1])]
         return np.reshape(features, (len(features), len(x))).T
 
@@ -89,6 +94,7 @@ class _Local:
                 f"x must have {self._centers.shape[1]} column(s), as the centers do; "
                 f"got {x.shape[1]}"
             )
+        require_room(len(x) * self._centers.size, "these features", "use fewer centers")
         return (x[:, None] - self._centers) / self._width[..., None]
 
     def names(self, columns: tuple[str, ...]) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 matplotlib.use("Agg")
 threadpool_limits(1, "blas")  # the tests already run on every core
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

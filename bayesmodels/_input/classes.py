@@ -1,12 +1,15 @@
 """Class labels: numbers, booleans, text or categoricals, turned into codes from 0 up."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesmodels._input.arrays import as_array, as_column, place
+from bayesmodels._warnings import warn
 
 
 class Labels(NamedTuple):
@@ -16,6 +19,7 @@ class Labels(NamedTuple):
     found: list[Any]  # the distinct labels
     declared: list[Any] | None  # a categorical's categories, in their order
     name: str
+    dictionary: list[Any] | None = None  # of an unordered Arrow dictionary, in an order of chance
 
     def within(self, count: int) -> bool:
         """Whether every label is a whole number from 0 to `count` − 1, or a boolean."""
@@ -46,9 +50,9 @@ def read_labels(value: Any, name: str) -> Labels:
     """Read one label for each row. NaN, None, `pd.NA` and masked entries are gaps."""
     if value is None:
         raise TypeError(f"{name} is needed: one class label for each row; got None")
-    value = as_column(value)
-    declared = None
-    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
+    (listed, ordered), value = _arrow_dictionary(value), as_column(value)
+    declared, dictionary = (listed, None) if ordered else (None, listed)
+    if listed is None and isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         declared = [_plain(label) for label in value.dtype.categories]
     array = np.atleast_1d(as_array(value, name))
     if array.ndim == 2 and array.shape[1] == 1:
@@ -61,12 +65,36 @@ def read_labels(value: Any, name: str) -> Labels:
     positions, distinct = pd.factorize(array)
     found = [_plain(label) for label in distinct]
     for at, label in enumerate(found):
-        if isinstance(label, float) and declared is None:
+        if isinstance(label, float) and declared is None and dictionary is None:
             raise ValueError(
                 f"{name} must hold class labels: whole numbers, booleans, text or a categorical; "
                 f"got {label:g}{place(positions == at)}"
             )
-    return Labels(positions, found, declared, name)
+    return Labels(positions, found, declared, name, dictionary)
+
+
+def _arrow_dictionary(value: Any) -> tuple[list[Any] | None, bool]:
+    """The values of a dictionary-encoded column, bare or in a table, and if they are ordered."""
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        value = value.iloc[:, 0]
+    if isinstance(getattr(value, "dtype", None), pd.ArrowDtype):
+        value = pd.array(value).__arrow_array__()
+    if isinstance(value, pa.Table | pa.RecordBatch) and value.num_columns == 1:
+        value = value.column(0)
+    if not (isinstance(value, pa.Array | pa.ChunkedArray) and pa.types.is_dictionary(value.type)):
+        return None, False
+    chunks = getattr(value, "chunks", [value])
+    listed = (label for chunk in chunks for label in chunk.dictionary.to_pylist())
+    distinct = dict.fromkeys(_plain(label) for label in listed if not pd.isna(label))
+    return list(distinct), value.type.ordered
+
+
+def in_sorted_order(classes: Sequence[Any]) -> list[Any]:
+    """The classes as scikit-learn orders them; as they stand, if they cannot be compared."""
+    try:
+        return sorted(classes)
+    except TypeError:
+        return list(classes)
 
 
 def read_classes(value: Any) -> tuple[Any, ...]:
@@ -101,6 +129,13 @@ def find_classes(labels: Labels, count: int | None) -> tuple[Any, ...]:
         raise ValueError(
             f"{labels.name} must have {count or 'two or more'} classes; got {brief(classes)}. "
             "List them all, in order, as classes="
+        )
+    listed = [label for label in labels.dictionary or () if label in classes]
+    if listed != in_sorted_order(listed):
+        warn(
+            f"{labels.name} is an Arrow dictionary in the order {brief(listed)}, which may be only "
+            f"that of first appearance, so the classes are taken in sorted order, "
+            f"{brief(classes)}. List them as classes=, to confirm or change that"
         )
     return tuple(classes)
 

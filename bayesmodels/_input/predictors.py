@@ -13,11 +13,14 @@ from bayesmodels._input.arrays import (
     require_same_rows,
     row_labels,
 )
+from bayesmodels._warnings import warn
 
 
 class Columns(NamedTuple):
     names: tuple[str, ...]
     named: bool  # False where the user gave no names and these are x0, x1, ...
+    numbered: bool = False  # whether unnamed columns were those of a table, labelled 0, 1, ...
+    basis_rows: str | None = None  # a digest of the fitted rows, if the basis depends on them
 
 
 class Predictors(NamedTuple):
@@ -34,22 +37,14 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
         n_rows = 1 if n_rows is None else n_rows
         return Predictors(np.empty((n_rows, 0)), Columns((), False), pd.RangeIndex(n_rows))
 
-    x = as_labelled(x)
-    if isinstance(x, pd.Series):
-        known = like is not None and like.named
-        if like and known and set(like.names) <= set(map(str, x.index)):
-            x = x.to_frame().T  # one row of a table
-        elif isinstance(x.name, str) or isinstance(x.dtype, pd.CategoricalDtype):
-            x = x.to_frame()
+    x = _as_table(x, like)
     if like is not None and like.named and isinstance(x, pd.DataFrame):
         x = x.loc[:, [str(key) in like.names or not is_saved_index(key) for key in x.columns]]
     found = column_labels(x, "x")
     named = found is not None and not found.equals(pd.RangeIndex(len(found)))
     names = tuple(map(str, found)) if found is not None and named else ()
-    if like is not None and named and (like.named or set(like.names) <= set(names)):
-        if absent := [name for name in like.names if name not in names]:
-            raise ValueError(f"x lacks the column(s) {absent}; got {list(names)}")
-        x = x.iloc[:, [names.index(name) for name in like.names]]
+    if like is not None and found is not None:
+        x = x.iloc[:, _places(tuple(map(str, found)), named, like)]
 
     for column, kind in x.dtypes.items() if isinstance(x, pd.DataFrame) else ():
         if isinstance(kind, pd.CategoricalDtype | pd.StringDtype):
@@ -76,13 +71,64 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
         names = ("x",) if values.shape[1] == 1 else tuple(f"x{j}" for j in range(values.shape[1]))
     if labels is None or len(labels) != len(values):
         labels = pd.RangeIndex(len(values))
-    return Predictors(values, like or Columns(names, named), labels)
+    numbered = found is not None and not named
+    return Predictors(values, like or Columns(names, named, numbered), labels)
+
+
+def _as_table(x: Any, like: Columns | None) -> Any:
+    """`x` as a DataFrame, if it has labels that name its columns."""
+    if like is not None and _is_named_tuple(x):
+        x = [x]
+    listed = like is not None and isinstance(x, list | tuple) and len(x) > 0
+    if listed and all(isinstance(row, pd.Series | dict) or _is_named_tuple(row) for row in x):
+        return pd.DataFrame(list(x))
+    x = as_labelled(x)
+    if not isinstance(x, pd.Series):
+        return x
+    if like is not None and like.names:
+        labelled = x.index.inferred_type == "string" or like.numbered or _are_numbers(like.names)
+        if (len(like.names) > 1 and labelled) or (
+            like.named and set(like.names) <= set(map(str, x.index))
+        ):
+            return x.to_frame().T  # one row of a table
+    is_column = isinstance(x.name, str) or isinstance(x.dtype, pd.CategoricalDtype)
+    return x.to_frame() if is_column else x
+
+
+def _is_named_tuple(row: Any) -> bool:
+    return isinstance(row, tuple) and hasattr(row, "_fields")
+
+
+def _are_numbers(names: tuple[str, ...]) -> bool:
+    return all(name.isdecimal() for name in names)
+
+
+def _places(found: tuple[str, ...], named: bool, like: Columns) -> list[int] | slice:
+    """Where the columns `like` are among those `found`: by label if both have labels."""
+    wanted, numbers = like.names, tuple(map(str, range(len(like.names))))
+    if like.numbered and _are_numbers(found):
+        wanted = numbers
+    elif not (set(wanted) <= set(found) or (named and like.named)):
+        if found != numbers and sorted(found) == sorted(numbers):
+            warn(
+                f"x's columns are numbered {list(found)}, but are taken by position, since the "
+                "fitted ones had no labels. Reorder them, or pass x.to_numpy() if that is right"
+            )
+        return slice(None)
+    if absent := [name for name in wanted if name not in found]:
+        raise ValueError(f"x lacks the column(s) {absent}; got {list(found)}")
+    return [found.index(name) for name in wanted]
 
 
 def pair_with(y: Any, n_rows: int, x: Any, like: Columns | None) -> Predictors:
     """Read the predictors that go with the `n_rows` rows of `y`, whose labels they take."""
     predictors = read_predictors(x, like, n_rows)
     require_same_rows(y, n_rows, x if n_rows > 1 else None, len(predictors.values), "x")
+    if n_rows == 1 and like is None and np.ndim(as_labelled(x)) == 1 and len(x) > 1:
+        warn(
+            f"y has one row, so x's {len(x)} values are taken as one row of {len(x)} predictors. "
+            "To confirm that, pass x=[x]"
+        )
     labels = row_labels(y)
     return predictors if labels is None else predictors._replace(labels=labels)
 

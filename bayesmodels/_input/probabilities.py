@@ -1,6 +1,5 @@
 """A classifier's output, as probabilities or logits, and the labels that it is judged by."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +13,14 @@ from bayesmodels._input.arrays import (
     require_column_order,
     require_same_index,
 )
-from bayesmodels._input.classes import Labels, brief, read_classes, read_labels
+from bayesmodels._input.classes import Labels, brief, in_sorted_order, read_classes, read_labels
+from bayesmodels._input.label_order import require_label_order
+from bayesmodels._input.precision import arithmetic_error, float_type
+from bayesmodels._warnings import warn
 
 _OVERSHOOT = 1e-6  # how far past 0 or 1 float32 arithmetic may carry a probability
 _SUM_SLACK = 1.001e-3  # how far from 1 any row's sum may be
+_HOW = "Pass classes=, the label of each column in order (for one column, [other, event])"
 
 
 class Paired(NamedTuple):
@@ -32,7 +35,9 @@ class Paired(NamedTuple):
 def read_probabilities(value: Any, name: str = "probabilities") -> np.ndarray:
     """(row,) for P(y = 1), or (row, class). Rows are checked, and never rescaled."""
     p = _rows(as_floats(value, name, infinite=True), name)
-    if (outside := (p < -_OVERSHOOT) | (p > 1 + _OVERSHOOT)).any():
+    kind = float_type(value)
+    overshoot = max(_OVERSHOOT, arithmetic_error(kind))
+    if (outside := (p < -overshoot) | (p > 1 + overshoot)).any():
         percent = p.min() >= 0 and p.max() <= 100
         logits = "look like logits; apply a softmax, or a sigmoid to one column"
         if percent and p.ndim == 1:
@@ -47,7 +52,7 @@ def read_probabilities(value: Any, name: str = "probabilities") -> np.ndarray:
     np.clip(p, 0, 1, out=p)
     if p.ndim == 2:
         miss = np.abs(p.sum(axis=1) - 1)
-        if miss.max() > _SUM_SLACK and (wrong := miss > _rounding(p)).any():
+        if miss.max() > _SUM_SLACK and (wrong := miss > _sum_slack(p, kind)).any():
             row = int(np.argmax(wrong))
             raise ValueError(
                 f"each row of {name} must sum to 1; row {row} sums to {p[row].sum():.6g}. "
@@ -56,12 +61,15 @@ def read_probabilities(value: Any, name: str = "probabilities") -> np.ndarray:
     return p
 
 
-def _rounding(p: np.ndarray) -> float:
-    """How far a row's sum may be from 1, given the decimals that `p` was rounded to."""
+def _sum_slack(p: np.ndarray, kind: type[np.floating]) -> float:
+    """How far a row's sum may be from 1, given the type and the decimals that `p` came in."""
+    limits, count = np.finfo(kind), p.shape[1]
+    stored = arithmetic_error(kind) + count * float(limits.smallest_subnormal) / 2
+    step = max(1.2e-7, float(limits.eps) / 2)
     for decimals in range(3, 7):
-        if np.all(np.abs(p - p.round(decimals)) <= 1.2e-7 * p):
-            return max(_SUM_SLACK, min(0.5, p.shape[1] * 0.5 * 10.0**-decimals + 1e-6))
-    return _SUM_SLACK
+        if np.all(np.abs(p - p.round(decimals)) <= step * p):
+            return max(_SUM_SLACK, min(0.5, count * 0.5 * 10.0**-decimals + max(1e-6, stored)))
+    return max(_SUM_SLACK, stored)
 
 
 def read_logits(value: Any, probabilities: bool | None, least_telling: int = 1) -> np.ndarray:
@@ -86,11 +94,11 @@ def read_logits(value: Any, probabilities: bool | None, least_telling: int = 1) 
         )
     if probabilities is None and len(z) >= least_telling and top.max() <= 1 and z.min() >= 0:
         advice = "Pass probabilities=True if they are, and probabilities=False if they are not"
-        if z.ndim == 2 and np.allclose(z.sum(axis=1), 1, atol=5e-4 * z.shape[1]):
+        slack = max(5e-4 * z.shape[-1], arithmetic_error(float_type(value)))
+        if z.ndim == 2 and np.allclose(z.sum(axis=1, dtype=float), 1, atol=slack):
             raise ValueError(f"logits look like probabilities: every row sums to 1. {advice}")
         if z.ndim == 1 and len(z) >= 20:
-            message = f"logits look like probabilities: all lie between 0 and 1. {advice}"
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(f"logits look like probabilities: all lie between 0 and 1. {advice}")
     return z
 
 
@@ -115,6 +123,8 @@ def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes
     columns = column_labels(given, name) if checked.ndim == 2 else None
     order = match_classes(read, checked.shape[1] if checked.ndim == 2 else 2, columns, classes)
     require_column_order(given, name, order, "classes")
+    if classes is None and isinstance(order[0], str):
+        require_label_order(columns, order, name, "the classes")
     codes = read.codes(order)
     seen = ~np.isnan(codes)
     rows = slice(None) if seen.all() else seen
@@ -129,25 +139,47 @@ def match_classes(
         if len(listed := read_classes(classes)) != count:
             raise ValueError(f"classes must name each of the {count} columns; got {brief(listed)}")
         return listed
-    if columns is not None and labels.found:
+    unnamed = isinstance(columns, pd.RangeIndex) and columns.equals(pd.RangeIndex(count))
+    if columns is not None and not unnamed and labels.found:
         names = set(columns)
         if all(label in names or str(label) in names for label in labels.found):
             return read_classes(columns)
+    if (order := _by_categories(labels, count)) is not None:
+        return order
     if labels.within(count):
         return tuple(range(count))
-    if labels.declared is not None and len(labels.declared) == count:
-        return tuple(labels.declared)
     found = labels.sorted()
-    how = "Pass classes=, the label of each column in order (for one column, [other, event])"
     if len(found) != count or not all(isinstance(label, str) for label in found):
         raise ValueError(
             f"{labels.name} must be column numbers from 0 to {count - 1}, or name the columns; "
-            f"got {brief(found)}. {how}"
+            f"got {brief(found)}. {_HOW}"
         )
-    warnings.warn(
+    warn(
         f"{labels.name} are text, so the classes are taken in sorted order, {brief(found)}, as "
-        f"scikit-learn has them. {how}, to confirm or change that",
-        UserWarning,
-        stacklevel=2,
+        f"scikit-learn has them. {_HOW}, to confirm or change that"
     )
     return tuple(found)
+
+
+def _by_categories(labels: Labels, count: int) -> tuple[Any, ...] | None:
+    """The classes of a categorical with `count` categories, and a warning unless they are sorted.
+
+    Categories that are column numbers stay so, and an Arrow dictionary is sorted, since its order
+    may be that of first appearance. Any others keep their order.
+    """
+    categories = labels.declared or labels.dictionary or []
+    if len(categories) > count and labels.within(count):
+        categories = [label for label in categories if label in range(count)]
+    if len(categories) != count:
+        return None
+    ascending = in_sorted_order(categories)
+    numbers = ascending == list(range(count))
+    order = ascending if numbers or labels.declared is None else categories
+    if categories != ascending:
+        warn(
+            f"{labels.name} have the categories {brief(categories)}, which are not sorted. "
+            "scikit-learn's predict_proba has its columns in sorted order, and "
+            "bm.LogisticRegression follows a pandas categorical. The columns are taken as "
+            f"{brief(order)}. {_HOW}, to confirm or change that"
+        )
+    return tuple(range(count)) if numbers else tuple(order)

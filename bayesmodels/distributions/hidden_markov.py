@@ -1,5 +1,7 @@
 """The distribution of a series under a hidden Markov model, with any emission."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.utils import MissingInputError
 
 from bayesmodels._input.arrays import as_count, as_floats, place
+from bayesmodels._input.axes import axes_of, coords_of, require_aligned
+from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels._input.series import read_series
 from bayesmodels.distributions.graphs import is_random
 from bayesmodels.distributions.hidden_markov_op import Forward, emitted
@@ -76,6 +80,8 @@ class HiddenMarkov(pm.distributions.Continuous):
     rv_type = HiddenMarkovRV
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
+        _require_aligned(given, observed)
         if observed is not None:
             if not is_symbolic(observed):
                 observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
@@ -117,6 +123,22 @@ class HiddenMarkov(pm.distributions.Continuous):
         return _composed(*_sized(emission, transition, like, lengths), transition, initial, *rows)
 
 
+def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
+    """Refuse labels that would be paired with the wrong states, rows or columns."""
+    axes = {name: axes_of(given.get(name)) for name in ("transition", "initial", "groups")}
+    axes |= getattr(given.get("emission"), "_labels", {})
+    coords = coords_of(observed)
+    each = ("component", "series") if "series" in coords else ("component",)
+    dims = dict.fromkeys(axes, each) | {
+        "transition": ("time", "component", "component_2"),
+        "initial": ("component",),
+        "groups": ("time",),
+        "cov": ("component", "series", "series_2"),
+        "probs": ("component", "category"),
+    }
+    require_aligned(axes, dims, coords)
+
+
 def _shape(x: Any) -> tuple[Any, ...]:
     """A tensor's shape, with None where only the inputs of a function will tell."""
     try:
@@ -134,13 +156,17 @@ def _differ(shape: tuple[Any, ...], wanted: tuple[Any, ...]) -> bool:
 
 def _probabilities(value: Any, name: str) -> Any:
     if not has_tensor(value):
-        value = as_floats(value, name)
-        wrong = ~(np.abs(value.sum(axis=-1) - 1) <= 1e-8) | np.atleast_1d(value < 0).any(axis=-1)
+        floats = np.atleast_1d(as_floats(value, name))
+        value = restore_sums(floats, rounding_error(value, floats))
+        wrong = ~(np.abs(value.sum(axis=-1) - 1) <= SUM_TOLERANCE) | (value < 0).any(axis=-1)
         if wrong.any():
             raise ValueError(
                 f"{name} must hold probabilities that sum to 1 along its last axis; got "
                 f"{value[wrong][0] if value.ndim > 1 else value}{place(wrong)}"
             )
+    elif getattr(value, "dtype", None) == "float32":
+        totals = as_tensor(value).sum(axis=-1, keepdims=True)
+        return as_tensor(value) / pt.switch(pt.abs(totals - 1) < 1e-6, totals, 1)
     return as_tensor(value)
 
 

@@ -13,7 +13,7 @@ from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 
 from bayesmodels.distributions.density_op import DensityOp
 from bayesmodels.distributions.native import linked
-from bayesmodels.distributions.series_rv import SeriesRV
+from bayesmodels.distributions.series_rv import SeriesRV, is_one_column
 from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.hmm import density, simulation
 
@@ -77,8 +77,8 @@ def emitted(
 def _emitted_density(
     op: EmittedRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any
 ) -> Any:
-    (value,), (_like, *parameters) = values, inputs
-    if op.ndim_supp == 1 and (value.ndim == 1 or value.type.shape[-1] != 1):
+    (value,), (like, *parameters) = values, inputs
+    if op.ndim_supp == 1 and not is_one_column(value, like):
         value = value[..., None]
     states = density.unrolled(parameters[2].type.shape[-1])
     forward = FusedForward((op.family, density.INDEPENDENT if op.independent else states))

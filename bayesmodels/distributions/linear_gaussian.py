@@ -1,5 +1,7 @@
 """The distribution of a series under a linear Gaussian state-space model."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels._input.arrays import as_count, as_floats
+from bayesmodels._input.axes import axes_of, coords_of, require_aligned
 from bayesmodels._input.series import read_series
 from bayesmodels.distributions import pieces as layout
 from bayesmodels.distributions.kalman_op import Kalman, LinearGaussianRV
+from bayesmodels.distributions.series_rv import is_one_column
 from bayesmodels.distributions.user_priors import shape_of
 from bayesmodels.exact.kalman.system import System
 
@@ -44,6 +48,8 @@ class LinearGaussian(pm.distributions.Continuous):
     rv_type = LinearGaussianRV
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
+        _require_aligned(given, observed)
         if observed is not None:
             if not layout.is_symbolic(observed):
                 observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
@@ -117,7 +123,7 @@ class LinearGaussian(pm.distributions.Continuous):
     def logp(value: Any, like: Any, *parameters: Any) -> Any:
         batch = parameters[0].ndim - 3
         flat = like.ndim - batch == 1
-        if value.ndim == 1 or (flat and value.type.shape[-1] != 1):
+        if value.ndim == 1 or (flat and not is_one_column(value, like)):
             value = value[..., None]
         series, states = parameters[3].type.shape[-2:]
         op = Kalman((states, series))
@@ -125,6 +131,18 @@ class LinearGaussian(pm.distributions.Continuous):
             return op(value, *parameters)[0]
         core = "(t,n),(a,m,m),(c,m),(q,m,m),(b,p,m),(d,p),(r,p,p),(k,m),(k,m,m),(o),(g)->()"
         return pt.vectorize(lambda *inputs: op(*inputs)[0], signature=core)(value, *parameters)
+
+
+def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
+    """Refuse labels that would be paired with the wrong states, rows or columns."""
+    axes = {name: axes_of(given.get(name)) for name in (*System._fields, "groups")}
+    if not any(axes.values()):
+        return
+    words = {"initial_cov"} if layout.read_start(given.get("initial_cov")) else set()
+    pieces = [name for name in System._fields if name in given and name not in words]
+    shapes = {name: shape_of(as_piece(name, given[name])) for name in pieces}
+    dims = {name: layout.piece_dims(name, x, *layout.sizes(shapes)) for name, x in shapes.items()}
+    require_aligned(axes, dims | {"groups": ("time",)}, coords_of(observed))
 
 
 def as_tensor(value: Any) -> Any:

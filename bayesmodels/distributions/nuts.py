@@ -1,57 +1,35 @@
 """NUTS on a PyMC model, taking the arguments of `pm.sample`."""
 
-import inspect
-import logging
 import os
 import time
-import warnings
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
-from arviz_stats.base import array_stats
 from pymc.progress_bar import NutpieProgressBarManager
 from threadpoolctl import ThreadpoolController
 
-from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels.distributions.compiled import Compiled
+from bayesmodels.distributions.diagnostics import with_arviz_names
+from bayesmodels.distributions.machine_code import despite_damaged_cache
 from bayesmodels.distributions.nutpie_bridge import as_nutpie_model, read_trace
+from bayesmodels.distributions.sampler_options import (
+    TUNE,
+    check_initvals,
+    require_room_for_draws,
+    shows_progress,
+)
+from bayesmodels.exact.interrupts import raising_interrupts
 
-_log = logging.getLogger("bayesmodels")
-
-_DEFAULTS = {"draws": 1000, "chains": 4}
-_NUTS_OPTIONS = {"target_accept", "max_treedepth"}
 _CORRELATED = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
 _DIRECT = {
-    *_DEFAULTS, "tune", "cores", "target_accept", "nuts", "initvals", "nuts_sampler",
-    "progressbar", "quiet", "compute_convergence_checks",
+    "draws", "chains", "tune", "cores", "nuts", "initvals", "nuts_sampler", "progressbar", "quiet",
+    "compute_convergence_checks",
 }  # fmt: skip
-
-
-def check_options(options: Mapping[str, Any], data_keywords: tuple[str, ...]) -> dict[str, Any]:
-    """Fill in defaults, and refuse what `pm.sample` would refuse only after compiling."""
-    allowed = {*inspect.signature(pm.sample).parameters, *_DIRECT, *_NUTS_OPTIONS}
-    allowed -= {"kwargs", "model", "return_inferencedata", "var_names"}
-    if unknown := [key for key in options if key not in allowed]:
-        data = "".join(f"{key}=, " for key in data_keywords)
-        raise TypeError(f"sample takes y, {data}and the options of pm.sample; got {unknown[0]}=")
-    options = {**_DEFAULTS, **{key: value for key, value in options.items() if value is not None}}
-    for key, least in (("draws", 1), ("chains", 1), ("cores", 1), ("tune", 0)):
-        if key in options:
-            options[key] = as_count(options[key], key, least=least)
-    nuts = {**options.get("nuts", {}), **{k: options.pop(k) for k in _NUTS_OPTIONS & set(options)}}
-    if "target_accept" in nuts:
-        as_number(nuts["target_accept"], "target_accept", above=0, below=1)
-    return {**options, "nuts": nuts}
-
-
-def shows_progress(options: Mapping[str, Any]) -> Any:
-    """False, or the kind of progress bar that these options ask for."""
-    return not options.get("quiet") and options.get("progressbar", True)
 
 
 def sample(
@@ -64,22 +42,39 @@ def sample(
     through `pm.sample`. Chains start within ±`jitter` of the initial point, unconstrained.
     With `correlated`, nutpie's warm-up also learns the correlations among the unknowns.
     """
-    initvals = options.get("initvals", {})
+    initvals = check_initvals(options.get("initvals", {}), model, options["chains"])
+    options, free = {**options, "initvals": initvals}, [rv.name for rv in model.free_RVs]
     direct = (
         set(options) <= _DIRECT
         and not any(key.startswith("store_") for key in options["nuts"])
         and options.get("nuts_sampler", "nutpie") == "nutpie"
         and isinstance(initvals, Mapping)
-        and all(isinstance(key, str) and not isinstance(v, str) for key, v in initvals.items())
+        and all(key in free and not isinstance(v, str) for key, v in initvals.items())
     )
+    if direct and correlated and "adaptation" not in options["nuts"]:
+        options["nuts"] = {**_CORRELATED, **options["nuts"]}
     seed = int(rng.integers(2**30))
-    if direct:
-        if correlated and "adaptation" not in options["nuts"]:
-            options = {**options, "nuts": {**_CORRELATED, **options["nuts"]}}
-        return _run_nutpie(model, seed, options, jitter)
-    tree = pm.sample(model=model, random_seed=seed, **options)
+    with raising_interrupts():  # pm.sample would return the draws so far, as if they were all
+        groups = (
+            _run_nutpie(model, seed, options, jitter) if direct else _run_pymc(model, seed, options)
+        )
+    return {
+        name: with_arviz_names(group) if name.endswith("sample_stats") else group
+        for name, group in groups.items()
+    }
+
+
+def _run_pymc(model: Any, seed: int, options: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+    options = {**options, "initvals": options["initvals"] or None}
+    tree = despite_damaged_cache(partial(pm.sample, model=model, random_seed=seed, **options))
     made = [group for group in tree.children if group not in ("observed_data", "constant_data")]
     return {group: tree[group].to_dataset() for group in made}
+
+
+def _dims(model: Any, name: str, ndim: int) -> list[str]:
+    """A variable's dimensions, with ArviZ's names for those that the model leaves unnamed."""
+    named = dict(enumerate(model.named_vars_to_dims.get(name) or ()))
+    return [named.get(axis) or f"{name}_dim_{axis}" for axis in range(ndim)]
 
 
 @cache
@@ -90,11 +85,9 @@ def _blas() -> Any:
 def _run_nutpie(
     model: Any, seed: int, options: Mapping[str, Any], jitter: float
 ) -> dict[str, xr.Dataset]:
-    free = [rv.name for rv in model.free_RVs]
-    initvals = {k: as_floats(v, f"initvals[{k!r}]") for k, v in options.get("initvals", {}).items()}
-    if strangers := [key for key in initvals if key not in free]:
-        raise ValueError(f"initvals must name some of {free}; got {strangers[0]!r}")
+    initvals = options["initvals"]
     compiled = Compiled(model, initvals)
+    require_room_for_draws(options, len(compiled.start))
     if not np.isfinite(compiled.start).all():
         raise ValueError(f"initvals must lie inside each prior's support; got {initvals}")
 
@@ -107,7 +100,7 @@ def _run_nutpie(
     chains, draws = options["chains"], options["draws"]
     progressbar = shows_progress(options)
     bars = NutpieProgressBarManager(chains=chains, draws=draws, progressbar=progressbar)
-    tune = max(options.get("tune", 400), 1)  # nutpie cannot do without
+    tune = max(options.get("tune", TUNE), 1)  # nutpie cannot do without
     began = time.perf_counter()
     with bars, _blas().limit(limits=1):  # each chain has a core already
         running = nutpie.sample(
@@ -138,7 +131,7 @@ def _run_nutpie(
     points, stats = read_trace(trace, draws)
     variables = {
         name: (
-            ("chain", "draw", *model.named_vars_to_dims.get(name, ())),
+            ("chain", "draw", *_dims(model, name, stack.ndim - 1)),
             stack.reshape(chains, draws, *stack.shape[1:]),
         )
         for name, stack in compiled.expand(points).items()
@@ -148,35 +141,3 @@ def _run_nutpie(
         "posterior": xr.Dataset(variables, coords, attrs),
         "sample_stats": xr.Dataset(stats, coords, attrs),
     }
-
-
-def report_trouble(posterior: xr.Dataset, stats: xr.Dataset, advice: str, quiet: bool) -> None:
-    """Warn if the draws cannot be trusted; log a note if they are merely imperfect."""
-    worst, culprit = 1.0, None
-    if posterior.sizes["chain"] > 1 and posterior.sizes["draw"] >= 100:
-        for name, draws in posterior.data_vars.items():
-            values = draws.values.reshape(*draws.shape[:2], -1)
-            values = values[..., np.ptp(values, axis=(0, 1)) > 0][..., :200]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                rhat = (
-                    np.max(array_stats.rhat(values, chain_axis=0, draw_axis=1), initial=1)
-                    if values.size
-                    else 1
-                )
-            if not rhat <= worst:
-                worst, culprit = float(rhat), name
-    diverging = stats["diverging"].values
-    findings = []
-    if not worst <= 1.01:
-        findings.append(f"the chains disagree about {culprit} (R-hat {worst:.3f})")
-    if diverging.any():
-        findings.append(f"{diverging.sum()} of {diverging.size} transitions diverged")
-    # Short chains disagree by chance: R-hat² exceeds 1 by about 2 / (effective draws per chain).
-    if not worst <= max(1.05, 1 + 30 / posterior.sizes["draw"]) or diverging.mean() > 0.02:
-        signs = " and ".join(findings)
-        message = f"Sampling has not mixed, so do not trust these draws: {signs}. {advice}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    elif findings and not quiet:
-        _log.warning(
-            "Note: %s. More draws, or a higher target_accept, would help.", " and ".join(findings)
-        )

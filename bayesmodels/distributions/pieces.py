@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesmodels._input.arrays import as_floats
+from bayesmodels._input.precision import EIGENVALUE_TOLERANCE, restore_covariances, rounding_error
+from bayesmodels._warnings import warn
 from bayesmodels.exact.kalman.stationary import stationary
 from bayesmodels.exact.kalman.system import NDIMS, System
 
@@ -29,6 +31,8 @@ def read_piece(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must have no negative variance; got {variances.min():g}")
     if not square:
         return piece
+    piece = restore_covariances(piece, rounding_error(value, piece))
+    variances = np.diagonal(piece, axis1=-2, axis2=-1)
     across = np.where(np.eye(piece.shape[-1], dtype=bool), 0, piece)
     sds = np.sqrt(np.where(np.isinf(variances), 0, variances))
     scale = sds[..., None] * sds[..., None, :]
@@ -40,7 +44,7 @@ def read_piece(name: str, value: Any) -> np.ndarray:
     correlation = across / np.where(scale == 0, 1, scale)
     if np.abs(correlation - correlation.mT).max() > 1e-7:
         raise ValueError(f"{name} must be symmetric; got one that differs from its transpose")
-    if (lowest := 1 + np.linalg.eigvalsh(correlation).min()) < -1e-10:
+    if (lowest := 1 + np.linalg.eigvalsh(correlation).min()) < -EIGENVALUE_TOLERANCE:
         raise ValueError(
             f"{name} must be positive semi-definite; its correlations have the eigenvalue "
             f"{lowest:.3g}"
@@ -142,9 +146,35 @@ def time_steps(name: str, shape: Shape, m: int, p: int) -> int | None:
     )
 
 
+def has_one_step(name: str, shape: Shape, m: int, p: int) -> bool:
+    """Whether a piece has an axis for time, of length 1: it may be constant, or be for one row."""
+    return shape == (1, *full_shape(name, m, p))
+
+
+def may_be_one_step(name: str, shape: Shape, m: int, p: int) -> bool:
+    """Whether a piece has the shape that it would have if it varied in time over one row."""
+    single = shape == (1,) and np.prod(full_shape(name, m, p)) == 1
+    return not name.startswith("initial") and (single or has_one_step(name, shape, m, p))
+
+
+def piece_dims(name: str, shape: Shape, m: int, p: int) -> tuple[str, ...]:
+    """The dimensions that a piece of this shape runs along."""
+    rows = "series" if name.startswith("observation") else "component"
+    columns = "component" if name == "observation" else f"{rows}_2"
+    varies = time_steps(name, shape, m, p) is not None
+    core = shape[1:] if varies or has_one_step(name, shape, m, p) else shape
+    dims = (columns,) if name == "observation" and len(core) == 1 else (rows, columns)[: len(core)]
+    return ("time" if varies else "constant",) * (len(shape) - len(core)) + dims
+
+
 def require_lengths(shapes: Mapping[str, Shape], length: int) -> None:
     """Refuse a time-varying piece that does not have one entry for each row."""
     for name, shape in shapes.items():
+        if length > 1 and has_one_step(name, shape, *sizes(shapes)):
+            warn(
+                f"{name} has an axis for time of length 1, but y has {length} rows, so it is held "
+                f"constant. To confirm that, drop the axis: pass {name}[0]"
+            )
         if (steps := time_steps(name, shape, *sizes(shapes))) not in (None, length):
             raise ValueError(
                 f"{name} varies in time, so it must have one entry for each of y's {length} rows; "

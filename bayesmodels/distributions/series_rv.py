@@ -33,3 +33,11 @@ class SeriesRV(RandomVariable):
         if isinstance(size.type, NoneTypeT) and ndims == tuple(self.ndims_params):
             return tuple(dist_params[0].shape if param_shapes is None else param_shapes[0])
         return super()._infer_shape(size, dist_params, param_shapes)
+
+
+def is_one_column(value: Any, like: Any) -> bool:
+    """Whether `value` is one series as a column, (time, 1), where the draws are plain vectors.
+
+    If the draws have one step, it is instead several such series, one for each row.
+    """
+    return value.ndim > 1 and value.type.shape[-1] == 1 and like.type.shape[-1] != 1

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import require_room
 from bayesmodels._input.classes import read_classes
 from bayesmodels._input.labels import decode
+from bayesmodels._input.room import require_room
 from bayesmodels.models import results
 
 type Blocks = Iterator[tuple[slice, np.ndarray]]

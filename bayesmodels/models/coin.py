@@ -14,14 +14,16 @@ import pandas as pd
 import xarray as xr
 from scipy import special, stats
 
-from bayesmodels._input.arrays import as_count, as_number, require_room
+from bayesmodels._input.arrays import as_count, as_number
 from bayesmodels._input.flips import Flips, read_flips
 from bayesmodels._input.labels import decode
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.priors import Standard, Values
 from bayesmodels.exact.binomial import BetaBinomial, BinomialMixture, log_beta_ratio
 from bayesmodels.exact.domains import UNIT
 from bayesmodels.exact.marginals import Family, Marginal, Tabulated
 from bayesmodels.models import fitting, results
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.parameters import Slot, check_parameter
 from bayesmodels.models.posterior import Answer, ExactPosterior
 from bayesmodels.models.spec import Spec
@@ -232,6 +234,9 @@ class CoinPosterior(ExactPosterior):
         return self._spec._posterior(
             Flips(self._counts.heads + more.heads, self._counts.tails + more.tails)
         )
+
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of_counts((0, 1), (self._counts.tails, self._counts.heads))
 
 
 def _draw(theta: Marginal, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

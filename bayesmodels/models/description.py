@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import cloudpickle
 import numpy as np
 
+from bayesmodels._input.axes import Axes, axes_of
 from bayesmodels.models.parameters import Kind, describe, kind_of
 
 
@@ -19,10 +20,11 @@ class Description:
     _OPTIONAL: ClassVar[tuple[str, ...]] = ()  # settings that become parameters when unknown
     _arguments: dict[str, Any]
     _learned: list[str]
+    _labels: Mapping[str, Axes] = MappingProxyType({})  # of the arguments that were given with some
 
     def __init__(self, **arguments: Any) -> None:
         checked = {name: self._check(name, value) for name, value in arguments.items()}
-        self.__dict__["_arguments"] = checked
+        self.__dict__.update(_arguments=checked, _labels=_labels_of(arguments))
         self._finish()
 
     def _finish(self) -> None:
@@ -53,7 +55,11 @@ class Description:
             raise TypeError(
                 f"given takes the parameters {list(self.parameters)}; got {strangers[0]!r}"
             )
+        return self._given(values)
+
+    def _given(self, values: Mapping[str, Any]) -> Self:
         spec = self._with({name: self._check(name, value) for name, value in values.items()})
+        spec.__dict__["_labels"] = {**spec._labels, **_labels_of(values)}
         spec._finish()
         return spec
 
@@ -63,7 +69,13 @@ class Description:
         spec.__dict__.update(self.__dict__)
         spec.__dict__.pop("convergence", None)
         spec.__dict__.update(extras, _arguments={**self._arguments, **values})
+        spec.__dict__["_labels"] = {k: x for k, x in self._labels.items() if k not in values}
         return spec
+
+    def _all_labels(self) -> dict[str, Axes]:
+        """The labels of its arguments, and of those of its parts."""
+        parts = [value for value in self._arguments.values() if isinstance(value, Description)]
+        return {name: axes for each in (self, *parts) for name, axes in each._labels.items()}
 
     def _names(self, *kinds: Kind) -> list[str]:
         return [name for name, value in self.parameters.items() if kind_of(value) in kinds]
@@ -122,3 +134,10 @@ class Description:
             for name, value in self.parameters.items()
         )
         return f"<p><code>{html.escape(repr(self))}</code></p><table>{rows}</table>"
+
+
+def _labels_of(arguments: Mapping[str, Any]) -> dict[str, Axes]:
+    """The axes of the arguments that have labels. Those in `parameters` count as arguments."""
+    flat = {**arguments, **(arguments.get("parameters") or {})}
+    flat.pop("parameters", None)
+    return {name: axes for name, value in flat.items() if (axes := axes_of(value))}

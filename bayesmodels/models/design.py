@@ -8,8 +8,10 @@ import pandas as pd
 
 from bayesmodels._input.arrays import as_floats, column_labels
 from bayesmodels._input.predictors import Predictors
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.exact.least_squares import Factor, dependent_columns
+from bayesmodels.models.provenance import digest
 
 _DEFAULT_WIDTH = 2.5  # prior sds of a weight, where y and its feature each have a spread of 1
 
@@ -26,16 +28,17 @@ def indistinct(factor: Factor, terms: pd.Index, flat: np.ndarray, rows: str) -> 
 class Design(NamedTuple):
     matrix: np.ndarray  # (row, term), the intercept's column of ones first
     terms: pd.Index
+    depends_on_rows: bool = False  # whether the basis gives a row other features among other rows
 
 
 def build_design(x: Predictors, intercept: bool, basis: Callable[..., Any] | None) -> Design:
     """The features of `x`. A basis gets one predictor as a vector, and several as a matrix."""
-    features, names = x.values, list(x.columns.names)
+    features, names, by_rows = x.values, list(x.columns.names), False
     if basis is not None:
         if not names:
             raise TypeError("x is needed, for the basis to act on; got None")
-        with np.errstate(all="ignore"):  # what goes wrong shows as NaN or infinity, refused below
-            made = basis((features[:, 0] if len(names) == 1 else features).copy())
+        samples = {tuple(rows): _try_basis(basis, features[rows]) for rows in _samples(features)}
+        made = _apply(basis, features)  # last, so that a basis that learns is left with all rows
         features = as_floats(made, "the features that basis made of x")
         features = features[:, None] if features.ndim == 1 else features
         if features.ndim != 2 or len(features) != len(x.values):
@@ -43,6 +46,7 @@ def build_design(x: Predictors, intercept: bool, basis: Callable[..., Any] | Non
                 f"basis must return one row of features for each of x's {len(x.values)}; "
                 f"got shape {features.shape}"
             )
+        by_rows = not all(_agree(some, features, rows) for rows, some in samples.items())
         if hasattr(basis, "names"):
             names = basis.names(x.columns.names)
         elif (labels := column_labels(made, "basis")) is not None:
@@ -55,7 +59,69 @@ def build_design(x: Predictors, intercept: bool, basis: Callable[..., Any] | Non
         features, names = np.column_stack([np.ones(len(features)), features]), ["intercept", *names]
     if not names:
         raise ValueError("x is needed: with intercept=False and no predictors there are no weights")
-    return Design(features, pd.Index(names, dtype=object))
+    return Design(features, pd.Index(names, dtype=object), by_rows)
+
+
+def _apply(basis: Callable[..., Any], rows: np.ndarray) -> Any:
+    with np.errstate(all="ignore"):  # what goes wrong shows as NaN or infinity, which is refused
+        return basis((rows[:, 0] if rows.shape[1] == 1 else rows).copy())
+
+
+def _samples(rows: np.ndarray) -> list[np.ndarray]:
+    """Some rows from each end of the first column, so that their mean and range differ."""
+    if len(rows) < 3:
+        return []
+    order, count = np.argsort(rows[:, 0], kind="stable"), min(max(2, len(rows) // 3), 50)
+    return [order[:count], order[: -count - 1 : -1]]
+
+
+def _try_basis(basis: Callable[..., Any], rows: np.ndarray) -> np.ndarray | None:
+    try:
+        return np.asarray(_apply(basis, rows), dtype=float).reshape(len(rows), -1)
+    except Exception:  # a basis that fails on a few rows depends on having the others
+        return None
+
+
+def _agree(some: np.ndarray | None, features: np.ndarray, rows: tuple[int, ...]) -> bool:
+    """Whether some rows alone have the features that they have among all, up to rounding."""
+    among = features[list(rows)]
+    if some is None or some.shape != among.shape:
+        return False
+    slack = 1e-5 * np.ptp(features, axis=0) + 1e-6 * np.abs(among)
+    return bool((np.abs(some - among) <= slack).all())
+
+
+def review_fitted(x: Predictors, design: Design, intercept: bool) -> Predictors:
+    """Warn of a second intercept. Return `x`, marked if its features hold only for these rows."""
+    matrix = design.matrix
+    if intercept and len(matrix) > 2:
+        suspects = np.flatnonzero((matrix[0] == matrix[-1]) & (matrix[0] != 0))[1:]
+        if len(matrix) < matrix.shape[1]:  # in so few rows, a predictor can be constant by chance
+            suspects = suspects[matrix[0, suspects] == 1]
+        if constant := [design.terms[j] for j in suspects if np.ptp(matrix[:, j]) == 0]:
+            warn(
+                f"x's term {constant[0]!r} is the same in every row, so it is a second intercept, "
+                "and only the prior tells the two apart. Drop it, or pass intercept=False"
+            )
+    return marked(x, design)
+
+
+def marked(x: Predictors, design: Design) -> Predictors:
+    """`x`, whose columns remember these rows if the basis depends on them."""
+    if not design.depends_on_rows:
+        return x
+    return x._replace(columns=x.columns._replace(basis_rows=digest(x.values)))
+
+
+def review_later(x: Predictors, design: Design) -> None:
+    """Warn if these rows' features are not those that the weights were fitted to."""
+    fitted = x.columns.basis_rows
+    if (design.depends_on_rows or fitted is not None) and fitted != digest(x.values):
+        warn(
+            "basis gives a row other features when it is among other rows, as centring, scaling "
+            "and placing knots do. So the fitted weights do not apply to these rows, and results "
+            "for them are wrong. Work out the basis's constants once, outside the function"
+        )
 
 
 def per_term(value: Any, name: str, terms: pd.Index) -> np.ndarray:

@@ -13,9 +13,11 @@ import xarray as xr
 from scipy.sparse import csgraph
 
 from bayesmodels._input.arrays import as_count
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series, read_series
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.distributions.array_priors import Rows
+from bayesmodels.models import fits
 from bayesmodels.models.discrete.data import Observations
 from bayesmodels.models.discrete.gaussians import Normal
 from bayesmodels.models.discrete.probabilities import as_rows, check_rows, given_shape, rows_slot
@@ -56,6 +58,7 @@ class HMM(DiscreteSpec):
     """
 
     _PARAMETERS = ("transition", "initial")
+    _SETTINGS = ("initial",)
 
     def __init__(
         self, n_states: int, emission: Any = _NORMAL, transition: Any = None, initial: Any = None
@@ -76,6 +79,7 @@ class HMM(DiscreteSpec):
         elif idata is None:
             raise ValueError("dwell_times needs a known transition, or idata with draws of it")
         else:
+            fits.require_maker(self, idata)
             A = read_draws(read_group(idata, "posterior", name), "transition")
         leaving = A.where(xr.DataArray(~np.eye(self._size, dtype=bool), dims=_MATRIX), 0)
         return (1 / leaving.sum("component_2")).rename("dwell_time")
@@ -101,6 +105,7 @@ class HMM(DiscreteSpec):
 
     def _check_together(self) -> None:
         K = self._size
+        require_room(K * K, f"the transitions among {K:,} states", "lower n_states")
         self.emission._check_states(K)
         if K == 1:  # nothing is left to learn
             for name, only in (("transition", [[1]]), ("initial", [1])):

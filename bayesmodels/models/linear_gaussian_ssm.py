@@ -13,15 +13,17 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels._input.series import Series, read_series
+from bayesmodels._warnings import warn
 from bayesmodels.distributions import pieces as layout
 from bayesmodels.distributions.priors import Values, brief
 from bayesmodels.exact.domains import POSITIVE, REAL, Interval
 from bayesmodels.exact.kalman.system import NDIMS, System
-from bayesmodels.models import piece_functions
+from bayesmodels.models import piece_functions, provenance
 from bayesmodels.models.fitting import Coordinates
 from bayesmodels.models.gaussian_sequence import GaussianSequence, lifted
 from bayesmodels.models.hidden_start import require_visible
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, frozen, kind_of
+from bayesmodels.models.piece_functions import Shapes
 from bayesmodels.models.piece_priors import Scales, piece_slot, unknown_shape
 from bayesmodels.models.unknowns import WithUnknowns, shape_of
 
@@ -62,7 +64,7 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
     0.8
     """
 
-    _shapes: dict[str, tuple[int, ...]]  # of each piece as given
+    _shapes: Shapes  # of each piece as given; for one series, where y is to tell how many
     _future: Mapping[str, tuple[Any, tuple[int, ...], np.ndarray]] = MappingProxyType({})
 
     def __init__(
@@ -120,16 +122,9 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         given = {name: self._arguments[name] for name in self._piece_names}
         functions = {name: value for name, value in given.items() if _is_function(value)}
         self._require_used({key for name, f in functions.items() for key in self._wanted(f, name)})
-        shapes = {
-            name: self._shape(name, value) for name, value in given.items() if value is not None
-        }
-        m, p = layout.sizes(shapes)
-        for name, value in given.items():
-            if name not in functions and kind_of(value) is not Kind.KNOWN:
-                shapes[name] = unknown_shape(name, value, m, p)
-            layout.time_steps(name, shapes[name], m, p)
-        self.__dict__["_shapes"] = shapes
-        fixed = self._fixed()
+        self.__dict__["_shapes"] = shapes = self._resolve_shapes(None)
+        m = layout.sizes(shapes)[0]
+        fixed = self._fixed({k: x for k, x in shapes.items() if not k.startswith("observation")}, m)
         try:
             layout.check_start(self._start, fixed, m)
         except ValueError as error:
@@ -143,6 +138,38 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             raise ValueError(
                 "initial_mean cannot be learned under a diffuse start; give initial_cov a value"
             )
+
+    def _resolve_shapes(self, series: int | None) -> Shapes:
+        """Each piece's shape. y's number of `series` counts where no piece tells it."""
+        given = {name: self._arguments[name] for name in self._piece_names}
+        shapes = {
+            name: self._shape(name, value) for name, value in given.items() if value is not None
+        }
+        m, p = layout.sizes(shapes)
+        untold = self._takes_size_from_y(shapes)
+        p = series if untold and series else p
+        for name, value in given.items():
+            if not _is_function(value) and kind_of(value) is not Kind.KNOWN:
+                shapes[name] = unknown_shape(name, value, m, p)
+            if series or not (untold and name.startswith("observation")):
+                layout.time_steps(name, shapes[name], m, p)
+        return shapes
+
+    def _takes_size_from_y(self, shapes: Shapes) -> bool:
+        """Whether `observation` is to be learned, and no matrix says how many rows it has."""
+        value = self._arguments["observation"]
+        learned = not _is_function(value) and kind_of(value) in (Kind.DEFAULT, Kind.PRIOR)
+        return learned and all(
+            len(shapes.get(k, ())) < 2 for k in ("observation", "observation_cov")
+        )
+
+    def _shapes_for(self, data: Series) -> Shapes:
+        if (series := data.values.shape[1]) == layout.sizes(self._shapes)[1]:
+            return self._shapes
+        memo = _TRACED.setdefault(data, {})
+        if (self, "shapes") not in memo:
+            memo[self, "shapes"] = self._resolve_shapes(series)
+        return memo[self, "shapes"]
 
     def _shape(self, name: str, value: Any) -> tuple[int, ...]:
         if not _is_function(value):
@@ -169,27 +196,40 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             if k in self._unknown()
         ]
 
-    def _fixed(self) -> dict[str, np.ndarray]:
-        """The pieces that hold no unknown, in the kernels' layout."""
-        m, p = layout.sizes(self._shapes)
+    def _fixed(self, shapes: Shapes, m: int, p: int = 1) -> dict[str, np.ndarray]:
+        """Those of these pieces that hold no unknown, in the kernels' layout."""
         return {
             name: layout.expand(
                 name, self._piece(name, self._arguments[name], None, self._known()), shape, m, p
             )
-            for name, shape in self._shapes.items()
+            for name, shape in shapes.items()
             if not self._depends_on(name)
         }
 
     def _read(self, y: Any, groups: Any = None) -> Series:
         series = read_series(y, groups=groups)
-        if series.values.shape[1] != (p := layout.sizes(self._shapes)[1]):
+        shapes = self._shapes_for(series)
+        if series.values.shape[1] != (p := layout.sizes(shapes)[1]):
             raise ValueError(
                 f"y must have {p} column(s), one for each row of observation; got "
                 f"{series.values.shape[1]}. Time is the first axis"
             )
-        layout.require_lengths(self._shapes, len(series))
-        layout.require_one_stationary_law(self._start, self._shapes, groups is not None)
+        layout.require_lengths(shapes, len(series))
+        layout.require_one_stationary_law(self._start, shapes, groups is not None)
         return series
+
+    def _record(self, data: Series | None) -> dict[str, Any]:
+        assert data is not None
+        shapes, record = self._shapes_for(data), super()._record(data)
+        trial = {name: provenance.trial_value(name, shape_of(x)) for name, x in self._own.items()}
+        for name, shape in shapes.items():
+            if name not in self._unknown():
+                piece = self._piece(name, self._arguments[name], data, trial | self._known())
+                record[name] = layout.expand(name, piece, shape, *layout.sizes(shapes))
+        if self._start is not None:
+            words = self._start if len(set(self._start)) > 1 else self._start[:1]
+            record["initial_cov"] = ", ".join(words)
+        return record
 
     def _n_series(self) -> int | None:
         return None if (p := layout.sizes(self._shapes)[1]) == 1 else p
@@ -208,14 +248,12 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         }
 
     def _slots(self, data: Series) -> dict[str, Slot]:
-        m, p = layout.sizes(self._shapes)
+        m, p = layout.sizes(shapes := self._shapes_for(data))
 
         def scales(name: str) -> Scales:
-            return Scales(data, name, self._fixed(), m)
+            return Scales(data, name, self._fixed(shapes, m, p), m)
 
-        pieces = {
-            name: piece_slot(name, shape, m, p, scales) for name, shape in self._shapes.items()
-        }
+        pieces = {name: piece_slot(name, shape, m, p, scales) for name, shape in shapes.items()}
         return {**self._own_slots(), **pieces}
 
     def _piece(self, name: str, given: Any, data: Series | None, values: Values) -> Any:
@@ -243,25 +281,32 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         return piece[0] if not lead and piece.ndim > len(self._shapes[name]) else piece
 
     def _system(self, data: Series, values: Values) -> System:
-        pieces = {
-            name: self._piece(name, self._arguments[name], data, values) for name in self._shapes
-        }
-        system = layout.assemble(pieces, self._shapes, self._start)
+        shapes = self._shapes_for(data)
+        pieces = {name: self._piece(name, self._arguments[name], data, values) for name in shapes}
+        system = layout.assemble(pieces, shapes, self._start)
         for name, (given, shape, rows) in self._future.items():
             piece = self._piece(name, given, data, values) if _is_function(given) else given
-            later = layout.expand(name, piece, shape, *layout.sizes(self._shapes))
+            later = layout.expand(name, piece, shape, *layout.sizes(shapes))
             system = system._replace(
                 **{name: _appended(getattr(system, name), later, rows, getattr(NDIMS, name))}
             )
         return system
 
     def _continued(self, data: Series, longer: Series, future: Mapping[str, Any]) -> Self:
-        m, p = layout.sizes(self._shapes)
+        m, p = layout.sizes(shapes := self._shapes_for(data))
         new = len(longer) - len(data)
         steps = new // (len(data.bounds) - 1)
-        varying = [
-            name for name, shape in self._shapes.items() if layout.time_steps(name, shape, m, p)
-        ]
+        varying = [name for name, shape in shapes.items() if layout.time_steps(name, shape, m, p)]
+        if len(data) == 1:  # with one row, a piece that varies in time looks like a constant one
+            either = [k for k, shape in shapes.items() if layout.may_be_one_step(k, shape, m, p)]
+            varying = [name for name in either if name in future]
+            for name in either:
+                timed = layout.has_one_step(name, shapes[name], m, p) or name in self._labels
+                if name not in future and timed and (steps > 1 or name.startswith("observation")):
+                    warn(
+                        f"{name} has one entry for y's one row, and is held constant in the "
+                        f"forecast. Pass its coming values as future={{{name!r}: ...}}"
+                    )
         if strangers := [name for name in future if name not in varying]:
             raise ValueError(
                 f"future is for the pieces that vary in time, {varying}; got {strangers[0]!r}"
@@ -284,6 +329,12 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             if length not in (None, fewest, steps, new):
                 raise ValueError(
                     f"future[{name!r}] must have one entry for each of {steps} steps; got {length}"
+                )
+            as_series = len(shape) == len(shapes[name]) or layout.has_one_step(name, shape, m, p)
+            if name in future and length is None and as_series and fewest > 1:
+                warn(
+                    f"future[{name!r}] has one entry for {steps} steps, and is held constant. To "
+                    "confirm that, drop its axis for time"
                 )
             rows = (
                 np.arange(new)

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import as_number, require_room
-from bayesmodels._input.predictors import pair_with, read_response
+from bayesmodels._input.arrays import as_number
+from bayesmodels._input.predictors import read_response
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.contrast_weights import resembling
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.horseshoe import SCALES, HalfCauchy, Horseshoe
@@ -141,8 +142,7 @@ class LinearRegression(Regression):
 
     def _read(self, y: Any, x: Any = None) -> Rows:
         response = read_response(y)
-        predictors = pair_with(y, len(response), x, self._columns)
-        return Rows(response, predictors, self._design(predictors))
+        return Rows(response, *self._read_rows(y, len(response), x))
 
     def _spread(self, data: Rows, name: str) -> float:
         """The spread of y about its mean or, with no intercept, about 0."""
@@ -278,6 +278,9 @@ class LinearRegression(Regression):
             prior = self._priors(data, ["weights"])["weights"]
             guesses["weights"] = self._near(data, prior)[0].mean
         return guesses
+
+    def _other_starts(self, data: Rows) -> fitting.Stacks:
+        return student_noise.other_starts(data, self) if self._robust else {}
 
     def _typical(self, data: Rows, name: str) -> float:
         """A scale's known value, or else one of the right size."""

@@ -13,7 +13,8 @@ from bayesmodels.distributions.priors import Prior
 from bayesmodels.exact import least_squares, logistic, quadrature
 from bayesmodels.exact.marginals import Family, Marginal
 from bayesmodels.models.design import indistinct
-from bayesmodels.models.posterior import Answer, ExactPosterior
+from bayesmodels.models.fingerprint import Fingerprint
+from bayesmodels.models.posterior import Answer, ExactPosterior, with_row_labels
 
 
 def require_determined(table: logistic.Table, terms: pd.Index, prior: Prior, verdict: str) -> None:
@@ -51,7 +52,7 @@ def require_determined(table: logistic.Table, terms: pd.Index, prior: Prior, ver
 class LogisticPosterior(ExactPosterior):
     """The exact posterior of a logistic regression, which can predict and take more rows."""
 
-    def __init__(self, answer: Answer, grid: quadrature.Grid, spec: Any, data: Any) -> None:
+    def __init__(self, answer: Answer, grid: quadrature.Quadrature, spec: Any, data: Any) -> None:
         super().__init__(answer, spec._axes(data), spec._improper(data))
         self._spec, self._data, self._masses = spec, data, grid.weights
         self._nodes = grid.nodes[:, -int(np.prod(data.shape)) :]  # the weights come last
@@ -71,7 +72,7 @@ class LogisticPosterior(ExactPosterior):
         """The Bernoulli distribution of y at each row of `x`, where 1 is the second class."""
         if (count := len(self._data.classes)) > 2:
             raise ValueError(f"predictive needs two classes; got {count}. Use probabilities(x)")
-        return Family(stats.bernoulli(self.probabilities(x)))
+        return with_row_labels(Family(stats.bernoulli(self.probabilities(x))), x)
 
     def update(self, y: Any, *, x: Any = None) -> "LogisticPosterior":
         """The posterior after further rows, under the priors of the first call."""
@@ -84,3 +85,6 @@ class LogisticPosterior(ExactPosterior):
             design=old.design._replace(matrix=np.vstack([old.design.matrix, new.design.matrix])),
         )
         return self._spec._posterior(both)
+
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of_codes(self._data.classes, self._data.y)

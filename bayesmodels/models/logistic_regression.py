@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import MAX_BYTES, as_number, require_room
-from bayesmodels._input.classes import find_classes, labelled, read_classes, read_labels
-from bayesmodels._input.predictors import pair_with, read_predictors
+from bayesmodels._input.arrays import as_number
+from bayesmodels._input.classes import Labels, find_classes, labelled, read_classes, read_labels
+from bayesmodels._input.predictors import read_predictors
+from bayesmodels._input.room import MAX_BYTES, require_room
 from bayesmodels.distributions.contrast_weights import ContrastWeights, as_gaussian, resembling
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Prior, Values
@@ -26,7 +27,6 @@ from bayesmodels.models.design import Design, build_design
 from bayesmodels.models.logistic_posterior import LogisticPosterior, require_determined
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, kind_of
 from bayesmodels.models.regression import Regression, Rows
-from bayesmodels.models.spec import by_chain
 
 if TYPE_CHECKING:
     from bayesmodels._input.predictors import Predictors
@@ -128,8 +128,11 @@ class LogisticRegression(Regression):
 
     def _at_rows(self, x: Any, verb: str) -> tuple[np.ndarray, np.ndarray]:
         weights = self._require_known(verb)["weights"]
-        data = self._read(np.full(len(read_predictors(x, self._columns).values), np.nan), x)
-        return data.design.matrix, data.stack(weights, 1)[0]
+        predictors = read_predictors(x, self._columns)
+        design = self._design(predictors)
+        data = self._labelled_rows(read_labels([np.nan], "y"), predictors, design)
+        self._require_aligned(replace(data, y=np.full(len(design.matrix), np.nan)))
+        return design.matrix, data.stack(weights, 1)[0]
 
     def _check(self, name: str, value: Any) -> Any:
         if name == "classes":
@@ -143,16 +146,20 @@ class LogisticRegression(Regression):
             return check_parameter(value, name, ndim=2)
         return super()._check(name, value)
 
-    def _design(self, x: "Predictors") -> Design:
+    def _features(self, x: "Predictors") -> Design:
         return build_design(x, self.intercept, self.basis)
 
     def _read(self, y: Any, x: Any = None) -> LabelledRows:
         labels = read_labels(y, "y")
-        predictors = pair_with(y, len(labels.positions), x, self._columns)
+        return self._labelled_rows(labels, *self._read_rows(y, len(labels.positions), x))
+
+    def _labelled_rows(
+        self, labels: Labels, predictors: "Predictors", design: Design
+    ) -> LabelledRows:
         given = np.shape(self.weights) if kind_of(self.weights) is Kind.KNOWN else ()
         count = None if not given else 2 if len(given) == 1 else given[1] + 1
         classes = self.classes or find_classes(labels, count)
-        data = LabelledRows(labels.codes(classes), predictors, self._design(predictors), classes)
+        data = LabelledRows(labels.codes(classes), predictors, design, classes)
         if given not in ((), data.shape):
             raise ValueError(
                 f"weights must have shape {data.shape}, for the terms {list(data.design.terms)} "
@@ -296,7 +303,7 @@ class LogisticRegression(Regression):
         if len(data.shape) == 2 and size <= MAX_BYTES:
             p = np.exp(logistic.log_probabilities(data.design.matrix[data.seen], weights))
             made = results.dataset({"p": (("sample", "obs", "label"), p)}, self._coords(data))
-            groups["class_probabilities"] = by_chain(made, posterior)
+            groups["class_probabilities"] = results.by_chain(made, posterior)
         return groups
 
     def _simulate(self, data: Any, values: Values, rng: np.random.Generator) -> xr.Dataset:

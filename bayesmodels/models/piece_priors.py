@@ -37,15 +37,8 @@ def piece_slot(
     name: str, shape: tuple[int, ...], m: int, p: int, scales: Callable[[str], "Scales"]
 ) -> Slot:
     """How the model sees an unknown piece of this shape."""
-    rows = "series" if name.startswith("observation") else "component"
-    columns = "component" if name == "observation" else f"{rows}_2"
-    full = layout.full_shape(name, m, p)
-    varies = layout.time_steps(name, shape, m, p) is not None
-    core = shape[1:] if varies or len(shape) > len(full) else shape
-    dims = (
-        ("component",) if name == "observation" and len(core) == 1 else (rows, columns)[: len(core)]
-    )
-    dims = ("time" if varies else "constant",) * (len(shape) - len(core)) + dims
+    dims = layout.piece_dims(name, shape, m, p)
+    core = shape[1:] if dims[:1] in (("time",), ("constant",)) else shape
     domain: Domain | None = None
     if name.endswith("_cov") and (len(core) < 2 or core == (1, 1)):
         domain = POSITIVE

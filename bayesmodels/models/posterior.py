@@ -1,5 +1,6 @@
 """An exact posterior, as users see it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import Seed, as_count, as_generator, require_room
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.label_order import axis_labels
+from bayesmodels._input.room import require_room
 from bayesmodels.exact.marginals import Marginal
 from bayesmodels.models import results
+from bayesmodels.models.fingerprint import Fingerprint
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class ExactPosterior(Mapping[str, Marginal]):
     """
 
     _observations: int | None = None  # how many values it was given, where that is known
+    _given: Fingerprint | None = None  # of those values; an older pickle has only their number
 
     def __init__(
         self,
@@ -91,7 +96,7 @@ class ExactPosterior(Mapping[str, Marginal]):
     def sample(self, draws: int = 4000, *, random_seed: Seed = None) -> xr.DataTree:
         """Independent draws from the joint posterior, as one chain in the group `posterior`."""
         draws = as_count(draws, "draws", least=1)
-        size = sum(np.prod([len(labels) for labels in self._axes[name].values()]) for name in self)
+        size = sum(math.prod(map(len, self._axes[name].values())) for name in self)
         require_room(draws * size, f"{draws:,} draws", "ask for fewer")
         stacks = self._answer.draw(draws, as_generator(random_seed))
         variables = {
@@ -100,6 +105,10 @@ class ExactPosterior(Mapping[str, Marginal]):
         coords = {dim: labels for name in self for dim, labels in self._axes[name].items()}
         coords |= {"chain": pd.RangeIndex(1), "draw": pd.RangeIndex(draws)}
         return xr.DataTree.from_dict({"posterior": results.dataset(variables, coords)})
+
+    def _fingerprint(self) -> Fingerprint:
+        """What is known of all the values that it was given, those of updates included."""
+        return self._given or Fingerprint(self._observations)
 
     def _heading(self) -> str:
         error = f", error below {max(self.error, 1e-12):.0e}" if self.method == "quadrature" else ""
@@ -111,6 +120,13 @@ class ExactPosterior(Mapping[str, Marginal]):
 
     def _repr_html_(self) -> str:
         return f"<p>{self._heading()}</p>{self.summary().to_html(float_format='{:.6g}'.format)}"
+
+
+def with_row_labels[M: Marginal](predictive: M, x: object) -> M:
+    """The predictive at the rows of `x`, holding their labels for scores to check y's against."""
+    if isinstance(x, pd.Series | pd.DataFrame | xr.DataArray):
+        vars(predictive)["_row_labels"] = next(iter(axis_labels(x)), None)
+    return predictive
 
 
 def scalar_names(name: str, axes: Sequence[Sequence[Any]]) -> list[str]:

@@ -18,9 +18,10 @@ from bayesmodels._input.arrays import (
     as_floats,
     as_generator,
     column_labels,
-    require_room,
     row_labels,
 )
+from bayesmodels._input.label_order import require_label_order
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
 from bayesmodels._progress import progress
 from bayesmodels.distributions.loadings import PrincipalLoadings
@@ -29,11 +30,10 @@ from bayesmodels.exact import low_rank, ppca_estimates, principal_axes
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.low_rank import Point
 from bayesmodels.exact.maximize import slopes
-from bayesmodels.models import ppca_fitting, results
+from bayesmodels.models import fits, ppca_fitting, results
 from bayesmodels.models.fitting import Stacks
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, data_scale, frozen, kind_of
 from bayesmodels.models.sequence import SequenceSpec, Variables
-from bayesmodels.models.spec import by_chain
 
 if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
@@ -70,6 +70,7 @@ class PPCA(SequenceSpec):
     """
 
     _PARAMETERS = ("loadings", "mu", "noise_sd")
+    _SETTINGS = ("n_components",)
     _ADVICE = (
         "A prior on loadings other than a normal about 0 keeps their sign and rotation free: give "
         "one that pins those down. Otherwise try fewer components, or a higher target_accept."
@@ -107,7 +108,7 @@ class PPCA(SequenceSpec):
 
         An observed entry keeps its value, with an sd of 0.
         """
-        table = self._read(y)
+        table = self._data(y, {})
         (at,) = self._points(table, self._require_known("impute"), 1)
         mean, sd = ppca_estimates.fill(table.values, at)
         return self._labelled({"y_mean": (_Y[1:], mean), "y_sd": (_Y[1:], sd)}, table)
@@ -119,14 +120,14 @@ class PPCA(SequenceSpec):
 
         The gaps are drawn jointly, and carry the uncertainty of parameters, scores and noise.
         """
-        table, values, posterior = self._recall(idata, name)
+        table, values, posterior = fits.read_fit(self, idata, name)
         count, rng = posterior.sizes["chain"] * posterior.sizes["draw"], as_generator(random_seed)
         require_room(count * table.values.size, "the completed tables", "thin idata first")
         y = np.empty((count, *table.values.shape))
         for i, at in enumerate(self._points(table, values, count, "Filling gaps")):
             drawn = _observations(at, _scores(table.values, at, rng), rng)
             y[i] = np.where(np.isnan(table.values), drawn, table.values)
-        made = by_chain(self._labelled({"y": (_Y, y)}, table, portable=True), posterior)
+        made = results.by_chain(self._labelled({"y": (_Y, y)}, table, portable=True), posterior)
         return results.with_draws(idata, "predictions", made, name, replace=True)
 
     def simulate(
@@ -180,6 +181,7 @@ class PPCA(SequenceSpec):
                 raise ValueError(
                     f"y must have the fitted columns, {list(self._columns)}; got {list(columns)}"
                 )
+            require_label_order(columns, self._columns, "y", "the fitted columns", same=True)
         labels = pd.RangeIndex(rows) if labels is None else labels.to_flat_index()
         return Series(values, labels, columns)
 
@@ -204,6 +206,10 @@ class PPCA(SequenceSpec):
 
     def _components(self, data: Series) -> pd.Index:
         return pd.RangeIndex(self.n_components)
+
+    def _argument_dims(self, data: Series) -> dict[str, tuple[str, ...]]:
+        dims = super()._argument_dims(data)
+        return dims | {"loadings": dims["loadings"][: len(self._labels.get("loadings", ()))]}
 
     def _fixed(self, data: Series) -> dict[str, Any]:
         """The known parameters, at their full shapes."""

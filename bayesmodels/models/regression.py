@@ -13,13 +13,23 @@ import xarray as xr
 
 from bayesmodels._input.arrays import as_flag
 from bayesmodels._input.labels import decode
-from bayesmodels._input.predictors import Columns, Predictors, read_predictors
+from bayesmodels._input.predictors import Columns, Predictors, pair_with, read_predictors
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Prior
 from bayesmodels.exact import least_squares
 from bayesmodels.exact.domains import POSITIVE
-from bayesmodels.models import results
-from bayesmodels.models.design import Design, build_design, default_prior, per_term
+from bayesmodels.models import provenance, results
+from bayesmodels.models.design import (
+    Design,
+    build_design,
+    default_prior,
+    marked,
+    per_term,
+    review_fitted,
+    review_later,
+)
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.parameters import Kind, Slot, check_parameter, kind_of
 from bayesmodels.models.spec import Spec
 
@@ -98,11 +108,24 @@ class Regression(Spec[Rows]):
                 "pass either weights or prior_mean and prior_sd, which it replaces; got both"
             )
 
-    def _design(self, x: Predictors) -> Design:
+    def _features(self, x: Predictors) -> Design:
         design = build_design(x, self.intercept, self.basis)
         if kind_of(self.weights) is Kind.KNOWN:
             per_term(self.weights, "weights", design.terms)
         return design
+
+    def _design(self, x: Predictors) -> Design:
+        """The design of rows that the weights were not fitted to."""
+        review_later(x, design := self._features(x))
+        return design
+
+    def _read_rows(self, y: Any, n_rows: int, x: Any) -> tuple[Predictors, Design]:
+        """The predictors that go with `y`, and their design."""
+        predictors = pair_with(y, n_rows, x, self._columns)
+        if self._columns is not None:
+            return predictors, self._design(predictors)
+        design = self._features(predictors)
+        return review_fitted(predictors, design, self.intercept), design
 
     def _new_rows(self, x: Any, data: Rows) -> tuple[Design, pd.Index]:
         """The design and labels of the rows to predict: those of `x`, or else the data's own."""
@@ -112,10 +135,14 @@ class Regression(Spec[Rows]):
     def _blank(self, n: int | None, data: Mapping[str, Any]) -> Any:
         if n is None and data.get("x") is None:
             raise TypeError("simulate needs n, x= or like=, to say how many rows to make")
+        require_room(2 * (n or 0), f"{n or 0:,} rows", "simulate fewer")
         return np.full(n or len(read_predictors(data["x"], self._columns).values), np.nan)
 
     def _count_observed(self, data: Rows) -> int:
         return int(np.count_nonzero(~np.isnan(data.y)))
+
+    def _fingerprint(self, data: Rows) -> Fingerprint:
+        return Fingerprint.of_values(data.y)
 
     def _coords(self, data: Rows) -> dict[str, pd.Index]:
         coords = {"obs": data.x.labels[data.seen], "term": data.design.terms}
@@ -179,12 +206,27 @@ class Regression(Spec[Rows]):
         variables: dict[str, Any] = {"y": ("obs", data.y)}
         if data.x.columns.names:
             variables["x"] = (("obs", "predictor"), data.x.values)
-        return results.dataset(variables, {**self._coords(data), "obs": data.x.labels})
+        stored = results.dataset(variables, {**self._coords(data), "obs": data.x.labels})
+        return stored.assign_attrs(numbered_columns=1) if data.x.columns.numbered else stored
 
     def _restore(self, stored: xr.Dataset) -> Rows:
         x = stored.get("x", stored.get("x_before_basis"))
         values = np.empty((stored.sizes["obs"], 0)) if x is None else x.values
         names = () if x is None else tuple(map(str, stored["predictor"].values))
         unnamed = read_predictors(values[:0]).columns.names
-        predictors = Predictors(values, Columns(names, names != unnamed), decode(stored["obs"]))
-        return Rows(stored["y"].values.astype(float), predictors, self._design(predictors))
+        columns = Columns(names, names != unnamed, "numbered_columns" in stored.attrs)
+        predictors = Predictors(values, columns, decode(stored["obs"]))
+        design = self._features(predictors)
+        return Rows(stored["y"].values.astype(float), marked(predictors, design), design)
+
+    def _argument_dims(self, data: Rows) -> dict[str, tuple[str, ...]]:
+        return super()._argument_dims(data) | dict.fromkeys(_HYPERPARAMETERS, ("term",))
+
+    def _record(self, data: Rows | None) -> dict[str, Any]:
+        record = super()._record(data)
+        record["intercept"] = str(self.intercept)
+        record["basis"] = "None" if self.basis is None else "a function"
+        if self.basis is not None and data is not None:
+            some = data.design.matrix[:: max(1, len(data.y) // 16)]
+            record[f"basis@{provenance.digest(data.x.values)}"] = np.arcsinh(some)
+        return record

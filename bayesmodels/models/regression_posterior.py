@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from bayesmodels._input.arrays import require_room
 from bayesmodels._input.predictors import read_predictors
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.gaussian_weights import GaussianWeights
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact import least_squares
@@ -19,8 +19,9 @@ from bayesmodels.exact.marginals import Family, GridMixture, Marginal
 from bayesmodels.exact.maximize import slopes
 from bayesmodels.models import fitting
 from bayesmodels.models.design import indistinct
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.fitting import Stacks
-from bayesmodels.models.posterior import Answer, ExactPosterior
+from bayesmodels.models.posterior import Answer, ExactPosterior, with_row_labels
 from bayesmodels.models.regression import Regression, Rows
 
 
@@ -196,13 +197,21 @@ class RegressionPosterior(ExactPosterior):
         _, means, sds, noise = self._mixture(x)
         sds = np.hypot(sds, noise[:, None])
         if not self._nodes:
-            return Family(stats.norm(means[0], sds[0]))
-        return GridMixture(
-            self._masses, means, sds, "noise_sd" in self and np.isinf(self["noise_sd"].var())
-        )
+            return with_row_labels(Family(stats.norm(means[0], sds[0])), x)
+        unbounded = "noise_sd" in self and np.isinf(self["noise_sd"].var())
+        return with_row_labels(GridMixture(self._masses, means, sds, unbounded), x)
 
     def update(self, y: Any, *, x: Any = None) -> "RegressionPosterior":
         """The posterior after further rows, under the priors of the first call."""
         more = self._spec._data(y, {"x": x})
         data = self._layout.factor.with_rows(more.design.matrix[more.seen], more.y[more.seen])
-        return RegressionPosterior(self._spec, self._layout, data)
+        updated = RegressionPosterior(self._spec, self._layout, data)
+        updated._given = Fingerprint(data.count, self._fingerprint().digest_with(more.y))
+        return updated
+
+    def _fingerprint(self) -> Fingerprint:
+        """The factor holds y's sums, which is all that an older pickle knows of it."""
+        factor, digest = self._layout.factor, super()._fingerprint().digest
+        ones, y = factor.triangle[:, 0], factor.triangle[:, -1]
+        total = float(ones @ y) if self._spec.intercept else None
+        return Fingerprint(factor.count, digest, None, float(linalg.norm(y)), total)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.labels import encode
+from bayesmodels._input.labels import encode, plain
 from bayesmodels._input.trees import read_group
 from bayesmodels._version import FORMAT_VERSION, __version__
 
@@ -22,16 +22,16 @@ def dataset(
     used = {dim: labels for dim, labels in coords.items() if dim in bare.dims}
     if portable:
         return bare.assign_coords({dim: encode(labels, dim) for dim, labels in used.items()})
-    return bare.assign_coords({dim: labels.rename(dim) for dim, labels in used.items()})
+    return bare.assign_coords({dim: plain(labels).rename(dim) for dim, labels in used.items()})
 
 
-def stamped(groups: Mapping[str, xr.Dataset], model: str) -> xr.DataTree:
+def stamped(groups: Mapping[str, xr.Dataset], maker: Mapping[str, str]) -> xr.DataTree:
     """A fit, marked with what made it."""
     tree = xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
     tree.attrs = {
         "bayesmodels_version": __version__,
         "bayesmodels_format": FORMAT_VERSION,
-        "bayesmodels_model": model,
+        **maker,
     }
     return tree
 
@@ -81,3 +81,18 @@ def with_draws(
             new = old.assign(new.drop_vars(shared, errors="ignore").data_vars)
     tree[group] = xr.DataTree(new)
     return tree
+
+
+def count_draws(posterior: xr.Dataset) -> int:
+    return posterior.sizes["chain"] * posterior.sizes["draw"]
+
+
+def by_chain(drawn: xr.Dataset, posterior: xr.Dataset) -> xr.Dataset:
+    """Unfold the first dimension of each variable into the chains and draws of `posterior`."""
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    variables = {
+        name: (("chain", "draw", *x.dims[1:]), x.values.reshape(*shape, *x.shape[1:]), x.attrs)
+        for name, x in drawn.data_vars.items()
+    }
+    coords = {dim: posterior[dim].values for dim in ("chain", "draw")}
+    return xr.Dataset(variables, {**coords, **{k: c.variable for k, c in drawn.coords.items()}})

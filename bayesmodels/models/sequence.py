@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import Seed, as_generator, require_column_order, require_room
+from bayesmodels._input.arrays import Seed, as_generator, require_column_order
+from bayesmodels._input.axes import axes_of, require_aligned
+from bayesmodels._input.label_order import require_label_order
 from bayesmodels._input.labels import decode, encode
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
 from bayesmodels.distributions.priors import Values
-from bayesmodels.models import results
-from bayesmodels.models.spec import Spec, by_chain
+from bayesmodels.models import fits, results
+from bayesmodels.models.fingerprint import Fingerprint
+from bayesmodels.models.spec import Spec
 
 if TYPE_CHECKING:
     from bayesmodels.distributions.scope import Scope
@@ -32,11 +36,13 @@ class SequenceSpec(Spec[Series]):
     def filter(self, y: Any, **data: Any) -> xr.Dataset:
         """Each state given the observations up to its own step. All parameters must be known."""
         series = self._data(y, data)
+        self._require_room_for_states(series)
         return self._labelled(self._states(series, self._require_known("filter"), False), series)
 
     def smooth(self, y: Any, **data: Any) -> xr.Dataset:
         """Each state given all the observations. All parameters must be known."""
         series = self._data(y, data)
+        self._require_room_for_states(series)
         return self._labelled(self._states(series, self._require_known("smooth"), True), series)
 
     def forecast(
@@ -49,8 +55,7 @@ class SequenceSpec(Spec[Series]):
         `future_times`. `future` holds the coming values of time-varying pieces, by name.
         """
         series = self._data(y, data)
-        longer = series.extended(steps, future_times)
-        spec = self._continued(series, longer, future or {})
+        spec, longer = self._ahead(series, steps, future_times, future)
         variables = spec._forecast(longer, spec._require_known("forecast"), len(series))
         return self._labelled(variables, longer, slice(len(series), None))
 
@@ -58,13 +63,13 @@ class SequenceSpec(Spec[Series]):
         self, idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = None
     ) -> xr.DataTree:
         """A copy of `idata` with `posterior["state"]`: one whole path for each draw."""
-        series, values, posterior = self._recall(idata, name)
+        series, values, posterior = fits.read_fit(self, idata, name)
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         require_room(
             count * len(series) * self._state_size(series), "the draws of the states", _FEWER
         )
         variables = self._draw_states(series, values, count, as_generator(random_seed))
-        drawn = by_chain(self._labelled(variables, series, portable=True), posterior)
+        drawn = results.by_chain(self._labelled(variables, series, portable=True), posterior)
         return results.with_draws(idata, "posterior", drawn, name, replace=False)
 
     def sample_forecast(
@@ -75,9 +80,8 @@ class SequenceSpec(Spec[Series]):
 
         They carry the uncertainty of both parameters and states. The arguments are `forecast`'s.
         """
-        series, values, posterior = self._recall(idata, name)
-        longer = series.extended(steps, future_times)
-        spec = self._continued(series, longer, future or {})
+        series, values, posterior = fits.read_fit(self, idata, name)
+        spec, longer = self._ahead(series, steps, future_times, future)
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         width = self._state_size(series) + series.values.shape[1]
         require_room(count * (len(longer) - len(series)) * width, "the forecast draws", _FEWER)
@@ -85,7 +89,7 @@ class SequenceSpec(Spec[Series]):
         variables = spec._draw_future(longer, values, count, as_generator(random_seed), len(series))
         drawn = self._labelled(variables, longer, slice(len(series), None), portable=True)
         return results.with_draws(
-            idata, "predictions", by_chain(drawn, posterior), name, replace=True
+            idata, "predictions", results.by_chain(drawn, posterior), name, replace=True
         )
 
     # What each model supplies. Arrays of y come and go as (time, series), whatever its own shape.
@@ -142,7 +146,36 @@ class SequenceSpec(Spec[Series]):
 
     def _data(self, y: Any, data: Mapping[str, Any]) -> Series:
         require_column_order(y, "y", self._column_order, "the fit")
-        return super()._data(y, data)
+        series = super()._data(y, data)
+        if self._column_order is not None and series.columns is not None:
+            require_label_order(
+                series.columns, self._column_order, "y", "the fitted columns", same=True
+            )
+        return series
+
+    def _require_room_for_states(self, data: Series) -> None:
+        size = len(self._components(data))
+        require_room(
+            len(data) * size * (1 + self._state_size(data)),
+            f"the states of {len(data):,} steps",
+            "take the series in parts, or forecast fewer steps",
+        )
+
+    def _ahead(
+        self, data: Series, steps: int | None, times: Any, future: Mapping[str, Any] | None
+    ) -> tuple["SequenceSpec", Series]:
+        """The series with the coming rows added, and the spec that describes it."""
+        longer = data.extended(steps, times)
+        self._require_room_for_states(longer)
+        spec = self._continued(data, longer, future or {})
+        coming = longer.labels[len(data) :]
+        for name, value in (future or {}).items():
+            if axes := axes_of(value):
+                key, dims = f"future[{name!r}]", self._argument_dims(data)[name]
+                rows = coming[: len(value)] if len(axes) == len(dims) else coming
+                coords = {**self._coords(data), "time": rows}
+                require_aligned({key: axes}, {key: dims}, coords)
+        return spec, longer
 
     def _bound_to(self, data: Series) -> Self:
         return self._with({}, _column_order=data.columns)
@@ -152,11 +185,16 @@ class SequenceSpec(Spec[Series]):
         if n is None and not lengths:
             raise TypeError("simulate needs n, or like=, to say how many rows to make")
         n, columns = n or lengths[0], self._n_series()
-        require_room(n * (columns or 1), f"{n:,} rows", "simulate fewer")
+        require_room(n * (1 + (columns or 1)), f"{n:,} rows", "simulate fewer")
         return np.full(n if columns is None else (n, columns), np.nan)
 
     def _count_observed(self, data: Series) -> int:
         return int(np.count_nonzero(~np.isnan(data.values)))
+
+    def _fingerprint(self, data: Series) -> Fingerprint:
+        if (categories := getattr(data, "categories", None)) is not None:
+            return Fingerprint.of_codes(categories.tolist(), data.values)
+        return Fingerprint.of_values(data.values)
 
     def _coords(self, data: Series) -> dict[str, pd.Index]:
         components = self._components(data)
@@ -231,6 +269,8 @@ class SequenceSpec(Spec[Series]):
         return xr.DataArray(data.values[rows, columns], coords, dims=dim)
 
     def _simulate(self, data: Series, values: Values, rng: np.random.Generator) -> xr.Dataset:
+        width = self._state_size(data) + data.values.shape[1]
+        require_room(len(data) * width, f"{len(data):,} rows with their states", "simulate fewer")
         made = {
             key: (dims[1:], x[0])
             for key, (dims, x) in self._replicate(data, values, 1, rng, True).items()

@@ -1,7 +1,7 @@
 """The verbs that every model has, written once over a few hooks that each model fills in."""
 
 import inspect
-import warnings
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import partial
@@ -12,13 +12,17 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels import _progress
-from bayesmodels._input.arrays import MAX_BYTES, Seed, as_count, as_generator
+from bayesmodels._input.arrays import RaggedError, Seed, as_count, as_generator
+from bayesmodels._input.axes import require_aligned
 from bayesmodels._input.labels import encode
-from bayesmodels._input.trees import read_draws, read_group
+from bayesmodels._input.room import MAX_BYTES
+from bayesmodels._input.trees import read_draws
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.exact.maximize import slopes
-from bayesmodels.models import fitting, results
+from bayesmodels.models import fits, fitting, provenance, results
 from bayesmodels.models.description import Description
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.fitting import Coordinates, Stacks
 from bayesmodels.models.parameters import Kind, Priors, Slot, as_prior, frozen, kind_of
 from bayesmodels.models.posterior import ExactPosterior
@@ -60,17 +64,20 @@ class Spec[Data](Description, ABC):
     def sample(self, y: Any = None, *, random_seed: Seed = None, **options: Any) -> xr.DataTree:
         """Sample the model with NUTS. Takes the data's keywords and the options of `pm.sample`.
 
-        The tree also holds pointwise `log_likelihood`, `posterior_predictive`, and the data. There
-        are four chains unless you ask otherwise, and a warning if they have not mixed.
+        The tree also holds pointwise `log_likelihood`, `posterior_predictive`, `log_prior` and the
+        data. There are four chains unless you ask otherwise, and a warning if they have not mixed.
         """
         keywords = self._data_keywords()
         data = self._data(y, {key: options.pop(key) for key in keywords if key in options})
         self._require_unknowns("sample")
         self._require_observations(data, "sample")
         rng = as_generator(random_seed)
-        from bayesmodels.distributions import nuts
+        from bayesmodels.distributions import diagnostics, sampler_options
 
-        options = nuts.check_options({"draws": self._DRAWS, **options}, keywords)
+        sampled = self._sampled_sizes(data)
+        kept = sampler_options.check_var_names(options.pop("var_names", None), list(sampled))
+        options = sampler_options.check_options({"draws": self._DRAWS, **options}, keywords)
+        sampler_options.require_room_for_draws(options, sum(sampled.values()))
         groups = self._run_sampler(data, rng, options)
         posterior = groups["posterior"]
         coords = {
@@ -78,21 +85,25 @@ class Spec[Data](Description, ABC):
             for dim, labels in self._coords(data).items()
             if dim in posterior.dims
         }
-        groups["posterior"] = posterior = posterior.assign_coords(coords)
+        posterior = posterior.assign_coords(coords)
+        groups["posterior"] = posterior if kept is None else posterior[kept]
         if options.get("compute_convergence_checks", True):
             quiet = bool(options.get("quiet"))
-            nuts.report_trouble(posterior, groups["sample_stats"], self._ADVICE, quiet)
+            diagnostics.report_trouble(posterior, groups["sample_stats"], self._ADVICE, quiet)
         groups["constant_data"] = self._store(data)
-        with _progress.hidden(not nuts.shows_progress(options)):
+        with _progress.hidden(not sampler_options.shows_progress(options)):
             groups |= self._pointwise_groups(data, posterior, rng)
-        return results.stamped(groups, type(self).__name__)
+        if self._unknown():
+            groups["log_prior"] = self._log_prior_group(data, posterior)
+        maker = provenance.attributes(type(self).__name__, repr(self), self._record(data))
+        return results.stamped(groups, maker)
 
     def posterior(self, y: Any = None, **data: Any) -> ExactPosterior:
         """The exact posterior of the unknowns, or an error that says why there is none."""
         checked = self._data(y, data)
         self._require_unknowns("posterior")
         exact = self._posterior(checked)
-        exact._observations = self._count_observed(checked)
+        exact._given = self._fingerprint(checked)
         return exact
 
     def mle(self, y: Any = None, *, max_iterations: int = 500, **data: Any) -> Self:
@@ -121,7 +132,7 @@ class Spec[Data](Description, ABC):
         if n is not None and like is not None:
             raise TypeError("pass either n or like=; got both")
         count = None if n is None else as_count(n, "n", least=1)
-        checked = self._read(self._blank(count, data) if like is None else like, **data)
+        checked = self._data(self._blank(count, data) if like is None else like, data)
         rng = as_generator(random_seed)
         stacks = fitting.draw_priors(self._priors(checked), 1, rng)
         drawn = {name: stack[0] for name, stack in stacks.items()}
@@ -145,14 +156,17 @@ class Spec[Data](Description, ABC):
         ]
         if strangers := [key for key in new if key not in allowed]:
             raise TypeError(f"{type(self).__name__}.sample_predictive takes no {strangers[0]}=")
-        data, values, posterior = self._recall(idata, name)
-        drawn = self._predict(data, values, _count(posterior), as_generator(random_seed), **new)
+        data, values, posterior = fits.read_fit(self, idata, name)
+        drawn = self._predict(
+            data, values, results.count_draws(posterior), as_generator(random_seed), **new
+        )
         return results.with_draws(
-            idata, "predictions", by_chain(drawn, posterior), name, replace=True
+            idata, "predictions", results.by_chain(drawn, posterior), name, replace=True
         )
 
     # What each model supplies.
 
+    _SETTINGS: tuple[str, ...] = ()  # further arguments that the likelihood depends on
     _DRAWS = 1000
     _CORRELATED = False  # whether warm-up should learn the correlations among the unknowns
     _ADVICE = (
@@ -216,6 +230,10 @@ class Spec[Data](Description, ABC):
 
     # What a model may replace.
 
+    def _fingerprint(self, data: Data) -> Fingerprint:
+        """What tells these observations from others, when evidences are compared."""
+        return Fingerprint(self._count_observed(data))
+
     def _improper(self, data: Data) -> str | None:
         """Why there is no evidence, or None if there is."""
         flat = [name for name, prior in self._priors(data).items() if not prior.proper]
@@ -231,6 +249,10 @@ class Spec[Data](Description, ABC):
         )
         return ExactPosterior(answer, self._axes(data), self._improper(data))
 
+    def _other_starts(self, data: Data) -> Stacks:
+        """Values of the unknowns near each peak, if the likelihood can have several."""
+        return {}
+
     def _bound_to(self, data: Data) -> Self:
         """This spec, remembering what a fit to `data` must expect of later data."""
         return self
@@ -243,7 +265,8 @@ class Spec[Data](Description, ABC):
     def _maximize(self, data: Data, verb: str, max_iterations: int) -> Self:
         priors = self._priors(data) if verb == "map" else {}
         coordinates = self._coordinates(data, priors)
-        found = fitting.climb(partial(self._score, data), priors, coordinates, 5, max_iterations)
+        score, others = partial(self._score, data), self._other_starts(data)
+        found = fitting.climb(score, priors, coordinates, 5, max_iterations, others)
 
         def height(stacks: Stacks) -> np.ndarray:
             return self._at(data, stacks) + fitting.log_prior(priors, stacks)
@@ -254,6 +277,23 @@ class Spec[Data](Description, ABC):
         self, scope: "Scope", data: Data, name: str, prior: Prior, variables: Values
     ) -> Any:
         return prior.register(scope, name, self._slots(data)[name].dims, variables)
+
+    def _argument_dims(self, data: Data) -> dict[str, tuple[str, ...]]:
+        """The dimensions that each argument runs along, if it is an array."""
+        return {name: slot.dims for name, slot in self._slots(data).items()}
+
+    def _record(self, data: Data | None) -> dict[str, Any]:
+        """What the likelihood depends on, for `provenance`. Without `data`, what needs none."""
+        settings = {name: self._arguments[name] for name in (*self._OPTIONAL, *self._SETTINGS)}
+        return {
+            name: value if kind_of(value) is Kind.KNOWN else provenance.UNKNOWN
+            for name, value in {**settings, **self.parameters}.items()
+        }
+
+    def _sampled_sizes(self, data: Data) -> dict[str, int]:
+        """How many numbers NUTS draws for each variable."""
+        slots = self._slots(data)
+        return {name: math.prod(slots[name].shape) for name in self._unknown()}
 
     def _target_accept(self, data: Data) -> float:
         return 0.8
@@ -280,7 +320,23 @@ class Spec[Data](Description, ABC):
 
     def _data(self, y: Any, data: Mapping[str, Any]) -> Data:
         self._check_keywords(data)
-        return self._read(y, **data)
+        try:
+            checked = self._read(y, **data)
+        except RaggedError as error:
+            remedy = "Fill the missing entries with NaN"
+            if "groups" in self._data_keywords():
+                remedy = (
+                    "If they are separate sequences, join them end to end, and pass groups= with "
+                    "one label for each row"
+                )
+            raise ValueError(f"{error}. {remedy}") from None
+        self._require_aligned(checked)
+        return checked
+
+    def _require_aligned(self, data: Data) -> None:
+        """Refuse a labelled argument whose entries would be paired with the wrong ones."""
+        if labels := self._all_labels():
+            require_aligned(labels, self._argument_dims(data), self._coords(data))
 
     def _require_own(self, verb: str) -> None:
         if borrowed := self._names(Kind.BORROWED):
@@ -369,6 +425,8 @@ class Spec[Data](Description, ABC):
 
     def _model(self, data: Data, parent: Any, name: str | None) -> Any:
         priors = self._priors(data, self._names(Kind.DEFAULT, Kind.PRIOR))
+        for prior in priors.values():
+            prior.require_density()
         self._require_posterior(data)
         slots = self._slots(data)
         from bayesmodels.distributions.scope import open_scope
@@ -389,55 +447,33 @@ class Spec[Data](Description, ABC):
         draws = {name: read_draws(posterior, name).values for name in self._unknown()}
         if broken := [name for name, stack in draws.items() if not np.isfinite(stack).all()]:
             raise ValueError(f"idata's draws of {broken[0]} must be finite; got NaN or infinity")
-        return self._known() | {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
+        stacks = {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
+        return self._known() | {name: np.asarray(x, float) for name, x in stacks.items()}
 
-    def _recall(self, idata: xr.DataTree, name: str | None) -> tuple[Data, Values, xr.Dataset]:
-        """The data, the parameters' values and the posterior group of a fit."""
-        draws = read_group(idata, "posterior", name)
-        values = self._values(draws)
-        if "bayesmodels_format" in idata.attrs and (fixed := set(self._known()) & set(draws)):
-            raise ValueError(
-                f"idata has draws of {min(fixed)}, which this spec takes as known; use the spec "
-                "that made idata"
-            )
-        return (
-            self._restore(results.stored_data(idata, name)),
-            values,
-            idata["posterior"].to_dataset(),
-        )
+    def _log_prior_group(self, data: Data, posterior: xr.Dataset) -> xr.Dataset:
+        """Each parameter's log prior density at each draw, on the parameter's own scale."""
+        values = self._values(posterior)
+        densities = {
+            name: ("sample", np.array(prior.log_density(values[name], values)))
+            for name, prior in self._priors(data).items()
+        }
+        return results.by_chain(xr.Dataset(densities), posterior)
 
     def _pointwise_groups(
         self, data: Data, posterior: xr.Dataset, rng: np.random.Generator
     ) -> dict[str, xr.Dataset]:
-        values, count = self._values(posterior), _count(posterior)
+        values, count = self._values(posterior), results.count_draws(posterior)
         observed = self._observed(data, values)
         groups = {"observed_data": observed.to_dataset(name="y")}
         if (size := 16 * count * observed.size) > MAX_BYTES:
-            warnings.warn(
+            warn(
                 f"log_likelihood and posterior_predictive are left out: they would take "
                 f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g}. "
-                "Fewer draws would fit",
-                UserWarning,
-                stacklevel=3,
+                "Fewer draws would fit"
             )
             return groups
         stacks = self._pointwise(data, values, count, rng)
         for group, stack in zip(("log_likelihood", "posterior_predictive"), stacks, strict=True):
             drawn = xr.Dataset({"y": (("sample", *observed.dims), stack)}, observed.coords)
-            groups[group] = by_chain(drawn, posterior)
+            groups[group] = results.by_chain(drawn, posterior)
         return groups
-
-
-def _count(posterior: xr.Dataset) -> int:
-    return posterior.sizes["chain"] * posterior.sizes["draw"]
-
-
-def by_chain(drawn: xr.Dataset, posterior: xr.Dataset) -> xr.Dataset:
-    """Unfold the first dimension of each variable into the chains and draws of `posterior`."""
-    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
-    variables = {
-        name: (("chain", "draw", *x.dims[1:]), x.values.reshape(*shape, *x.shape[1:]), x.attrs)
-        for name, x in drawn.data_vars.items()
-    }
-    coords = {dim: posterior[dim].values for dim in ("chain", "draw")}
-    return xr.Dataset(variables, {**coords, **{k: c.variable for k, c in drawn.coords.items()}})

@@ -1,13 +1,14 @@
 """The ways to filter a `StateSpace` whose parameters are known, and the choice among them."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmodels._input.arrays import Seed, as_count, as_generator, require_room
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.state_graphs import StateGraphs
 from bayesmodels.exact.kalman import square_root
 from bayesmodels.exact.kalman.system import Sequences, System
@@ -177,14 +178,13 @@ class Method:
     def _warn_of_collapse(self, effective: np.ndarray, data: Series) -> None:
         if (few := effective < _COLLAPSED).any():
             worst = int(np.argmin(effective))
-            warnings.warn(
+            warn(
                 f"The particles collapsed at {few.sum()} of {len(few)} steps, down to "
                 f"{effective[worst]:.1f} effective of {self._particles:,} at time "
                 f"{data.labels[worst]}, so do not trust these estimates. An observation there is "
                 "far sharper than the model's forecast of it, or far from it: raise particles=, "
                 "or try another method=",
                 RuntimeWarning,
-                stacklevel=6,
             )
 
 

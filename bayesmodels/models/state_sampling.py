@@ -1,6 +1,6 @@
 """The part of `StateSpace` that draws: its PyMC model, and the verbs that start from a fit."""
 
-import warnings
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayesmodels._input.arrays import place
 from bayesmodels._input.series import Series, read_series
 from bayesmodels._input.trees import read_draws
 from bayesmodels._progress import progress
+from bayesmodels._warnings import warn
 from bayesmodels.distributions import nuts, state_path
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.distributions.scope import Scope, swappable
@@ -26,6 +27,7 @@ from bayesmodels.distributions.state_transforms import (
 )
 from bayesmodels.exact.nonlinear import particles, unscented
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, propagate
+from bayesmodels.models import provenance
 from bayesmodels.models.parameters import Kind, Slot, describe
 from bayesmodels.models.sequence import SequenceSpec, Variables
 from bayesmodels.models.state_pilot import CANDIDATES, Pilot, fly, steps_of
@@ -108,6 +110,22 @@ class SampledStates(WithUnknowns, SequenceSpec):
                 )
         return model
 
+    def _record(self, data: Series | None) -> dict[str, Any]:
+        record, g = super()._record(data), self._graphs
+        assert data is not None
+        y = data.values[max(data.sequences(), key=len)]
+        key, t = provenance.digest(y), np.arange(len(y))
+        trial = {name: provenance.trial_value(name, x.type.shape) for name, x in g.unknowns.items()}
+        states = provenance.trial_value("state", (len(y), 1, g.m))
+        with contextlib.suppress(ValueError):  # the trial values may be out of a function's range
+            model = self._arrays.bind(trial | self._known())
+            for name, law in (("initial", model.initial), ("state_noise", model.noise)):
+                density = law.log_density(states[:1])
+                record[name] = np.concatenate([law.center, law.cov, density], axis=None)
+            record[f"observation@{key}"] = np.arcsinh(model.log_observation(y, states, t))
+            record[f"transition@{key}"] = model.transition(states[:-1], t[:-1])
+        return record
+
     # The PyMC model.
 
     def _pilot(self, data: Series) -> Pilot:
@@ -147,13 +165,15 @@ class SampledStates(WithUnknowns, SequenceSpec):
         y = state_path.observations(g, unknowns, path.scattered(steps), states, len(dims) == 1)
         scope.variable("y", y, dims, observed=observed)
 
+    def _sampled_sizes(self, data: Series) -> dict[str, int]:
+        return super()._sampled_sizes(data) | {"state": len(data) * self._graphs.m}
+
     def _run_sampler(
         self, data: Series, rng: np.random.Generator, options: Mapping[str, Any]
     ) -> dict[str, xr.Dataset]:
         model = self._model(data, None, None)
         start = {name: model["state"].tag.pilot_values[name] for name in self._unknown()}
         if isinstance(given := options.get("initvals", {}), Mapping):
-            start = start if all(isinstance(key, str) for key in given) else {}
             options = {**options, "initvals": {**start, **given}}
         return nuts.sample(model, rng, options, jitter=0.5)
 
@@ -218,11 +238,9 @@ class SampledStates(WithUnknowns, SequenceSpec):
     ) -> dict[str, xr.Dataset]:
         g = self._graphs
         if not (g.independent or g.gaussian):
-            warnings.warn(
+            warn(
                 "log_likelihood and posterior_predictive are left out: they have a term for each "
-                "entry of y, and this observation gives a density to whole rows only",
-                UserWarning,
-                stacklevel=3,
+                "entry of y, and this observation gives a density to whole rows only"
             )
             return {"observed_data": self._observed(data, {}).to_dataset(name="y")}
         groups = super()._pointwise_groups(data, posterior, rng)

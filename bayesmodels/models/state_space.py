@@ -5,7 +5,6 @@ state[t + 1] = transition(state[t], t) + state_noise
 y[t]         ~ observation(state[t], t)
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -15,6 +14,7 @@ import xarray as xr
 
 from bayesmodels._input.arrays import Seed
 from bayesmodels._input.series import Series
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.priors import Values
 from bayesmodels.distributions.state_arrays import StateArrays
 from bayesmodels.distributions.state_graphs import Piece, StateGraphs
@@ -138,7 +138,7 @@ class StateSpace(SampledStates):
         value = found.log_likelihood
         if found.method == "particle" and value == -np.inf:
             message = "The particles collapsed: at some step y was impossible at every one of them"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warn(message, RuntimeWarning)
         return value if found.exact else Approximate.by(found.method, value)
 
     def _check(self, name: str, value: Any) -> Any:
@@ -168,6 +168,7 @@ class StateSpace(SampledStates):
     def _estimated(
         self, verb: str, data: Series, how: Method, first: int | None = None
     ) -> xr.Dataset:
+        self._require_room_for_states(data)
         found = how.run(self._bound(self._require_known(verb)), data, verb == "smooth", first)
         if not found.log_likelihood > -np.inf:
             raise ValueError(

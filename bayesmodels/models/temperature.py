@@ -9,14 +9,16 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bayesmodels._input.arrays import as_flag, require_column_order, row_labels
+from bayesmodels._input.arrays import as_flag, column_labels, require_column_order, row_labels
 from bayesmodels._input.classes import labelled
+from bayesmodels._input.label_order import require_label_order
 from bayesmodels._input.labels import decode
 from bayesmodels._input.probabilities import Paired, pair_labels, read_logits
 from bayesmodels.distributions.priors import Standard, Values
 from bayesmodels.exact import quadrature, scaling
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.models import classifier, fitting, results
+from bayesmodels.models.fingerprint import Fingerprint
 from bayesmodels.models.parameters import Kind, Slot, check_parameter
 from bayesmodels.models.posterior import Answer, ExactPosterior
 from bayesmodels.models.spec import Spec
@@ -98,6 +100,9 @@ class BayesianTemperature(Spec[Validation]):
 
     def _count_observed(self, data: Validation) -> int:
         return len(data.labels.codes)
+
+    def _fingerprint(self, data: Validation) -> Fingerprint:
+        return Fingerprint.of_codes(data.labels.classes, data.labels.codes)
 
     def _coords(self, data: Validation) -> dict[str, pd.Index]:
         return {"obs": data.index[data.labels.rows], "label": pd.Index(data.labels.classes)}
@@ -199,7 +204,7 @@ class TemperaturePosterior(ExactPosterior):
     """The exact posterior of a temperature. Called on logits, it averages over the temperature."""
 
     def __init__(
-        self, answer: Answer, grid: quadrature.Grid, probabilities: bool | None, classes: Any
+        self, answer: Answer, grid: quadrature.Quadrature, probabilities: bool | None, classes: Any
     ) -> None:
         super().__init__(answer, {"temperature": {}})
         self._nodes, self._masses = grid.nodes[:, 0], grid.weights
@@ -218,6 +223,7 @@ class TemperaturePosterior(ExactPosterior):
 def read_more(logits: Any, probabilities: bool | None, order: Any) -> np.ndarray:
     """Further logits from the classifier that was calibrated, whose columns were `order`."""
     require_column_order(logits, "logits", order, "the fit")
+    require_label_order(column_labels(logits, "logits"), order, "logits", "the fitted columns")
     z, n_classes = read_logits(logits, probabilities, least_telling=10), len(order)
     if (z.shape[1] if z.ndim == 2 else 2) != n_classes:
         raise ValueError(

@@ -9,7 +9,6 @@ Q is what white jerk builds up over the step. The axes are independent and share
 """
 
 import logging
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +16,9 @@ import pandas as pd
 from scipy import linalg
 
 from bayesmodels._input.arrays import as_floats, as_number
+from bayesmodels._input.axes import require_aligned
 from bayesmodels._input.series import Series, read_series
+from bayesmodels._warnings import warn
 from bayesmodels.distributions import pieces as layout
 from bayesmodels.distributions.priors import Prior, Standard, Values
 from bayesmodels.exact.domains import POSITIVE
@@ -68,6 +69,7 @@ class Tracking(GaussianSequence):
     """
 
     _PARAMETERS = ("alpha", "accel_sd", "noise_sd")
+    _SETTINGS = ("dt", "initial_mean", "initial_cov")
     _DRAWS = 2000  # where the noise nearly hides the manoeuvres, one draw in ten is effective
     _ADVICE = (
         "A track that the model fits poorly, such as one of rests and bursts, can have two modes: "
@@ -140,11 +142,10 @@ class Tracking(GaussianSequence):
             "alpha" in self._unknown()
             and fit.alpha * np.min(steps, where=steps > 0, initial=np.inf) > 12
         ):
-            warnings.warn(
+            warn(
                 f"{verb} is at alpha = inf, where acceleration lasts less than a step; "
                 f"alpha={fit.alpha:.3g} is as good as any larger value",
                 RuntimeWarning,
-                stacklevel=4,
             )
         return fit
 
@@ -160,6 +161,13 @@ class Tracking(GaussianSequence):
         return pd.Index(
             [f"{kind}{axis}" for axis in axes for kind in ("pos", "vel", "accel")], dtype=object
         )
+
+    def _require_aligned(self, data: Series) -> None:
+        """A first state that is given for one axis has the labels of the first."""
+        for name, axes in self._labels.items():
+            states = self._components(data)[: len(self._arguments[name])]
+            dims = ("component", "component_2")[: len(axes)]
+            require_aligned({name: axes}, {name: dims}, dict.fromkeys(dims, states))
 
     def _steps(self, data: Series) -> np.ndarray:
         """The length of the step after each row, or of all steps if they are alike."""

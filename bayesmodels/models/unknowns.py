@@ -69,7 +69,9 @@ class WithUnknowns(Description):
     def _with(self, values: Mapping[str, Any], **extras: Any) -> Self:
         own = {name: value for name, value in values.items() if name in self._own}
         rest = {name: value for name, value in values.items() if name not in own}
-        return super()._with({**rest, "parameters": {**self._own, **own} or None}, **extras)
+        spec = super()._with({**rest, "parameters": {**self._own, **own} or None}, **extras)
+        spec.__dict__["_labels"] = {k: x for k, x in spec._labels.items() if k not in own}
+        return spec
 
     def _wanted(self, function: Callable[..., Any], name: str, skip: int = 0) -> list[str]:
         """The unknowns that the argument `name`, a function, takes after its first `skip`."""

@@ -2,7 +2,8 @@
 
 Run it once for each release that changes a format, and never again for that folder:
 
-    PYTENSOR_FLAGS=traceback__limit=0 ./run python - tests/released/format_2 <tests/released/write.py
+    export PYTENSOR_FLAGS=traceback__limit=0
+    ./run python - tests/released/format_2 <tests/released/write.py
 
 The flag and the standard input keep this machine's paths out of pickled priors and lambdas.
 """
