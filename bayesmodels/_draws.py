@@ -9,8 +9,17 @@ import xarray as xr
 from bayesmodels._input.arrays import as_floats, require_same_index, row_labels
 from bayesmodels._input.classes import read_classes
 from bayesmodels._input.clock import read_index
+from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.labels import decode
+from bayesmodels._input.precision import arithmetic_error, float_type
 from bayesmodels._input.trees import read_draws, read_group
+
+_PYMC_CALLS = {
+    "log_likelihood": "pm.compute_log_likelihood(idata, model=model)",
+    "posterior_predictive": (
+        "pm.sample_posterior_predictive(idata, model=model, extend_inferencedata=True)"
+    ),
+}
 
 
 class Predicted(NamedTuple):
@@ -40,6 +49,38 @@ def draws(
     return read_draws(read_group(idata, group, name), variable)
 
 
+def by_chain_and_draw(array: xr.DataArray) -> xr.DataArray | None:
+    """Draws as (chain, draw, ...), if a dimension is named `draw` or, as ArviZ has it, `sample`."""
+    if "draw" not in array.dims:
+        if "sample" not in array.dims or "chain" in array.dims:
+            return None
+        along = [key for key, coord in array.coords.items() if "sample" in coord.dims]
+        array = array.drop_vars(along).rename(sample="draw")
+    if "chain" not in array.dims:
+        array = array.expand_dims("chain")
+    return array.transpose("chain", "draw", ...)
+
+
+def how_to_add(idata: xr.DataTree, group: str) -> str:
+    """Advice on getting a pointwise `log_likelihood` or `posterior_predictive` for this tree.
+
+    PyMC's functions treat a series as one value: they give it one term, and replicate it whole.
+    """
+    if "bayesmodels_format" in idata.attrs:
+        return (
+            "spec.sample(y) makes that group, unless it would be too large: use the whole tree "
+            "that it returns, or sample again with fewer draws= or chains="
+        )
+    observed = idata["observed_data"].dims if has(idata, "observed_data") else ()
+    if any(str(dim).rpartition("::")[2] == "time" for dim in observed):
+        return (
+            "If the model is spec.model(y), fit it with spec.sample(y), which makes that group "
+            "entry by entry; PyMC treats such a y as one value. If your own model gives each entry "
+            f"its own distribution, call {_PYMC_CALLS[group]}"
+        )
+    return f"Add it with {_PYMC_CALLS[group]}"
+
+
 def divergences(idata: xr.DataTree) -> int | None:
     """How many transitions diverged, or None if the sampler did not say."""
     if "sample_stats" not in idata.children or "diverging" not in idata["sample_stats"]:
@@ -55,13 +96,11 @@ def predictive_draws(
     group = "predictions" if held_out and "predictions" in idata.children else None
     group = group or "posterior_predictive"
     if group not in idata.children:
-        hint = (
-            "pass the held-out y to score its predictions"
-            if "predictions" in idata.children
-            else "add it with pm.sample_posterior_predictive(idata, extend_inferencedata=True)"
-        )
+        hint = how_to_add(idata, group)
+        if "predictions" in idata.children:
+            hint = f"To score its predictions, pass the held-out y. Otherwise: {hint}"
         raise ValueError(
-            f"idata must have a group {group!r}; it has {list(idata.children)}: {hint}"
+            f"idata must have a group {group!r}; it has {list(idata.children)}. {hint}"
         )
     dataset = read_group(idata, group)
     if var_name is None:
@@ -154,7 +193,8 @@ def chances(idata: xr.DataTree, groups: tuple[str, ...], y: xr.DataArray) -> dic
             p = _aligned(variable.transpose("chain", "draw", ...), y)
             if p is None or not (p.min() >= 0 and p.max() <= 1):
                 continue
-            if p.ndim == 2 or (p.shape[2] > 1 and np.allclose(p.sum(axis=2), 1, atol=1e-4)):
+            slack = max(1e-4, arithmetic_error(float_type(p)))
+            if p.ndim == 2 or (p.shape[2] > 1 and np.allclose(p.sum(2, float), 1, atol=slack)):
                 found[f"{group}/{name}"] = p[:, ~np.isnan(y.values.ravel())]
     return found
 
@@ -217,4 +257,10 @@ def _given_like(y: Any, first: xr.DataArray, group: str) -> np.ndarray:
         if not rows[0].map(str).equals(rows[1].map(str)):
             given, drawn = (pd.Series(0, index) for index in rows)
             require_same_index(given, drawn, "y", f"the rows of idata's {group}")
+    given_axes, drawn_axes = (
+        [labels for labels, n in zip(axis_labels(part), shape, strict=False) if n > 1]
+        for part, shape in ((y, values.shape), (first, first.shape))
+    )
+    for found, expected in zip(given_axes, drawn_axes, strict=False):
+        require_label_order(found, expected, "y", f"idata's {group}")
     return values.reshape(first.shape)

@@ -6,10 +6,9 @@ loses a worker, keeps what was finished.
 """
 
 import os
+import sys
 import threading
 import uuid
-import warnings
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from contextlib import closing
@@ -20,8 +19,10 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from bayesmodels._input.arrays import require_room
+from bayesmodels._input.room import require_room
 from bayesmodels._progress import progress
+from bayesmodels._warnings import warn
+from bayesmodels.exact.interrupts import raise_if_interrupted
 
 type Task = Callable[[int, np.random.Generator], np.ndarray]
 """From a repeat's number and its generator to one row of numbers."""
@@ -32,6 +33,7 @@ _JOBS = 128  # how many pieces an executor gets, unless they would pass the next
 _JOB_FLOATS = 100_000
 _BYTES_IN_FLIGHT = 2**28
 _MOST_REASONS = 20
+_REASONS_SHOWN, _NUMBERS_SHOWN = 3, 10
 _WORKER = threading.local()  # each thread unpickles its own task: PyTensor is not re-entrant
 
 
@@ -48,25 +50,46 @@ class Refits:
     rows: np.ndarray  # (succeeded, width), in order of their numbers
     numbers: np.ndarray
     requested: int
-    failures: dict[str, int]  # how many failed for each reason, the commonest first
+    failed: dict[int, str]  # the number of each that failed, in order, with its reason
     stopped: str | None  # why some were never finished
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """How many failed for each reason, the commonest first."""
+        return {why: len(numbers) for why, numbers in self._by_reason(_MOST_REASONS).items()}
+
+    def _by_reason(self, most: int) -> dict[str, list[int]]:
+        """The numbers that failed for each of the `most` commonest reasons, and for all others."""
+        groups: dict[str, list[int]] = {}
+        for number, why in self.failed.items():
+            groups.setdefault(why, []).append(number)
+        ranked = sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+        others = sorted(number for _, numbers in ranked[most:] for number in numbers)
+        return dict(ranked[:most]) | ({"other reasons": others} if others else {})
 
     def notes(self, noun: str) -> list[str]:
         """What a reader must know of the repeats that have no row."""
-        notes, failed = [], sum(self.failures.values())
+        notes, failed = [], len(self.failed)
         finished = len(self.rows) + failed
         if self.stopped:
             notes.append(
                 f"Only {finished:,} of {self.requested:,} {noun} were finished: {self.stopped}."
             )
         if failed:
-            reasons = "; ".join(f"{why} ({n:,})" for why, n in islice(self.failures.items(), 3))
+            groups = self._by_reason(_REASONS_SHOWN).items()
+            reasons = "; ".join(f"{why} ({_listed(numbers)})" for why, numbers in groups)
             notes.append(f"{failed:,} of {finished:,} {noun} failed and are left out: {reasons}.")
         return notes
 
-    def warn(self, noun: str, stacklevel: int) -> None:
+    def warn(self, noun: str) -> None:
         if notes := self.notes(noun):
-            warnings.warn(" ".join(notes), RuntimeWarning, stacklevel=stacklevel + 1)
+            warn(" ".join(notes), RuntimeWarning)
+
+
+def _listed(numbers: list[int]) -> str:
+    shown = ", ".join(map(str, numbers[:_NUMBERS_SHOWN]))
+    more = f" and {len(numbers) - _NUMBERS_SHOWN:,} more" if len(numbers) > _NUMBERS_SHOWN else ""
+    return f"number{'s' * (len(numbers) > 1)} {shown}{more}"
 
 
 def check_executor(executor: Any) -> None:
@@ -88,7 +111,7 @@ def repeat(
     require_room(count * width, f"the results of {count:,} {noun}", "ask for fewer")
     entropy = rng.integers(2**32, size=4).tolist()
     rows, done = np.empty((count, width)), np.zeros(count, dtype=bool)
-    failures: Counter[str] = Counter()
+    failed: dict[int, str] = {}
     stopped = None
     if executor is None:
         outcomes = _outcomes(task, range(count), entropy, stream)
@@ -103,17 +126,16 @@ def repeat(
                 if not isinstance(row, str):
                     rows[number], done[number] = row, True
                 else:
-                    known = row in failures or len(failures) < _MOST_REASONS
-                    failures[row if known else "other reasons"] += 1
+                    failed[number] = sys.intern(row)
     except KeyboardInterrupt:
         if done.sum() < least:
             raise
         stopped = "the run was interrupted"
     except _Lost as lost:
         stopped = str(lost)
-    ranked = dict(sorted(failures.items(), key=lambda item: (-item[1], item[0])))
+    failed = dict(sorted(failed.items()))
     refits = Refits(
-        rows if done.all() else rows[done], np.flatnonzero(done), count, ranked, stopped
+        rows if done.all() else rows[done], np.flatnonzero(done), count, failed, stopped
     )
     if len(refits.rows) < least:
         error = RuntimeError if stopped else ValueError
@@ -132,6 +154,7 @@ def _outcomes(task: Task, numbers: range, entropy: list[int], stream: int) -> Ge
         except Failed as failure:
             row = str(failure)
         except Exception as error:
+            raise_if_interrupted(error)
             row = _summary(error)
         yield number, row
 

@@ -82,8 +82,10 @@ def test_empty_bins_and_certainty():
     assert table["count"].tolist() == [1, 0, 1, 1, 0, 0, 0, 0, 0, 1]
     assert table["accuracy"].isna().tolist() == (table["count"] == 0).tolist()
     assert cal.nll([0.0, 1.0], [0, 1]) == cal.ece([0.0, 1.0], [0, 1]) == 0
-    assert cal.nll([0.0, 1.0], [1, 1]) == np.inf
-    assert cal.report([0.0, 1.0], [1, 1]).p_value < 0.001
+    with pytest.warns(RuntimeWarning, match="nll is inf for 1 of the 2 .* probability 0"):
+        assert cal.nll([0.0, 1.0], [1, 1]) == np.inf
+    with pytest.warns(RuntimeWarning, match="nll is inf"):
+        assert cal.report([0.0, 1.0], [1, 1]).p_value < 0.001
     assert cal.report([0.0, 1.0], [0, 1]).p_value == 1
 
 
@@ -132,7 +134,8 @@ def test_labels_in_every_form():
     p, y = classified(k=3)
     names, expected = np.array(["owl", "cat", "dog"]), cal.nll(p, y)
     assert cal.nll(p, names[y], classes=names) == expected
-    assert cal.nll(p, pd.Categorical(names[y], names)) == expected
+    with pytest.warns(UserWarning, match="not sorted"):
+        assert cal.nll(p, pd.Categorical(names[y], names)) == expected
     assert cal.nll(pd.DataFrame(p, columns=names), pd.Series(names[y])) == expected
     assert cal.nll(pl.DataFrame(p, schema=list(names)), pl.Series(names[y])) == expected
     assert cal.nll(p, y + 1, classes=[1, 2, 3]) == cal.nll(p, y[:, None] * 1.0) == expected

@@ -199,7 +199,7 @@ def test_tied_rows_are_answered_together():
 
 
 COIN = bm.Coin().posterior("HT")
-LINE = bm.LinearRegression(1, prior_sd=1).posterior([1, 2])
+LINE = bm.LinearRegression(1, prior_sd=1).posterior([1, 0])
 
 
 @pytest.mark.parametrize(

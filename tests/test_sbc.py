@@ -236,3 +236,27 @@ def test_models_that_cannot_be_simulated_are_refused():
 def test_bad_input(model, options, error, message):
     with pytest.raises(error, match=message):
         bm.sbc(model, **options)
+
+
+def test_failed_simulations_are_named_by_number():
+    calls = iter(range(100))
+
+    def fit(y, random_seed):
+        if (number := next(calls)) in (3, 7, 11):
+            raise RuntimeError("gave up" if number < 10 else "ran out")
+        return bm.Coin().posterior(y)
+
+    with pytest.warns(RuntimeWarning, match=r"gave up \(numbers 3, 7\); .*ran out \(number 11\)"):
+        report = bm.sbc(bm.Coin(), n=5, fit=fit, simulations=12, random_seed=0)
+    assert report.failures == {"RuntimeError: gave up": 2, "RuntimeError: ran out": 1}
+    assert report.failed_simulations[11] == "RuntimeError: ran out"
+    assert sorted([*report.failed_simulations, *report.ranks.index]) == list(range(12))
+    assert "numbers 3, 7" in report.verdict
+
+
+def test_variables_need_no_dims():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("w", shape=2), 1, shape=(3, 2), observed=np.zeros((3, 2)))
+    report = bm.sbc(model, simulations=3, random_seed=0)
+    assert list(report.ranks) == ["w[0]", "w[1]", "log_likelihood"]
+    assert len(report.ranks) == 3

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from bayesmodels import _refits
-from bayesmodels._input.arrays import Seed, as_count, as_generator, require_room
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.room import require_room
 from bayesmodels._sbc.ranks import KEPT, Simulation
 from bayesmodels._sbc.report import LEVELS, Report, judge
 from bayesmodels._sbc.subjects import PathSubject, SpecSubject, Subject
@@ -82,12 +83,17 @@ def sbc(
     labels = [label for key, axes in subject.axes.items() for label in scalar_names(key, axes)]
     size = simulations * (len(labels) + 4 * LEVELS)
     require_room(size, f"{simulations:,} simulations", "ask for fewer")
+    if procedure is None:
+        draws = options["chains"] * options["draws"]
+        require_room(
+            draws * (len(labels) + 1), f"a fit of {draws:,} draws", "lower draws or chains"
+        )
     truths = subject.draw_truths(simulations, rng)
     # A model that cannot be simulated from says so here, and not once for each simulation.
     subject.simulate({name: stack[0] for name, stack in truths.items()}, np.random.default_rng(0))
     task = Simulation(subject, truths, procedure, options)
     refits = _refits.repeat(task, simulations, len(labels) + 3, rng, executor, "simulations")
-    refits.warn("simulations", stacklevel=2)
+    refits.warn("simulations")
     return judge(refits, [*labels, "log_likelihood"])
 
 
@@ -129,12 +135,12 @@ def _of_model(model: Any, n: Any, like: Any, fit: Any, var_names: Any) -> Subjec
 def _sampler_options(
     options: Mapping[str, Any], keywords: tuple[str, ...], executor: Executor | None
 ) -> dict[str, Any]:
-    from bayesmodels.distributions import nuts
+    from bayesmodels.distributions.sampler_options import check_options
 
     defaults = {"chains": _CHAINS, "draws": _DRAWS, "quiet": True}
     if executor is not None:
         defaults["cores"] = 1  # the workers already fill the machine
-    checked = nuts.check_options({**defaults, **options}, keywords)
+    checked = check_options({**defaults, **options}, keywords)
     if (total := checked["chains"] * checked["draws"]) < KEPT:
         raise ValueError(f"chains times draws must be at least {KEPT}; got {total}")
     return checked

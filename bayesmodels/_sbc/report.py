@@ -43,6 +43,8 @@ class Report:
         For each of those simulations, the least effective sample size and the divergences.
     failures : dict
         How many simulations failed, for each reason.
+    failed_simulations : dict
+        The number of each simulation that failed, counted from 0 as in `ranks`, with its reason.
     complete : bool
         False if the run was interrupted or lost a worker.
     """
@@ -55,6 +57,11 @@ class Report:
     diagnostics: pd.DataFrame
     failures: dict[str, int]
     complete: bool
+    _failed: tuple[tuple[int, str], ...] = ()
+
+    @property
+    def failed_simulations(self) -> dict[int, str]:
+        return dict(self._failed)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -95,7 +102,7 @@ def judge(refits: Refits, labels: list[str]) -> Report:
     table = pd.DataFrame([_row(x, threshold) for x in ranks.to_numpy().T], labels)
     table.iloc[-1:] = table.iloc[-1:].replace({"verdict": _OF_THE_LIKELIHOOD})
     wrong = table["verdict"][table["verdict"] != "ok"]
-    failed = sum(refits.failures.values())
+    failed = len(refits.failed)
     if not wrong.empty:
         reasons = [f"{why}: {', '.join(group.index[:6])}" for why, group in wrong.groupby(wrong)]
         verdict = f"FAILED in {count:,} simulations; {'; '.join(reasons)}."
@@ -115,7 +122,7 @@ def judge(refits: Refits, labels: list[str]) -> Report:
         notes.append(f"{diverged:,} fit(s) had divergences.")
     return Report(
         verdict.startswith("PASSED"), " ".join([verdict, *notes]), table, threshold, ranks,
-        diagnostics, refits.failures, refits.stopped is None,
+        diagnostics, refits.failures, refits.stopped is None, tuple(refits.failed.items()),
     )  # fmt: skip
 
 

@@ -70,13 +70,13 @@ class SpecSubject(Subject):
     def sample(
         self, data: Any, rng: np.random.Generator, options: Mapping[str, Any]
     ) -> dict[str, xr.Dataset]:
-        return self._fitted._run_sampler(self._fitted._data(*data), rng, options)
+        return self._fitted._run_sampler(self._template.read(self._fitted, *data), rng, options)
 
     def call(self, fit: Callable[..., Any], data: Any, seed: int) -> Any:
         return fit(data[0], **data[1], random_seed=seed)
 
     def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray:
-        return self._spec._at(self._spec._data(*data), stacks)
+        return self._spec._at(self._template.read(self._spec, *data), stacks)
 
 
 class PathSubject(SpecSubject):

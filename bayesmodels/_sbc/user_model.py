@@ -13,7 +13,7 @@ import xarray as xr
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 
-from bayesmodels._input.arrays import require_room
+from bayesmodels._input.room import require_room
 from bayesmodels._sbc.subjects import Subject
 from bayesmodels.distributions import nuts
 from bayesmodels.distributions.graphs import ArrayFunction, numpy_function
@@ -144,6 +144,6 @@ def _require_generative(model: Any, by_nuts: bool) -> None:
 
 
 def _labels(model: Any, name: str) -> list[Any]:
-    shape = shape_of(model[name])
-    dims = model.named_vars_to_dims.get(name) or (None,) * len(shape)
-    return [model.coords.get(dim) or range(n) for dim, n in zip(dims, shape, strict=True)]
+    dims = dict(enumerate(model.named_vars_to_dims.get(name) or ()))
+    shape = enumerate(shape_of(model[name]))
+    return [model.coords.get(dims.get(axis)) or range(n) for axis, n in shape]

@@ -42,7 +42,7 @@ def predictive(
         task, len(found.draws), task.layout.size, np.random.default_rng(0), executor,
         "replicates", stream=8, least=2,
     )  # fmt: skip
-    refits.warn("replicates", stacklevel=2)
+    refits.warn("replicates")
     stepwise = (
         "bayesmodels_model" in idata.attrs
         and found.group == "posterior_predictive"

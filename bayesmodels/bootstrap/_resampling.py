@@ -1,9 +1,10 @@
 """Bootstraps that need no model: they resample or reweight the rows of the data."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,11 @@ import pandas as pd
 from bayesmodels import _refits
 from bayesmodels._input.arrays import Seed, as_count, as_generator, is_saved_index
 from bayesmodels._progress import progress
-from bayesmodels.bootstrap import _blocks, _intervals
+from bayesmodels.bootstrap import _blocks, _index, _intervals
 from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.bootstrap._rows import Rows
+from bayesmodels.exact.interrupts import raise_if_interrupted
 
 _STREAM = 8  # replicates to a generator: making one costs as much as a simple statistic
 _MOST_LEFT_OUT = 2000  # beyond this many rows, the jackknife leaves them out in groups
@@ -22,7 +24,7 @@ _MOST_LEFT_OUT = 2000  # beyond this many rows, the jackknife leaves them out in
 
 def nonparametric(
     statistic: Callable[..., Any], *data: Any, draws: int = 9999, random_seed: Seed = None,
-    executor: Executor | None = None,
+    executor: Executor | None = None, index: Literal["keep", "reset"] | None = None,
 ) -> Result:  # fmt: skip
     """The distribution of `statistic(*data)` over resamples of the rows, drawn with replacement.
 
@@ -36,6 +38,10 @@ def nonparametric(
         How many resamples.
     executor : concurrent.futures.Executor, optional
         Shares out the work. The numbers are the same with it and without.
+    index : {"keep", "reset"}, optional
+        Whether the rows of a labelled resample keep their labels, which then repeat, or are
+        numbered from 0. By default they keep them, unless trial calls show that `statistic` joins
+        or aligns on the index and does not read it.
 
     Examples
     --------
@@ -44,7 +50,9 @@ def nonparametric(
     >>> result.estimate, round(result.standard_error), round(result.distinct_share, 2)
     (919.35, 17, 0.63)
     """
-    return _Resampling(statistic, Rows(data)).run(draws, random_seed, executor)
+    if index is not None and (not isinstance(index, str) or index not in _index.CHOICES):
+        raise ValueError(f"index must be one of {_index.CHOICES}, or None; got {index!r}")
+    return _Resampling(statistic, Rows(data), index).run(draws, random_seed, executor)
 
 
 def bayesian(
@@ -116,9 +124,9 @@ class _Resampling:
     draws_rows = True
     length: int | None = None
 
-    def __init__(self, statistic: Callable[..., Any], rows: Rows) -> None:
+    def __init__(self, statistic: Callable[..., Any], rows: Rows, index: str | None) -> None:
         require_callable(statistic, "statistic")
-        self.statistic, self.rows, self.n = statistic, rows, rows.count
+        self.statistic, self.rows, self.n, self.index = statistic, rows, rows.count, index
 
     def run(self, draws: int, random_seed: Seed, executor: Executor | None) -> Result:
         draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
@@ -128,20 +136,24 @@ class _Resampling:
             with np.errstate(all="ignore"):
                 self.first = self.on(np.arange(self.n))
         except Exception as error:
+            raise_if_interrupted(error)
             error.add_note(
                 "statistic failed on the data, which reach it in their own type and shape: "
                 f"{self.rows.describe()}. NumPy's functions may need a 1-D NumPy array"
             )
             raise
-        self.layout, estimate = read_estimate(self.first, "statistic")
+        self.layout, self.estimate = read_estimate(self.first, "statistic")
+        if self.index is None and self.rows.indexes:
+            reset = _index.needs_reset(self.trial, self.estimate, self.n, self.rows.numbered)
+            self.index = "reset" if reset else "keep"
         width = self.layout.size + self.draws_rows
         refits = _refits.repeat(
             self, draws, width, rng, executor, "replicates", stream=_STREAM, least=2
         )
-        refits.warn("replicates", stacklevel=3)
+        refits.warn("replicates")
         share = float(refits.rows[:, -1].mean()) if self.draws_rows else None
         return Result(
-            self.kind, self.layout, estimate, refits, self.acceleration,
+            self.kind, self.layout, self.estimate, refits, self.acceleration,
             distinct_share=share, block_length=self.length,
         )  # fmt: skip
 
@@ -158,7 +170,19 @@ class _Resampling:
         return rng.integers(self.n, size=self.n)
 
     def on(self, rows: np.ndarray) -> Any:
-        return self.statistic(*self.rows.take(rows))
+        return self.of(self.rows.take(rows, 0 if self.index == "reset" else None))
+
+    def of(self, parts: list[Any]) -> Any:
+        return self.statistic(*parts)
+
+    def trial(self, rows: np.ndarray, first_number: int | None) -> np.ndarray | None:
+        """The statistic under a trial index. The user sees neither its value nor its warnings."""
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                return self.row(self.of(self.rows.take(rows, first_number)))
+        except Exception as error:
+            raise_if_interrupted(error)
+            return None
 
     def groups(self) -> np.ndarray:
         """For each row, the turn at which the jackknife leaves it out."""
@@ -176,6 +200,7 @@ class _Resampling:
                     for turn in progress(range(turns), turns, "Jackknife")
                 ]
         except Exception as error:
+            raise_if_interrupted(error)
             raise ValueError(
                 f"there is no BCa interval: with a row left out, the statistic failed ({error})"
             ) from error
@@ -187,7 +212,7 @@ class _Reweighting(_Resampling):
     draws_rows = False
 
     def __init__(self, statistic: Callable[..., Any], rows: Rows) -> None:
-        super().__init__(statistic, rows)
+        super().__init__(statistic, rows, "keep")
         # Any weights on equal rows are one distribution; unequal ones would add only rounding.
         self.constant = all(column.nunique(dropna=False) == 1 for column in rows.columns())
 
@@ -197,22 +222,29 @@ class _Reweighting(_Resampling):
             value = self.statistic(*self.rows.whole(), weights=weights / weights.sum())
         return self.row(value)
 
-    def on(self, rows: np.ndarray) -> Any:
-        return self.statistic(*self.rows.take(rows), weights=np.full(len(rows), 1 / len(rows)))
+    def of(self, parts: list[Any]) -> Any:
+        count = len(parts[0])
+        return self.statistic(*parts, weights=np.full(count, 1 / count))
+
+    def acceleration(self) -> np.ndarray:
+        """Only the jackknife changes the rows, and so can leave a hole in their numbers."""
+        if self.rows.numbered and _index.expects_row_numbers(self.trial, self.estimate, self.n):
+            self.index = "reset"
+        return super().acceleration()
 
 
 class _BlockResampling(_Resampling):
     length: int
 
     def __init__(self, statistic: Callable[..., Any], rows: Rows, length: int, scheme: str) -> None:
-        super().__init__(statistic, rows)
+        super().__init__(statistic, rows, "keep")
         self.length, self.scheme, self.kind = length, scheme, f"{scheme} block bootstrap"
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return _blocks.draw_rows(self.n, self.length, self.scheme, rng)
 
     def on(self, rows: np.ndarray) -> Any:
-        return self.statistic(*self.rows.take(rows, in_place_of_first=True))
+        return self.statistic(*self.rows.take_as_series(rows))
 
     def groups(self) -> np.ndarray:
         turns = min(max(self.n // self.length, 2), _MOST_LEFT_OUT)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesmodels._input.arrays import as_number
 from bayesmodels._refits import Refits
+from bayesmodels._warnings import warn
 from bayesmodels.bootstrap import _intervals
 from bayesmodels.bootstrap._layout import Layout
 from bayesmodels.models import results
@@ -21,6 +22,11 @@ type Acceleration = np.ndarray | Callable[[], np.ndarray] | str
 _METHODS = ("percentile", "basic", "bca")
 # The kinds whose replicates do not scatter about an estimate, with what stands in its place.
 _CENTERS = {"posterior predictive": "observed", "sampling distribution": "truth"}
+_PROB = 0.89
+_CUT_BLOCKS = (
+    "Resampling cuts the dependence at the end of each block, which biases a statistic such as an "
+    "autocorrelation. Try a larger length=, or pass lagged copies of the series as further columns."
+)
 
 
 class Result:
@@ -37,6 +43,8 @@ class Result:
         How many replicates were asked for.
     failures : dict
         How many failed, for each reason. They are in none of the figures.
+    failed_replicates : dict
+        The number of each that failed, counted from 0, with its reason.
     complete : bool
         False if the run was interrupted or lost a worker.
     distinct_share : float or None
@@ -45,13 +53,15 @@ class Result:
         The length of a block bootstrap's blocks.
     """
 
+    _failed: tuple[tuple[int, str], ...] = ()  # an older pickle has none
+
     def __init__(
         self, kind: str, layout: Layout, estimate: np.ndarray, refits: Refits,
         acceleration: Acceleration, *, notes: Sequence[str] = (),
         distinct_share: float | None = None, block_length: int | None = None,
     ) -> None:  # fmt: skip
         self.kind, self.requested, self.failures = kind, refits.requested, refits.failures
-        self.complete = refits.stopped is None
+        self.complete, self._failed = refits.stopped is None, tuple(refits.failed.items())
         self.distinct_share, self.block_length = distinct_share, block_length
         self._layout, self._estimate, self._acceleration = layout, estimate, acceleration
         self._replicates = refits.rows[:, : layout.size]
@@ -93,13 +103,19 @@ class Result:
         return sum(self.failures.values())
 
     @property
+    def failed_replicates(self) -> dict[int, str]:
+        """The number of each replicate that failed, with its reason."""
+        return dict(self._failed)
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        """What to know before using the figures: failures, an early stop, a width of zero."""
+        """What to know before using the figures: failures, an early stop, bias, a width of zero."""
+        notes = (*self._notes, *self._exclusion(self._percentiles(_PROB), _PROB, "percentile"))
         if not (constant := self._constant()).any():
-            return self._notes
+            return notes
         labels = [str(self._layout.labels[i]) for i in np.flatnonzero(constant)[:6]]
         return (
-            *self._notes,
+            *notes,
             f"Every replicate of {', '.join(labels)} is the same, so the interval has zero width: "
             "the data are constant, or the estimate is fixed or on a boundary. That is no "
             "evidence of certainty.",
@@ -206,7 +222,35 @@ class Result:
             raise ValueError(self._acceleration)
         return self._acceleration
 
+    def _percentiles(self, prob: float) -> np.ndarray:
+        return np.quantile(self._replicates, np.array([1 - prob, 1 + prob]) / 2, axis=0)
+
+    def _excluded(self, ends: np.ndarray) -> np.ndarray:
+        """Whether each estimate lies outside its interval, by more than rounding."""
+        slack = 1e-9 * (self._standard_error() + np.abs(self._estimate))
+        return (self._estimate < ends[0] - slack) | (self._estimate > ends[1] + slack)
+
+    def _exclusion(self, ends: np.ndarray, prob: float, method: str) -> list[str]:
+        """A note, if a confidence interval does not hold the estimate that it belongs to."""
+        if self.kind in _CENTERS or not (excluded := self._excluded(ends)).any():
+            return []
+        labels = ", ".join(str(self._layout.labels[i]) for i in np.flatnonzero(excluded)[:6])
+        note = (
+            f"The {100 * prob:g}% {method} interval of {labels} excludes the estimate: the "
+            "replicates are biased, so do not trust it."
+        )
+        return [note if self.block_length is None else f"{note} {_CUT_BLOCKS}"]
+
     def _ends(self, prob: float, method: str) -> np.ndarray:
+        ends = self._interval_ends(prob, method)
+        # An interval of under one half can miss the estimate by skewness alone.
+        if self.block_length is not None and prob >= 0.5:
+            unnoted = self._excluded(ends) & ~self._excluded(self._percentiles(_PROB))
+            if unnoted.any():
+                warn(self._exclusion(ends, prob, method)[0], RuntimeWarning)
+        return ends
+
+    def _interval_ends(self, prob: float, method: str) -> np.ndarray:
         prob = as_number(prob, "prob", above=0, below=1)
         if not isinstance(method, str) or (method := method.lower()) not in _METHODS:
             raise ValueError(f"method must be one of {_METHODS}; got {method!r}")
@@ -216,7 +260,7 @@ class Result:
                 f"procedure; got {method!r}"
             )
         tails = np.array([1 - prob, 1 + prob]) / 2
-        ends = np.quantile(self._replicates, tails, axis=0)
+        ends = self._percentiles(prob)
         if method == "basic":
             return self._estimate + (self._estimate - ends[::-1])
         if method == "bca" and (varies := ~self._constant()).any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input import clock
+from bayesmodels._input import clock, spacing
 from bayesmodels._input.arrays import as_array, as_labelled, require_same_index, row_labels
 
 _PANDAS = (pd.Series, pd.DataFrame)
@@ -38,29 +38,47 @@ class Rows:
                 "Pass several arrays as separate arguments, not in a tuple"
             )
 
-    def take(self, rows: np.ndarray, *, in_place_of_first: bool = False) -> list[Any]:
-        """Copies of those rows: with their own labels, or with those of the first rows."""
+    @property
+    def indexes(self) -> list[pd.Index]:
+        """The row labels of the parts that have any."""
+        return [index for index in map(_index, self.parts) if index is not None]
+
+    @property
+    def numbered(self) -> bool:
+        """Whether there are row labels, and they only count the rows from 0."""
+        numbers = pd.RangeIndex(self.count)
+        return bool(self.indexes) and all(index.equals(numbers) for index in self.indexes)
+
+    def take(self, rows: np.ndarray, first_number: int | None = None) -> list[Any]:
+        """Copies of those rows: with their own labels, or numbered from `first_number` on."""
         taken = [
             part.take(rows) if isinstance(part, _PANDAS) else part[rows] for part in self.parts
         ]
-        if in_place_of_first:
-            for i, part in enumerate(self.parts):
-                if isinstance(part, _PANDAS):
-                    taken[i].index = part.index[: len(rows)]
-                elif isinstance(part, xr.DataArray) and (dim := part.dims[0]) in part.coords:
-                    taken[i] = taken[i].assign_coords({dim: part[dim][: len(rows)]})
-        return taken
+        if first_number is None:
+            return taken
+        numbers = pd.RangeIndex(first_number, first_number + len(rows))
+        return [
+            part if (old := _index(part)) is None else _relabelled(part, numbers.rename(old.name))
+            for part in taken
+        ]
+
+    def take_as_series(self, rows: np.ndarray) -> list[Any]:
+        """Copies of those rows, with the labels of the first rows."""
+        return [
+            part if (index := _index(whole)) is None else _relabelled(part, index[: len(rows)])
+            for part, whole in zip(self.take(rows), self.parts, strict=True)
+        ]
 
     def require_series(self) -> None:
         """Refuse an index of times under which neighbouring rows are not one step apart."""
         advice = (
-            "Sort the rows onto an even grid, or drop the index with reset_index(drop=True) to "
-            "count each row as one step"
+            "Sort the rows onto an even grid, or drop the index with reset_index(drop=True) or "
+            "to_numpy(), to count each row as one step"
         )
         for part, name in zip(self.parts, self.names, strict=True):
             if (labels := row_labels(part)) is not None:
                 where = f"the index of {name}"
-                clock.require_even([clock.read_index(labels, where)], where, advice)
+                spacing.check_spacing(clock.read_index(labels, where), None, where, advice)
 
     def describe(self) -> str:
         """The type and shape of each part."""
@@ -80,6 +98,24 @@ class Rows:
                 part = as_array(part, "data").reshape(self.count, -1)
             columns += [column.infer_objects() for _, column in pd.DataFrame(part).items()]
         return columns
+
+
+def _index(part: Any) -> pd.Index | None:
+    if isinstance(part, xr.DataArray):
+        return part.indexes.get(part.dims[0])
+    return part.index if isinstance(part, _PANDAS) else None
+
+
+def _relabelled[Part: (pd.Series, pd.DataFrame, xr.DataArray)](part: Part, index: pd.Index) -> Part:
+    """A resample under another index. A DataArray's other coordinates stay with their rows."""
+    if not isinstance(part, xr.DataArray):
+        part.index = index
+        return part
+    dim = part.dims[0]
+    bare = part.drop_vars(part.xindexes.get_all_coords(dim))
+    if isinstance(index, pd.MultiIndex):
+        return bare.assign_coords(xr.Coordinates.from_pandas_multiindex(index, dim))
+    return bare.assign_coords({dim: (dim, index, part[dim].attrs)})
 
 
 def _own(value: Any, name: str) -> Any:

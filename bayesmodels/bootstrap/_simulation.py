@@ -14,6 +14,7 @@ from bayesmodels.bootstrap import _intervals
 from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Acceleration, Result
 from bayesmodels.bootstrap._template import Template, require_spec
+from bayesmodels.exact.interrupts import raise_if_interrupted
 from bayesmodels.models.fitting import Coordinates, Stacks
 from bayesmodels.models.spec import Spec
 
@@ -56,7 +57,7 @@ def parametric(
     task = _Refit(spec, fit, Template(spec, None, y, data), statistic, options)
     with _counting_not_warning():
         refits = _refits.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
-    refits.warn("replicates", stacklevel=2)
+    refits.warn("replicates")
     acceleration = task.acceleration(refits.rows)
     notes = [
         f"The fit of {name} is on a boundary, where the bootstrap is unreliable."
@@ -95,7 +96,7 @@ def sampling_distribution(
     with _counting_not_warning():
         target = task.prepare(truth, rng)
         refits = _refits.repeat(task, draws, task.layout.size, rng, executor, "replicates", least=2)
-    refits.warn("replicates", stacklevel=2)
+    refits.warn("replicates")
     notes = ["The bias needs the true value: pass truth=."] if np.isnan(target).any() else []
     reason = "a sampling distribution has no acceleration"
     return Result("sampling distribution", task.layout, target, refits, reason, notes=notes)
@@ -132,6 +133,7 @@ class _Refit:
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
         y, keywords = self.template.simulate(self.fit, {}, rng)
+        keywords = keywords | self.template.classes
         with _counting_not_warning():
             refit = settled(self.spec.mle(y, **keywords, **self.options), self.fit)
         with np.errstate(all="ignore"):
@@ -186,6 +188,7 @@ class _Estimate:
                 value = self._value(*simulated)
                 break
             except Exception as error:
+                raise_if_interrupted(error)
                 if trial == _TRIALS:
                     raise ValueError(
                         f"estimator failed on each of {_TRIALS} simulated data sets: {error}"

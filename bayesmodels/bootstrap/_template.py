@@ -7,8 +7,10 @@ import numpy as np
 
 from bayesmodels._input.arrays import as_count
 from bayesmodels._input.flips import Flips
+from bayesmodels._input.room import require_room
 from bayesmodels.distributions.priors import Values
 from bayesmodels.models.spec import Spec
+from bayesmodels.models.temperature import Validation
 
 
 def require_spec(spec: Any, verb: str) -> None:
@@ -28,10 +30,20 @@ class Template:
         if n is not None and like is not None:
             raise TypeError("pass either n or like=; got both")
         if like is None and "heads" not in data:
-            like = spec._blank(None if n is None else as_count(n, "n", least=1), data)
+            if n is not None:
+                n = as_count(n, "n", least=1)
+                require_room(n, f"{n:,} rows", "lower n")
+            like = spec._blank(n, data)
         elif n is not None:
             raise TypeError("pass either n or heads= and tails=; got both")
         self.data, self.companions = spec._read(like, **data), dict(data)
+        # Simulated labels are a bare array, which has lost the order of a categorical's classes.
+        ordered = isinstance(self.data, Validation)
+        self.classes = {"classes": self.data.labels.classes} if ordered else {}
+
+    def read[Data](self, spec: Spec[Data], y: Any, keywords: Mapping[str, Any]) -> Data:
+        """Simulated data, checked by `spec`."""
+        return spec._data(y, {**keywords, **self.classes})
 
     def simulate(
         self, spec: Spec[Any], values: Values, rng: np.random.Generator

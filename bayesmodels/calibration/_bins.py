@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input.arrays import as_count, require_room
+from bayesmodels._input.arrays import as_count
+from bayesmodels._input.room import require_room
 from bayesmodels.exact import poisson_binomial
 
 
@@ -56,15 +57,18 @@ class Bins(NamedTuple):
         return pd.DataFrame(columns, pd.RangeIndex(1, len(counts) + 1, name="bin"))
 
 
-def into_bins(claimed: np.ndarray, true: np.ndarray, bins: Any, strategy: str) -> Bins:
-    """Bins are open below and closed above, and 0 falls in the first."""
+def into_bins(
+    claimed: np.ndarray, true: np.ndarray, bins: Any, strategy: str, kind: type[np.floating]
+) -> Bins:
+    """Bins are open below and closed above, and 0 falls in the first. Claims came as `kind`."""
     bins = as_count(bins, "bins", least=1)
     require_room(16 * bins, f"{bins:,} bins", "ask for fewer")
     if strategy == "uniform":
         edges = np.arange(bins + 1) / bins
         owner = np.searchsorted(edges[1:-1], claimed)
         # float32's 0.3 is a little above 0.3, but means that edge and belongs below it.
-        owner -= (owner > 0) & (claimed == edges.astype(np.float32)[owner])
+        rounded = edges.astype(np.float16 if kind is np.float16 else np.float32)
+        owner -= (owner > 0) & (claimed == rounded[owner])
     elif strategy == "quantile":
         # Edges are claims themselves, so equal claims share a bin whatever the order of the rows.
         ordered = np.sort(claimed)

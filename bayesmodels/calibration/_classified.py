@@ -9,10 +9,19 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels import _draws
-from bayesmodels._input.arrays import as_array, as_labelled, require_room, row_labels
+from bayesmodels._input.arrays import as_array, as_labelled, row_labels
 from bayesmodels._input.classes import read_classes, read_labels
-from bayesmodels._input.probabilities import match_classes, pair_labels, read_probabilities
+from bayesmodels._input.precision import arithmetic_error, float_type
+from bayesmodels._input.probabilities import (
+    match_classes,
+    pair_labels,
+    read_probabilities,
+)
+from bayesmodels._input.room import require_room
 from bayesmodels.calibration import _weighting
+from bayesmodels.calibration._bins import Bins, into_bins
+
+FROM_DRAWS = "the share of predictive draws"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,14 @@ class Classified:
     gaps: int
     scored_on: str
     source: str | None = None  # where in a tree the probabilities were found
+    float_type: type[np.floating] = np.float64  # what the probabilities came as
+
+    def binned(self, bins: int, strategy: str) -> Bins:
+        return into_bins(*self.claims(), bins, strategy, self.float_type)
+
+    def classwise_ece(self, bins: int, strategy: str) -> float:
+        each = (into_bins(*column, bins, strategy, self.float_type) for column in self.columns())
+        return float(np.mean([binned.ece for binned in each]))
 
     def claims(self) -> tuple[np.ndarray, np.ndarray]:
         """What each row claims, and whether it came true: the event, or the predicted class."""
@@ -50,7 +67,15 @@ def read_classified(
     if not len(paired.codes):
         raise ValueError("labels must have an observed value; got none")
     both = np.column_stack([1 - p, p]) if p.ndim == 1 else p
-    return Classified(both[paired.rows], paired.codes, p.ndim == 1, paired.gaps, scored_on)
+    return Classified(
+        both[paired.rows],
+        paired.codes,
+        p.ndim == 1,
+        paired.gaps,
+        scored_on,
+        None,
+        float_type(first),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +97,12 @@ class _Evidence:
             return False
         if self.terms is not None and len(self.terms) == len(p):
             own = p[:, np.arange(len(self.codes)), self.codes]
-            return bool(np.allclose(own, np.exp(self.terms), rtol=0, atol=1e-5))
+            slack = max(1e-5, *(arithmetic_error(float_type(x)) for x in (p, self.terms)))
+            return bool(np.allclose(own, np.exp(self.terms), rtol=0, atol=slack))
         if self.drawn is None:
             return True
         # Each count, and each class's total, must be within six standard errors of what p says.
-        mean = p.mean(axis=0)
+        mean = p.mean(axis=0, dtype=float)
         miss = (_shares(self.drawn, p.shape[2], None) - mean) * len(self.drawn)
         variance = mean * (1 - mean) * len(self.drawn)
         return all(
@@ -124,9 +150,10 @@ def _from_tree(
     idata: xr.DataTree, labels: Any, classes: Any, var_name: str | None, scored_on: str
 ) -> Classified:
     if labels is not None:
-        name = str(_draws.predictive_draws(idata, var_name, held_out=True)[1].name)
+        drawn = _draws.predictive_draws(idata, var_name, held_out=True)[1]
+        name = str(drawn.name)
         classes = _draws.classes(idata, name) if classes is None else read_classes(classes)
-        labels = _as_codes(labels, classes)
+        labels = _as_codes(labels, classes, drawn.values.max(initial=1) + 1)
     elif classes is not None:
         raise TypeError("classes= says what held-out labels mean; got no labels")
     tree = _evidence(idata, labels, var_name)
@@ -141,22 +168,22 @@ def _from_tree(
         stack[:, rows, tree.codes] = np.exp(tree.terms)
         stack[:, rows, 1 - tree.codes] = -np.expm1(tree.terms)
     elif tree.drawn is not None:
-        source, stack = "the share of predictive draws", tree.drawn
+        source, stack = FROM_DRAWS, tree.drawn
     else:
         several = f"; {list(found)} could each be them" if found else ""
         raise ValueError(
-            f"idata must tell the probabilities of {name!r}{several}. Add a posterior_predictive "
-            "group with pm.sample_posterior_predictive(idata, extend_inferencedata=True)"
+            f"idata must tell the probabilities of {name!r}{several}, or have a "
+            f"posterior_predictive group. {_draws.how_to_add(idata, 'posterior_predictive')}"
         )
 
     weights = None
     if scored_on == _weighting.LEFT_OUT:
-        terms = _weighting.require_terms(tree.terms, name, len(stack), "loo=True")
+        terms = _weighting.require_terms(idata, tree.terms, name, len(stack), "loo=True")
         weights = _weighting.loo_weights(terms)
     if stack.ndim == 2:
         p = _shares(stack, count, weights)
     else:
-        p = stack.mean(axis=0) if weights is None else np.einsum("sr,srk->rk", weights, stack)
+        p = stack.mean(0, float) if weights is None else np.einsum("sr,srk->rk", weights, stack)
     gaps = tree.y.size - len(rows) + (_draws.earlier_gaps(idata, name) if labels is None else 0)
     return Classified(np.minimum(p, 1), tree.codes, p.shape[1] == 2, gaps, scored_on, source)
 
@@ -179,14 +206,16 @@ def holds_classes(idata: xr.DataTree, labels: Any, var_name: str | None) -> bool
     return tree.highest() <= 1 or bool(tree.probabilities())
 
 
-def _as_codes(labels: Any, classes: tuple[Any, ...] | None) -> Any:
+def _as_codes(labels: Any, classes: tuple[Any, ...] | None, drawn_classes: float) -> Any:
     """Held-out labels as the codes that the model draws, keeping their index."""
-    if np.ndim(labels := as_labelled(labels)) > 1 and np.shape(labels)[1] > 1:
-        return labels
+    if np.ndim(table := as_labelled(labels)) > 1 and np.shape(table)[1] > 1:
+        return table
     read = read_labels(labels, "labels")
-    if classes is None and all(isinstance(label, int) for label in read.found):
-        return labels
-    classes = classes or match_classes(read, max(2, len(read.declared or read.found)))
+    categories = read.declared or read.dictionary or []
+    numbers = all(isinstance(label, int) for label in read.found)
+    if classes is None and numbers and len(categories) < drawn_classes:
+        return table
+    classes = classes or match_classes(read, max(2, len(categories or read.found)))
     return pd.Series(read.codes(classes), row_labels(labels))
 
 

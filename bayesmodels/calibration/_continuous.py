@@ -10,7 +10,13 @@ from scipy import stats
 from bayesmodels import _draws
 from bayesmodels._input.arrays import Seed, as_floats, as_generator, as_number
 from bayesmodels.calibration import _weighting
-from bayesmodels.calibration._predictive import Predictive, mixed_log_scores, read_predictive
+from bayesmodels.calibration._infinite import explained
+from bayesmodels.calibration._predictive import (
+    NO_LIKELIHOOD,
+    Predictive,
+    mixed_log_scores,
+    read_predictive,
+)
 
 type Ranks = tuple[np.ndarray, np.ndarray]
 
@@ -88,21 +94,23 @@ def log_score(
 ) -> float:
     """The mean of −log(predictive density at y). Smaller is better. Arguments are those of `pit`.
 
-    It needs an exact predictive or a tree's `log_likelihood`; for counts, draws will do.
+    It needs an exact predictive or a tree's `log_likelihood`; for counts, draws will do. A score
+    that is not finite comes with a warning that says why.
     """
     fitted = isinstance(predictive, xr.DataTree) and y is None
     if fitted and not _draws.has(predictive, "posterior_predictive", var_name):
         left_out = _weighting.scored_on(predictive, y, loo) == _weighting.LEFT_OUT
         observed = _draws.observed(predictive, var_name)
         terms = _draws.pointwise_log_likelihood(predictive, observed)
-        terms = _weighting.require_terms(terms, observed.name, None, "log_score")
+        terms = _weighting.require_terms(predictive, terms, observed.name, None, "log_score")
         weights = _weighting.loo_weights(terms) if left_out else None
-        return float(mixed_log_scores(terms, weights).mean())
-    scores = read_predictive(predictive, y, var_name, loo).log_scores()
+        return float(explained(mixed_log_scores(terms, weights), "log_score", NO_LIKELIHOOD).mean())
+    scores = read_predictive(predictive, y, var_name, loo).explained_log_scores()
     if scores is None:
+        how = f". {_draws.how_to_add(predictive, 'log_likelihood')}" if fitted else ""
         raise ValueError(
             "log_score needs a density, which draws of a continuous y do not give: pass an exact "
-            "predictive, or a tree with log_likelihood and no y; or use crps"
+            f"predictive, or a tree with a pointwise log_likelihood and no y; or use crps{how}"
         )
     return float(scores.mean())
 

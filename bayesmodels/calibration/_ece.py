@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesmodels._input.arrays import Seed, as_count, as_generator, as_number, require_room
-from bayesmodels.calibration._bins import Bins, into_bins
+from bayesmodels._input.arrays import Seed, as_count, as_generator, as_number
+from bayesmodels._input.room import require_room
+from bayesmodels.calibration._bins import Bins
 from bayesmodels.calibration._classified import read_classified
 from bayesmodels.exact import poisson_binomial
 
 _CLEAR = 3.0  # standard errors from 0 at which a bin's gap is taken to have a known sign
+_NOISE_DRAWS = 2000
 
 
 def ece(
@@ -40,8 +42,7 @@ def ece(
     loo : bool
         Weight a DataTree's draws so that each row is predicted from the others alone.
     """
-    claims = read_classified(probabilities, labels, classes, var_name, loo).claims()
-    return into_bins(*claims, bins, strategy).ece
+    return read_classified(probabilities, labels, classes, var_name, loo).binned(bins, strategy).ece
 
 
 def mce(
@@ -49,8 +50,7 @@ def mce(
     classes: Any = None, var_name: str | None = None, loo: bool = False,
 ) -> float:  # fmt: skip
     """The maximum calibration error: the largest gap of any bin. Arguments are those of `ece`."""
-    claims = read_classified(probabilities, labels, classes, var_name, loo).claims()
-    return into_bins(*claims, bins, strategy).mce
+    return read_classified(probabilities, labels, classes, var_name, loo).binned(bins, strategy).mce
 
 
 def classwise_ece(
@@ -58,8 +58,8 @@ def classwise_ece(
     classes: Any = None, var_name: str | None = None, loo: bool = False,
 ) -> float:  # fmt: skip
     """The mean over classes of the ECE of each one's probability. Arguments are those of `ece`."""
-    columns = read_classified(probabilities, labels, classes, var_name, loo).columns()
-    return float(np.mean([into_bins(*column, bins, strategy).ece for column in columns]))
+    data = read_classified(probabilities, labels, classes, var_name, loo)
+    return data.classwise_ece(bins, strategy)
 
 
 def reliability(
@@ -75,7 +75,7 @@ def reliability(
     """
     prob = as_number(prob, "prob", above=0, below=1)
     data = read_classified(probabilities, labels, classes, var_name, loo)
-    table = into_bins(*data.claims(), bins, strategy).table(prob)
+    table = data.binned(bins, strategy).table(prob)
     table.attrs = {"scored_on": data.scored_on, "gaps": data.gaps}
     return table
 
@@ -102,13 +102,14 @@ def ece_test(
     """
     prob = as_number(prob, "prob", above=0, below=1)
     draws, rng = as_count(draws, "draws", least=1), as_generator(random_seed)
-    claims = read_classified(probabilities, labels, classes, var_name, loo).claims()
-    return judge(into_bins(*claims, bins, strategy), prob, draws, rng)
+    data = read_classified(probabilities, labels, classes, var_name, loo)
+    return judge(data.binned(bins, strategy), prob, draws, rng)
 
 
 def judge(bins: Bins, prob: float, draws: int, rng: np.random.Generator) -> EceTest:
     parts, n, observed = bins.occupied(), len(bins.owner), bins.ece
     require_room(4 * draws * len(parts), "the simulated bins", "ask for fewer draws or bins")
+    require_room(4 * _NOISE_DRAWS * len(parts), "the interval's simulation", "ask for fewer bins")
     calibrated = np.zeros(draws)
     for claimed in parts:
         calibrated += np.abs(poisson_binomial.ppf(claimed, rng.random(draws)) - claimed.sum()) / n
@@ -127,7 +128,7 @@ def _interval(bins: Bins, prob: float, rng: np.random.Generator) -> tuple[float,
     seen = bins.total((bins.true - bins.claimed) ** 2)
     squares = np.maximum(seen, bins.total(bins.claimed * (1 - bins.claimed)))[used] / n
     excess, spread = bins.excess[used], np.sqrt(squares / n)
-    noise = rng.standard_normal((2000, len(excess))) * spread
+    noise = rng.standard_normal((_NOISE_DRAWS, len(excess))) * spread
     clear = np.abs(excess) > _CLEAR * spread
     overshoot = np.where(clear, noise, np.abs(noise)).sum(axis=1)
     level = (1 + prob) / 2

@@ -5,16 +5,30 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import integrate, special
 
 from bayesmodels import _draws
-from bayesmodels._input.arrays import as_floats, place, require_column_order, row_labels
+from bayesmodels._input.arrays import (
+    as_floats,
+    place,
+    require_column_order,
+    require_same_index,
+    row_labels,
+)
+from bayesmodels._input.label_order import are_positions, axis_labels, require_label_order
+from bayesmodels._warnings import warn
 from bayesmodels.calibration import _weighting
+from bayesmodels.calibration._infinite import explained
 
 _BLOCK = 2**18
 _TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile
 _MOST_TERMS = 2e8
+NO_LIKELIHOOD = (
+    "the log_likelihood of y is −inf under every draw, so the model rules that value out. Check "
+    "the data against the model's range, or use crps"
+)
 
 
 class Predictive(ABC):
@@ -39,6 +53,15 @@ class Predictive(ABC):
     def log_scores(self) -> np.ndarray | None:
         """−log of the predictive density or mass at y, if that is known."""
 
+    @abstractmethod
+    def _why_infinite(self) -> str:
+        """What makes a log score infinite, and what to do."""
+
+    def explained_log_scores(self) -> np.ndarray | None:
+        """`log_scores`, with a warning if any is not finite."""
+        scores = self.log_scores()
+        return None if scores is None else explained(scores, "log_score", self._why_infinite())
+
 
 class Sampled(Predictive):
     def __init__(
@@ -47,8 +70,8 @@ class Sampled(Predictive):
         super().__init__(layout, scored_on)
         self._drawn, self._terms, self._weights = drawn, terms, None
         if scored_on == _weighting.LEFT_OUT:
-            checked = _weighting.require_terms(terms, layout.name, len(drawn), "loo=True")
-            self._weights = _weighting.loo_weights(checked)
+            assert terms is not None
+            self._weights = _weighting.loo_weights(terms)
 
     def _share(self, mask: np.ndarray) -> np.ndarray:
         return mask.mean(axis=0) if self._weights is None else np.sum(self._weights, 0, where=mask)
@@ -93,6 +116,14 @@ class Sampled(Predictive):
         with np.errstate(divide="ignore"):
             return 0 - np.log(self._share(self._drawn == self.y))
 
+    def _why_infinite(self) -> str:
+        if self._terms is not None:
+            return NO_LIKELIHOOD
+        return (
+            f"none of the {len(self._drawn):,} draws equals y, so its share is 0. Pass an exact "
+            "predictive or more draws, or use crps"
+        )
+
 
 def mixed_log_scores(terms: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return -special.logsumexp(terms, axis=0, b=1 / len(terms) if weights is None else weights)
@@ -129,6 +160,12 @@ class Exact(Predictive):
 
     def log_scores(self) -> np.ndarray:
         return -self._at("logpmf" if hasattr(self._distribution, "logpmf") else "logpdf", self.y)
+
+    def _why_infinite(self) -> str:
+        return (
+            "y lies outside the predictive's range, or so far in its tail that the density rounds "
+            "to 0. Check y's units, or use crps"
+        )
 
     def crps(self) -> np.ndarray:
         """∫ (F(x) − [x ≥ y])² dx."""
@@ -175,6 +212,8 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
     if isinstance(first, xr.DataTree):
         found = _draws.predicted(first, var_name, y)
         terms = _draws.pointwise_log_likelihood(first, found.layout) if y is None else None
+        if scored_on == _weighting.LEFT_OUT:
+            _weighting.require_terms(first, terms, found.name, len(found.draws), "loo=True")
         sampled = Sampled(found.layout, scored_on, found.draws, terms)
         sampled.gaps = found.gaps
         return sampled
@@ -182,8 +221,7 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
         raise TypeError("y is needed: the values that were predicted; got None")
     if hasattr(first, "cdf"):
         return _exact(first, y)
-    if isinstance(first, xr.DataArray) and "draw" in first.dims:
-        named = first if "chain" in first.dims else first.expand_dims("chain")
+    if isinstance(first, xr.DataArray) and (named := _draws.by_chain_and_draw(first)) is not None:
         tree = xr.DataTree.from_dict({"predictions": named.to_dataset(name="y")})
         found = _draws.predicted(tree, "y", y)
         return Sampled(found.layout, scored_on, found.draws, None)
@@ -196,6 +234,8 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
         )
     if layout.ndim == 1:
         require_column_order(first, "draws", row_labels(y), "y's index")
+    for labels, expected in zip(axis_labels(first)[lead:], axis_labels(y), strict=False):
+        require_label_order(labels, expected, "draws", "y")
     kept = ~np.isnan(layout.values.ravel())
     drawn = drawn.reshape(-1, layout.size)
     return Sampled(layout, scored_on, drawn if kept.all() else drawn[:, kept], None)
@@ -225,4 +265,23 @@ def _exact(distribution: Any, y: Any) -> Exact:
         layout = layout.expand_dims("obs")
     if shape not in ((), (1,), layout.shape):
         raise ValueError(f"y must have the predictive's shape {shape}; got {layout.shape}")
+    _require_same_rows(distribution, y)
     return Exact(layout, distribution)
+
+
+def _require_same_rows(distribution: Any, y: Any) -> None:
+    """Compare y's labels with those of the rows predicted, or of a SciPy distribution's arrays."""
+    labelled = [*getattr(distribution, "args", ()), *getattr(distribution, "kwds", {}).values()]
+    if (rows := getattr(distribution, "_row_labels", None)) is not None:
+        labelled.append(pd.Series(0, rows))
+    for part in labelled:
+        for found, expected in zip(axis_labels(y), axis_labels(part), strict=False):
+            if found is None or expected is None or len(found) != len(expected):
+                continue
+            if not (are_positions(found) or are_positions(expected)):
+                require_label_order(found, expected, "y", "the predictive's rows")
+        try:
+            require_same_index(y, part, "y", "the predictive")
+        except ValueError as disagreement:  # one of the two may have been numbered anew
+            warn(f"{disagreement} to confirm that the rows pair by position, as they are taken")
+            return

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from bayesmodels.calibration._classified import Classified, read_classified
+from bayesmodels.calibration._classified import FROM_DRAWS, Classified, read_classified
+from bayesmodels.calibration._infinite import explained
 
 
 def nll(
@@ -14,7 +15,7 @@ def nll(
 ) -> float:  # fmt: skip
     """The mean of −log p(label), in nats. Arguments are those of `ece`.
 
-    Nothing is clipped: one label that was given no chance makes it infinite.
+    Nothing is clipped: one label that was given no chance makes it infinite, with a warning.
     """
     return float(surprises(read_classified(probabilities, labels, classes, var_name, loo)).mean())
 
@@ -53,7 +54,18 @@ def brier_decomposition(
 
 def surprises(data: Classified) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return 0 - np.log(data.probabilities[np.arange(len(data.codes)), data.codes])
+        terms = 0 - np.log(data.probabilities[np.arange(len(data.codes)), data.codes])
+    if data.source == FROM_DRAWS:
+        cause = (
+            "no predictive draw is of the class that came about, so its share is 0. Keep the "
+            "class probabilities in the model as a pm.Deterministic, take more draws, or use brier"
+        )
+    else:
+        cause = (
+            "the class that came about has probability 0. If that is rounding, work the "
+            "probabilities out from the logits in float64; or use brier, which stays finite"
+        )
+    return explained(terms, "nll", cause)
 
 
 def squares(data: Classified) -> np.ndarray:

@@ -1,21 +1,16 @@
 """Repairs: rescaling a trained classifier's logits, and softening the labels it trains on."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bayesmodels._input.arrays import (
-    as_count,
-    as_flag,
-    as_number,
-    column_labels,
-    require_room,
-)
+from bayesmodels._input.arrays import as_count, as_flag, as_number, column_labels
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
 from bayesmodels._input.probabilities import match_classes, pair_labels
+from bayesmodels._input.room import require_room
+from bayesmodels._warnings import warn
 from bayesmodels.calibration._classified import Classified
 from bayesmodels.calibration._report import of_classes
 from bayesmodels.calibration._weighting import GIVEN
@@ -124,11 +119,10 @@ def fit_temperature(
     data = _validation(logits, labels, probabilities, classes)
     best = scaling.fit_temperature(data.seen, data.labels.codes)
     if best.trouble:
-        warnings.warn(
+        warn(
             f"No temperature minimises the NLL: {best.trouble}. T = {best.value:.3g} owes much to "
             "a LogNormal(0, 1) prior; BayesianTemperature shows how little the data say",
             RuntimeWarning,
-            stacklevel=2,
         )
     columns = column_labels(logits, "logits")
     return TemperatureScaler(data.labels.classes, probabilities, best.value, _columns=columns)
@@ -148,12 +142,11 @@ def fit_vector(
     require_room(32 * count**2, f"vector scaling of {count:,} classes", "use fit_temperature")
     best = scaling.fit_vector(data.seen, data.labels.codes)
     if not best.determined:
-        warnings.warn(
+        warn(
             "No weights and biases minimise the NLL: a class is absent from labels, or the logits "
             "separate it perfectly. This fit owes much to a prior around temperature scaling; "
             "use more validation rows, or fit_temperature",
             RuntimeWarning,
-            stacklevel=2,
         )
     return VectorScaler(
         data.labels.classes, probabilities, frozen(best.weights), frozen(best.biases),
@@ -176,8 +169,16 @@ def smooth_labels(
     if n_classes is not None:
         count = as_count(n_classes, "n_classes", least=2)
     else:
-        count = len(find_classes(read, None) if classes is None else read_classes(classes))
-    require_room(count * len(read.positions), "the smoothed labels", "pass them in parts")
+        bare = read._replace(dictionary=None)  # its order is warned of below
+        count = len(find_classes(bare, None) if classes is None else read_classes(classes))
+    require_room(
+        count * (len(read.positions) + 16),  # each class also takes room in a table of codes
+        f"smoothed labels of {count:,} classes",
+        "pass the labels in parts, or use fewer classes",
+    )
+    if classes is None and len(declared := read.declared or ()) == count:
+        # No classifier's columns are at hand, so only column numbers can contradict the order.
+        classes = None if set(declared) == set(range(count)) else declared
     codes = read.codes(match_classes(read, count, None, classes))[:, None]
     smooth = (1 - epsilon) * (codes == np.arange(count)) + epsilon / count
     smooth[np.isnan(codes[:, 0])] = np.nan

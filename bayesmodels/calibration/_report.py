@@ -11,7 +11,6 @@ from scipy import stats
 
 from bayesmodels._input.arrays import Seed, as_generator, as_number
 from bayesmodels.calibration import _continuous, _proper, _weighting
-from bayesmodels.calibration._bins import into_bins
 from bayesmodels.calibration._classified import Classified, holds_classes, read_classified
 from bayesmodels.calibration._ece import EceTest, judge
 from bayesmodels.calibration._predictive import Predictive, read_predictive
@@ -140,7 +139,7 @@ def report(
 def of_classes(
     data: Classified, bins: int, strategy: str, prob: float, rng: np.random.Generator
 ) -> ClassReport:
-    binned = into_bins(*data.claims(), bins, strategy)
+    binned = data.binned(bins, strategy)
     test, parts = judge(binned, prob, _DRAWS, rng), _proper.decompose(data)
     scores = {
         "accuracy": _share(data.probabilities.argmax(axis=1) == data.codes, prob),
@@ -151,8 +150,7 @@ def of_classes(
         "mce": _bare(binned.mce),
     }
     if not data.event:
-        errors = [into_bins(*column, bins, strategy).ece for column in data.columns()]
-        scores["classwise_ece"] = _bare(np.mean(errors))
+        scores["classwise_ece"] = _bare(data.classwise_ece(bins, strategy))
     return ClassReport(
         _table(scores), test.p_value, data.scored_on, len(data.codes), data.gaps, prob,
         binned.table(prob), test, data.event, data.source,
@@ -167,7 +165,7 @@ def _of_values(data: Predictive, prob: float, rng: np.random.Generator) -> Value
         "coverage": _share(_continuous.covered(ranks, prob), prob),
         "crps": _mean(data.crps(), prob, 0),
     }
-    if (log_scores := data.log_scores()) is not None:
+    if (log_scores := data.explained_log_scores()) is not None:
         scores["log_score"] = _mean(log_scores, prob, -np.inf)
     curve = _continuous.curve(ranks, np.arange(1, 50) / 50, prob)
     return ValueReport(

@@ -1,6 +1,5 @@
 """Which rows a fit is judged on, and the leave-one-out weights that keep it from seeing them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import xarray as xr
 
 from bayesmodels import _draws
 from bayesmodels._input.arrays import as_flag
+from bayesmodels._warnings import warn
 
 IN_SAMPLE, LEFT_OUT, HELD_OUT, GIVEN = "in-sample", "leave-one-out", "held-out", "as given"
 
@@ -27,11 +27,19 @@ def scored_on(first: Any, y: Any, loo: bool, **tree_options: Any) -> str:
     return GIVEN
 
 
-def require_terms(terms: np.ndarray | None, name: Any, count: int | None, what: str) -> np.ndarray:
-    if terms is None or count not in (None, len(terms)):
+def require_terms(
+    idata: xr.DataTree, terms: np.ndarray | None, name: Any, count: int | None, what: str
+) -> np.ndarray:
+    if terms is not None and count not in (None, len(terms)):
+        raise ValueError(
+            f"{what} needs the same draws in each group of idata; got {len(terms):,} in "
+            f"log_likelihood beside {count:,}. Thin the whole tree, as in "
+            "idata.sel(draw=slice(None, None, 10))"
+        )
+    if terms is None:
         raise ValueError(
             f"{what} needs a log_likelihood group with one term for each draw and each entry of "
-            f"{name!r}; add it with pm.compute_log_likelihood(idata)"
+            f"{name!r}. {_draws.how_to_add(idata, 'log_likelihood')}"
         )
     return terms
 
@@ -53,10 +61,8 @@ def loo_weights(terms: np.ndarray) -> np.ndarray:
         weights[:, uneven] = np.exp(logs).T
         limit = min(0.7, 1 - 1 / np.log10(len(terms)))
         if bad := int(np.sum(~(shapes <= limit))):
-            warnings.warn(
+            warn(
                 f"leave-one-out weights are unreliable for {bad} of {terms.shape[1]} entries "
-                f"(Pareto k above {limit:.2f}), so the scores may still flatter; hold rows out",
-                UserWarning,
-                stacklevel=2,
+                f"(Pareto k above {limit:.2f}), so the scores may still flatter; hold rows out"
             )
     return weights / weights.sum(axis=0)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels._input.arrays import as_number
+from bayesmodels._input.precision import float_type
 from bayesmodels._input.probabilities import pair_labels, read_probabilities
 
 
@@ -40,7 +41,11 @@ def error_curve(probabilities: Any, labels: Any, *, classes: Any = None) -> pd.D
     codes, rows, _, _ = pair_labels(probabilities, read, "probabilities", labels, classes)
     if not len(codes):
         raise ValueError("labels must have an observed value; got none")
-    p = by_class(read)[rows]
+    if read.ndim == 1 and (kind := float_type(probabilities)) is not np.float64:
+        # The decimals that the values stand for, so that 0.3 and 0.7 tie in any precision.
+        distinct, which = np.unique(read, return_inverse=True)
+        read = distinct.astype(kind).astype(str).astype(float)[which]
+    p = (by_class(read) if read.ndim == 1 else read)[rows]
     # Rounding lets 0.3 and 0.7 tie, though 1 − 0.3 and 0.7 differ in their last bit.
     levels, level = np.unique(-p.max(axis=1).round(14), return_inverse=True)
     count, wrong, doubt = (

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator, require_room
+from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator
+from bayesmodels._input.room import require_room
 from bayesmodels.decide._models import Posteriors, by_name
 from bayesmodels.models.coin import Coin, CoinPosterior
 from bayesmodels.models.parameters import Kind, kind_of
@@ -46,7 +47,7 @@ def simulate_bandit(
     if policy not in _POLICIES:
         raise ValueError(f"policy must be one of {_POLICIES}; got {policy!r}")
     flips, runs = as_count(flips, "flips", least=1), as_count(runs, "runs", least=1)
-    require_room(runs * (4 * flips + 4 * len(theta)), "the simulation", "ask for fewer runs")
+    require_room(runs * (4 * flips + 4 * len(theta)), "the simulation", "lower flips or runs")
     rng, each = as_generator(random_seed), np.arange(runs)
     heads, tails = (np.full((runs, len(theta)), count) for count in _pseudo_counts(prior))
     chosen, y = np.empty((2, runs, flips), dtype=np.int64)

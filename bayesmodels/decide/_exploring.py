@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import special, stats
 
 from bayesmodels import _draws
-from bayesmodels._input.arrays import as_flag, as_floats, as_number
+from bayesmodels._input.arrays import as_array, as_flag, as_number
 from bayesmodels.decide._abstaining import by_class
 from bayesmodels.exact.marginals import NormalMixture
 from bayesmodels.models.regression_posterior import RegressionPosterior
@@ -85,10 +85,9 @@ def _probability_draws(fit: Any, name: str | None) -> np.ndarray:
     """(draw, row, class)."""
     if isinstance(fit, xr.DataTree):
         fit = _draws.draws(fit, "p", "predictions", name)
-    if isinstance(fit, xr.DataArray) and {"chain", "draw"} <= set(fit.dims):
-        values = fit.transpose("chain", "draw", ...).values
-        fit = values.reshape(-1, *values.shape[2:])
-    p = as_floats(fit, "fit")
+    if isinstance(fit, xr.DataArray) and (named := _draws.by_chain_and_draw(fit)) is not None:
+        fit = named.values.reshape(-1, *named.shape[2:])
+    p = as_array(fit, "fit")
     if p.ndim not in (2, 3) or not p.size:
         raise ValueError(
             f"fit must hold probabilities as (draw, row) or (draw, row, class); got shape {p.shape}"

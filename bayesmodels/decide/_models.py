@@ -1,10 +1,12 @@
 """Weighing models by their exact evidence."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -12,7 +14,7 @@ from bayesmodels._input.arrays import as_floats
 from bayesmodels.exact.binomial import BinomialMixture
 from bayesmodels.exact.marginals import Marginal
 from bayesmodels.exact.student import invert
-from bayesmodels.models.posterior import ExactPosterior
+from bayesmodels.models.posterior import ExactPosterior, with_row_labels
 
 type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
 
@@ -32,9 +34,7 @@ def model_probabilities(posteriors: Posteriors, *, prior: Any = None) -> pd.Data
     {'any': 0.96, 'nearly fair': 0.04}
     """
     models = by_name(posteriors, "posteriors")
-    sizes = {name: m._observations for name, m in models.items() if m._observations is not None}
-    if len(set(sizes.values())) > 1:
-        raise ValueError(f"posteriors must all be given the same y; got these many values: {sizes}")
+    _require_same_y(models)
     evidence = np.array([model.log_evidence for model in models.values()])
     with np.errstate(divide="ignore"):
         scores = evidence + np.log(_prior(prior, list(models)))
@@ -62,7 +62,8 @@ def average_predictive(posteriors: Posteriors, *, prior: Any = None, **new: Any)
         parts.append(model.predictive(**new))
     if len({_counts(part) for part in parts}) > 1:
         raise ValueError("posteriors must all predict counts, or all real numbers; got both")
-    return _Average(weights[weights > 0], [p for p, w in zip(parts, weights, strict=True) if w])
+    mixed = _Average(weights[weights > 0], [p for p, w in zip(parts, weights, strict=True) if w])
+    return with_row_labels(mixed, new.get("x"))
 
 
 def by_name(posteriors: Posteriors, name: str) -> dict[Any, ExactPosterior]:
@@ -83,9 +84,25 @@ def by_name(posteriors: Posteriors, name: str) -> dict[Any, ExactPosterior]:
     return named
 
 
+def _require_same_y(models: Mapping[Any, ExactPosterior]) -> None:
+    given = {name: model._fingerprint() for name, model in models.items()}
+    sizes = {name: y.count for name, y in given.items() if y.count is not None}
+    if len(set(sizes.values())) > 1:
+        raise ValueError(f"posteriors must all be given the same y; got these many values: {sizes}")
+    for first, second in combinations(given, 2):
+        if given[first].differs_from(given[second]):
+            raise ValueError(
+                f"posteriors must all be given the same y; {first!r} and {second!r} were given "
+                "different values. Evidence compares models only on the same data in the same "
+                "units, so fit each to one y, with no logarithm or rescaling for some"
+            )
+
+
 def _prior(prior: Any, names: list[Any]) -> np.ndarray:
     if prior is None:
         return np.ones(len(names))
+    if isinstance(prior, xr.DataArray) and prior.ndim == 1 and prior.indexes:
+        prior = prior.to_series()
     if isinstance(prior, Mapping | pd.Series):
         if set(prior.keys()) != set(names):
             raise ValueError(f"prior must name the models {names}; got {list(prior.keys())}")

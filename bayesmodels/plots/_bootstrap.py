@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.bootstrap._layout import UNNAMED
 from bayesmodels.bootstrap._result import Result
@@ -40,11 +42,15 @@ def replicates_beside(
             if wanted not in variables and len(variables) == len(curves) == 1:
                 (only,) = variables
                 wanted = only if only == UNNAMED or (key == UNNAMED and name is None) else None
-            if wanted in variables:
+            if wanted is not None and wanted in variables:
                 curve, matched = variables[wanted], True
                 found = curve.shape[1:] if isinstance(curve, np.ndarray) else np.shape(curve.mean())
                 if found != shape:
                     raise ValueError(f"the {label}'s {wanted} must have shape {shape}; got {found}")
+                for ours, theirs in zip(
+                    layout.axes[key].values(), _axes(other, wanted), strict=True
+                ):
+                    require_label_order(ours, theirs, key, f"the {label}'s")
                 curves[key].append((label, curve))
         if not matched:
             raise ValueError(
@@ -78,6 +84,15 @@ def _variables(other: Any) -> tuple[str, dict[Any, Any]]:
         "plot takes exact posteriors, DataTrees and bootstrap results, and ax= by keyword; "
         f"got a {type(other).__name__}"
     )
+
+
+def _axes(other: ExactPosterior | Result | xr.DataTree, key: str) -> Sequence[pd.Index | None]:
+    """The labels along each axis of one variable."""
+    if isinstance(other, ExactPosterior):
+        return list(other.coords(key).values())
+    if isinstance(other, Result):
+        return list(other._layout.axes[key].values())
+    return axis_labels(read_draws(read_group(other, "posterior"), key))[2:]
 
 
 def _panel(panel: Axes, result: Result, i: int, curves: list[_Curve], index: Any) -> None:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from bayesmodels._input.arrays import as_floats
+from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels.models.regression_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, VERMILION, panel
 
@@ -29,6 +30,8 @@ def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = Non
     terms = list(exact.coords("weights")["term"])
     if len(terms) != 2:
         raise ValueError(f"exact must have two weights to be drawn; it has {terms}")
+    for labels in axis_labels(mark)[:1]:
+        require_label_order(labels, terms, "mark", f"the terms {terms}")
     if mark is not None and (mark := as_floats(mark, "mark")).shape != (2,):
         raise ValueError(f"mark must hold one value for each of {terms}; got shape {mark.shape}")
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayesmodels._input.trees import read_group
+from bayesmodels.models import fits
 from bayesmodels.models.discrete.problem import Point, Problem
 from bayesmodels.models.mixture import Mixture
 from bayesmodels.plots._regimes import state_color
@@ -27,12 +28,13 @@ def mixture(
     """
     if not isinstance(spec, Mixture):
         raise TypeError(f"spec must be a Mixture; got {type(spec).__name__}")
-    problem = spec._problem(spec._read(y))
+    problem = spec._problem(spec._data(y, {}))
     spec._require_observations(problem.data, "a plot")
     if idata is None:
         points = [problem.point(spec._require_known("a plot without idata"))]
     else:
         posterior = read_group(idata, "posterior", name)
+        fits.require_maker(spec, idata)
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         points = list(problem.points(spec._values(posterior), count))[:: -(-count // _MOST_DRAWS)]
     ax = panel(ax, (6.5, 3.8))

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesmodels._input.labels import decode
+from bayesmodels._input.clock import as_times
+from bayesmodels._input.labels import decode, period_starts
 from bayesmodels._input.trees import read_draws, read_group
 
 
@@ -20,7 +22,9 @@ class Layer(NamedTuple):
     @property
     def time(self) -> Any:
         labels = decode(self.source["time"])
-        return labels.to_timestamp() if hasattr(labels, "to_timestamp") else labels
+        if (times := as_times(labels)) is None:
+            return labels
+        return period_starts(times) if isinstance(times, pd.PeriodIndex) else times
 
     @property
     def components(self) -> list[Any]:

@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_floats, as_labelled, row_labels
+from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.trees import read_group
 from bayesmodels.plots._style import BLUE, GREY, PALETTE, panel, panels
 
@@ -35,6 +36,8 @@ def regimes(
     states = chances.values.argmax(axis=1) if path is None else as_floats(path, "path")
     if states.shape != (steps,):
         raise ValueError(f"path must have a state for each of {steps} steps; got {states.shape}")
+    require_row_order(y, chances["time"], "y")
+    require_row_order(path, chances["time"], "path")
     if ax is None:
         options: dict[str, Any] = {"height_ratios": (2, 1), "layout": "constrained"}
         ax = plt.subplots(2, sharex=True, figsize=(8, 4.6), **options)[1]

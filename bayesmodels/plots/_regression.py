@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from bayesmodels._draws import draws
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_number
 from bayesmodels._input.predictors import pair_with, read_predictors, read_response
+from bayesmodels._input.room import require_room
 from bayesmodels.models.regression_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, SKY, panel
 
@@ -38,6 +39,8 @@ def regression(
     if (span := as_floats(span, "span")).shape != (2,):
         raise ValueError(f"span must be (low, high); got shape {span.shape}")
     grid = np.linspace(span[0], span[1], 150)
+    # Matplotlib keeps several copies of each curve's points.
+    require_room(8 * curves * len(grid), f"{curves:,} curves", "lower curves")
     predictive = exact.predictive(x=grid)
 
     ax = panel(ax, (6, 4))

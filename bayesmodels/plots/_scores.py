@@ -11,6 +11,8 @@ from scipy import stats
 
 from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_number
+from bayesmodels._input.label_order import require_row_order
+from bayesmodels._input.trees import read_group
 from bayesmodels.plots._style import PALETTE, panel
 
 _MARKERS = "os^Dv<>P"
@@ -31,6 +33,8 @@ def scores(
     classes = np.zeros(len(mean)) if labels is None else as_array(labels, "labels")
     if classes.shape != (len(mean),):
         raise ValueError(f"labels must be one for each of {len(mean)} rows; got {classes.shape}")
+    drawn = states if isinstance(states, xr.Dataset) else read_group(states, "posterior", name)
+    require_row_order(labels, drawn["time"], "labels")
     codes, kinds = pd.factorize(classes, use_na_sentinel=False)
     ax, radius = panel(ax, (5.5, 4.5)), np.sqrt(stats.chi2.ppf(prob, len(chosen)))
     shade = float(np.clip(6 / len(mean), 0.01, 0.2))

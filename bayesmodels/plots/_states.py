@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesmodels._input.arrays import as_floats, as_number, row_labels
+from bayesmodels._input.label_order import require_row_order
 from bayesmodels.plots._moments import Layer, layers
 from bayesmodels.plots._style import PALETTE, panel
 
@@ -61,6 +62,7 @@ def _points(y: Any, found: list[Layer]) -> tuple[Any, np.ndarray]:
         raise ValueError(f"y must be one series, the one to draw; got shape {values.shape}")
     for layer in found:
         if len(layer.time) == len(values) and not {"y", "y_mean"} & set(layer.source):
+            require_row_order(y, layer.source["time"], "y")
             return layer.time, values.ravel()
     labels = row_labels(y)
     time = np.arange(len(values)) if labels is None else labels

@@ -1,0 +1,103 @@
+"""Which index a resample gets: the labels of the rows that were drawn, or new row numbers.
+
+A row that is drawn twice repeats its label, so a join on the index multiplies rows. New numbers
+prevent that, but break a statistic that reads the labels. A few trial calls tell the two apart.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import numpy as np
+import pandas as pd
+
+from bayesmodels._warnings import warn
+
+type Trial = Callable[[np.ndarray, int | None], np.ndarray | None]
+"""The statistic of some rows, or None if it fails.
+
+The rows are numbered from the second argument on, or keep their labels if that is None.
+"""
+
+CHOICES = ("keep", "reset")
+_TRIAL_RESAMPLES = 2
+_FAR = 2**40  # row numbers from here on match no label of the user's other tables
+# The methods of `pd.Index` that match one index to another, with the name of that other.
+_MATCHING = {"join": "other", "get_indexer_non_unique": "target"}
+
+
+def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) -> bool:
+    """Whether resamples need new row numbers. It warns if neither index is sure to be right.
+
+    `numbered` says whether the `count` rows of the data are labelled 0, 1, 2 and so on.
+    """
+    rng = np.random.default_rng(0)
+    resamples = rng.integers(count, size=(_TRIAL_RESAMPLES, count))
+    resamples[:, -1] = resamples[:, 0]
+    with _joins_of_repeated_labels() as joins:
+        kept = [trial(rows, None) for rows in resamples]
+    if not joins and all(map(_agree, kept, (trial(rows, 0) for rows in resamples))):
+        return False
+    if numbered and expects_row_numbers(trial, estimate, count):
+        return True
+
+    # Without repeats, only a statistic that reads the labels can notice that they have changed.
+    distinct = [rng.permutation(count), *map(pd.unique, resamples)]
+    without_repeats = [trial(rows, None) for rows in distinct]
+    works = any(value is not None for value in without_repeats)
+    ignores_labels = works and all(
+        map(_agree, without_repeats, (trial(rows, _FAR) for rows in distinct))
+    )
+    broken = bool(joins) or (works and all(value is None for value in kept))
+    if broken and ignores_labels:
+        return True
+    if broken or ignores_labels:
+        warn(
+            "A resample repeats labels of the index, and statistic is affected by that: a join or "
+            "a lookup on the index then takes rows several times over, or fails. The labels are "
+            'kept, since statistic may need them. Pass index="reset" to number each resample\'s '
+            "rows from 0, after moving labels that it needs into a column with reset_index(); or "
+            'pass index="keep" if the repeats are meant'
+        )
+    return False
+
+
+def expects_row_numbers(trial: Trial, estimate: np.ndarray, count: int) -> bool:
+    """Whether shuffled rows give the estimate only if they are numbered from 0 again.
+
+    That is so if the statistic aligns its rows with a Series that it made from a bare array.
+    """
+    shuffled = np.random.default_rng(0).permutation(count)
+    return _agree(trial(shuffled, 0), estimate) and not _agree(trial(shuffled, None), estimate)
+
+
+def _agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return bool(np.allclose(a, b, rtol=1e-9, atol=0))
+
+
+@contextmanager
+def _joins_of_repeated_labels() -> Iterator[list[str]]:
+    """Record each call, in this thread, that matches two indexes which both repeat labels.
+
+    Such a join raises nothing, and its result can look like that of counting repeats on purpose.
+    """
+    calls: list[str] = []
+
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and (method := frame.f_code.co_name) in _MATCHING:
+            sides = (frame.f_locals.get(key) for key in ("self", _MATCHING[method]))
+            if all(isinstance(side, pd.Index) and side.has_duplicates for side in sides):
+                calls.append(method)
+
+    previous = sys.getprofile()
+    if previous is not None and not callable(previous):  # a profiler that cannot be put back
+        yield calls
+        return
+    sys.setprofile(watch)
+    try:
+        yield calls
+    finally:
+        sys.setprofile(previous)
