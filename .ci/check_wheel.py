@@ -1,4 +1,7 @@
-"""Build the wheel, install it with only its own dependencies, and use it away from the checkout."""
+"""Build the wheel, install it with only its own dependencies, and use it away from the checkout.
+
+That is done twice: at the pinned versions, and at the lowest that pyproject.toml allows.
+"""
 
 import os
 import re
@@ -7,7 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,6 +29,21 @@ for name in bm.datasets.__all__:
     load = getattr(bm.datasets, name)
     assert len(load()), f"{name} is empty"
     assert re.search("public domain|licen[cs]e", load.__doc__, re.I), f"{name} has no credit"
+"""
+
+# Follows the README's example, whose names it uses.
+SAVING = """
+import arviz as az
+import pandas as pd
+
+ahead.to_netcdf("fit.nc")
+again = spec.sample_forecast(az.from_netcdf("fit.nc"), steps=10)
+assert again["predictions/time"].equals(ahead["predictions/time"])
+
+days = pd.date_range("2024-03-01", periods=len(flow), tz="Europe/Berlin")
+states = spec.given(level_sd=40, noise_sd=120).smooth(flow.set_axis(days))
+bm.save(states, "states.nc")
+assert bm.load("states.nc").identical(states)
 """
 
 
@@ -48,24 +69,41 @@ def other_python() -> str:
     return sys.executable
 
 
-def check_use(wheel: Path, folder: Path) -> None:
-    venv, constraints = folder / "venv", ROOT / "constraints.txt"
+def lowest_versions() -> str:
+    """Constraints with each dependency at its lower bound, and all else as it is pinned."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "constraints.txt").read_text("utf-8"), re.M))
+    for requirement in project["dependencies"]:
+        if not (bound := re.match(r"([\w-]+)\S*?>=([\d.]+)", requirement)):
+            sys.exit(f"The dependency {requirement} has no lower bound")
+        pins[bound[1]] = bound[2]
+    return "".join(f"{name}=={version}\n" for name, version in pins.items())
+
+
+def check_use(wheel: Path, folder: Path, lowest: bool) -> None:
+    folder.mkdir()
+    venv, constraints = folder / "venv", folder / "constraints.txt"
+    pinned = (ROOT / "constraints.txt").read_text("utf-8")
+    constraints.write_text(lowest_versions() if lowest else pinned, "utf-8")
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    environment["MPLBACKEND"] = "Agg"
 
     def run(*command: str | Path) -> None:
         subprocess.run(command, cwd=folder, env=environment, check=True)
 
-    run("uv", "venv", "--quiet", "--python", other_python(), venv)
+    run("uv", "venv", "--quiet", "--python", sys.executable if lowest else other_python(), venv)
     run("uv", "pip", "install", "--quiet", "--python", venv, "--constraints", constraints, wheel)
     python = venv / "bin" / "python"
     run(python, "--version")
     run(python, "-c", DATA_SETS)
-    run(venv / "bin" / "bayesmodels", "verify", *ENTRIES)
+    if not lowest:
+        run(venv / "bin" / "bayesmodels", "verify", *ENTRIES)
 
     readme = (ROOT / "README.md").read_text("utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", readme, re.S | re.M)
-    (folder / "example.py").write_text("\n".join([*blocks, "assert report.passed\n"]), "utf-8")
-    environment["MPLBACKEND"] = "Agg"
+    (folder / "example.py").write_text(
+        "\n".join([*blocks, "assert report.passed", SAVING]), "utf-8"
+    )
     run(python, "-W", "error", "example.py")
 
 
@@ -76,5 +114,7 @@ if __name__ == "__main__":
         subprocess.run(["uv", "build", "--quiet", "--out-dir", scratch, ROOT], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
         check_contents(wheel)
-        check_use(wheel, Path(scratch))
+        with ThreadPoolExecutor() as pool:
+            folders = Path(scratch) / "pinned", Path(scratch) / "lowest"
+            list(pool.map(partial(check_use, wheel), folders, (False, True)))
     print(f"{wheel.name}: works, {time.perf_counter() - began:.0f} s")
