@@ -87,6 +87,8 @@ def check_use(wheel: Path, folder: Path, lowest: bool) -> None:
     constraints.write_text(lowest_versions() if lowest else pinned, "utf-8")
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     environment["MPLBACKEND"] = "Agg"
+    if lowest:  # another Numba would write over the cached code that the tests go on to use
+        environment["PYTENSOR_FLAGS"] = f"base_compiledir={folder / 'pytensor'}"
 
     def run(*command: str | Path) -> None:
         subprocess.run(command, cwd=folder, env=environment, check=True)
