@@ -59,7 +59,8 @@ def read_times(times: Any, name: str) -> pd.Index:
     times = as_column(times)
     if np.ndim(times) != 1 or len(times) == 0:
         raise ValueError(f"{name} must be one column of time stamps; got shape {np.shape(times)}")
-    labels = _with_dates(pd.Index(times), name, by_calendar=False)
+    dtype = times.dtype if isinstance(times, pd.Series | pd.Index) else None
+    labels = _with_dates(pd.Index(times, dtype), name, by_calendar=False)
     index = None if is_numeric(labels) else as_times(labels, by_calendar=False)
     if not isinstance(index, CLOCKS):
         return pd.Index(as_floats(times if index is None else index, name))

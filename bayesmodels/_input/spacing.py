@@ -72,7 +72,7 @@ def check_against_index(
             ours, theirs = _comparable(times, own)
             at = int(np.argmax((ours != theirs) & own.notna()))
             got = f"got {times[at]} beside {labels[at]} at row {at}"
-            if ours.sort_values().equals(theirs.sort_values()):
+            if (ours.sort_values() == theirs.sort_values()).all():
                 raise ValueError(
                     f"times must be in the order of y's own dates, since rows are paired by "
                     f"position; {got}. {remedy}"
