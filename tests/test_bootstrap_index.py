@@ -1,5 +1,7 @@
 """Statistics that join on the index of a resample, and those that read it."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from bayesmodels.bootstrap import bayesian, block, nonparametric
 Y = np.random.default_rng(0).normal(size=24)
 TABLE = pd.DataFrame({"arm": np.tile(["a", "b"], 12), "y": Y})
 DAYS = pd.date_range("2024-01-01", periods=24)
+CALLS = itertools.count()
 INDEXES = {
     "numbers": TABLE.index,
     "dates": DAYS,
@@ -113,3 +116,13 @@ def test_an_interval_that_excludes_its_estimate_has_a_note():
     assert "length=" in repr(result)
     assert not block(np.mean, walk, **options).notes
     assert not block(lambda a, b: np.corrcoef(a, b)[0, 1], walk[1:], walk[:-1], **options).notes
+
+
+@pytest.mark.parametrize("varies", [lambda y: y[:9].mean(), lambda y: next(CALLS)])
+def test_a_fresh_series_is_warned_of_where_row_order_or_chance_matters_too(varies):
+    def statistic(rows, make=pd.Series):
+        return (rows["y"] * make(rows["y"].to_numpy())).mean() + varies(rows["y"].to_numpy())
+
+    with pytest.warns(UserWarning, match='index="reset"'):
+        replicates(statistic, TABLE)
+    replicates(lambda rows: statistic(rows, np.asarray), TABLE)

@@ -185,3 +185,18 @@ def test_advice_on_missing_groups_suits_the_tree(call):
     assert advice("a::time").index("spec.sample(y)") < advice("a::time").index("pm.")
     assert "model=model" in advice("obs")
     assert "spec.sample" not in advice("obs")
+
+
+def test_column_names_that_point_to_other_classes_are_warned_of():
+    answers = categorical(["no", "yes"])
+    for names, labels in [
+        (["No", "Yes"], answers),
+        (["p_no", "p_yes"], answers),
+        (["p0", "p1"], CODES),
+    ]:
+        table = pd.DataFrame(P, columns=names)
+        assert cal.nll(table, labels) == cal.nll(table[names[1]], labels) == pytest.approx(RIGHT)
+        for turned in (table[names[::-1]], table[names[:1]], table[names[0]]):
+            with pytest.warns(UserWarning, match="taken as those of the class.*classes="):
+                assert cal.nll(turned, labels) == pytest.approx(SWAPPED)
+    assert cal.nll(pd.DataFrame(P, columns=["p1", "p2"]), CODES) == pytest.approx(RIGHT)

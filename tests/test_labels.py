@@ -127,7 +127,7 @@ def test_a_labelled_argument_must_be_in_the_data_s_order(case):
     make, value, y = CASES[case]
     assert make(value).log_likelihood(y) == make(value.to_numpy()).log_likelihood(y)
     turned = value.iloc[::-1, ::-1] if case == "cov" else value[::-1]
-    with pytest.raises(ValueError, match=r"by position, but has .* Put it in that order"):
+    with pytest.raises(ValueError, match=r"by position, but has .* Put it in the order"):
         pickle.loads(pickle.dumps(make(turned))).log_likelihood(y)
 
 
@@ -206,3 +206,17 @@ def test_rows_whose_labels_disagree_are_refused():
 def test_a_categorical_keeps_its_order_in_any_container(wrap):
     y = pd.Series(pd.Categorical((X[:, 1] < Y).astype(int), [1, 0], ordered=True))
     assert bm.LogisticRegression().mle(wrap(y), x=X[:, 0]).classes == (1, 0)
+
+
+def test_new_rows_on_their_side_are_refused():
+    for turned in (TABLE.head(2).T, TABLE.head(2).to_xarray().to_dataarray()):
+        with pytest.raises(ValueError, match="got them as its rows"):
+            predict(TABLE, turned)
+
+
+def test_periods_are_held_to_the_dates_that_they_start_on():
+    y = NILE.set_axis(pd.date_range("2024-01-01", periods=100))
+    offset = DAM.set_axis(y.index.to_period("D"))
+    assert level(offset).log_likelihood(y) == level(DAM).log_likelihood(NILE)
+    with pytest.raises(ValueError, match="by position"):
+        level(offset[::-1]).log_likelihood(y)

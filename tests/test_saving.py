@@ -34,6 +34,7 @@ INDEXES = {
     "a change of calendar": days("1582-10-03"),
     "the 2500s": days("2500-01-01", freq="MS"),
     "a forecast past 2262": days("2256-01-01", freq="YS"),
+    "360 days": xr.date_range("2024-02-27", periods=N, calendar="360_day", use_cftime=True),
     "quarters": pd.period_range("2020Q1", periods=N, freq="Q-MAR"),
     "years from 1000": pd.period_range("1000", periods=N, freq="Y"),
     "weeks": pd.period_range("2020-01-01", periods=N, freq="W"),

@@ -117,6 +117,11 @@ TIMES_OR_NAMES = {
     "decimals": (fractions, lambda t: objects(map(Decimal, t))),
     "compact days": (days, written("%Y%m%d")),
     "compact months": (months, written("%Y%m")),
+    "marked years": (years, lambda t: pd.Index([f"{x}{'*' * (x % 2)}" for x in t])),
+    "years of a data bank": (years, lambda t: pd.Index([f"{x} [YR{x}]" for x in t])),
+    "months in Chinese": (months, written("%Y年%m月")),
+    "months in a file's name": (months, written("%Y_%m")),
+    "bytes": (days, lambda t: objects(x.encode() for x in t.astype(str))),
     "ISO week days": (mondays, written("%G-W%V-%u")),
     "1Q2020": (quarters, written("%qQ%Y")),
     "durations as text": (durations, lambda t: t.astype(str)),
@@ -346,3 +351,39 @@ def test_the_local_zone_keeps_its_clocks_on_another_machine(setting, monkeypatch
 def test_the_zones_of_older_fits_are_read(text, hours):
     stored = xr.DataArray(days(STEPS).to_numpy(), attrs={"time_zone": text})
     assert decode(stored)[0].utcoffset() == dt.timedelta(hours=hours)
+
+
+@pytest.mark.parametrize(("times", "form"), [(months, "%Y%m"), (days, "%Y%m%d")])
+def test_numbers_that_spell_dates_go_on_by_the_calendar(times, form):
+    numbers = times(np.arange(20)).strftime(form).astype(int).rename("date")
+    for n in (3, N):
+        assert ahead(numbers[:n], 12) == numbers[n : n + 12].tolist()
+    with pytest.raises(ValueError, match="evenly spaced"):
+        ahead(numbers[HOLE])
+    with pytest.warns(UserWarning, match=f'look like dates.*format="{form}"'):
+        LEVEL.log_likelihood(Y[:N], times=numbers[:N])
+
+
+@pytest.mark.parametrize("frequency", ["D", "MS"])
+@pytest.mark.parametrize("calendar", ["noleap", "360_day", "standard"])
+def test_a_climate_model_keeps_its_calendar(calendar, frequency):
+    index = xr.date_range(
+        "2024-02-25", periods=12, freq=frequency, calendar=calendar, use_cftime=True
+    )
+    for past in (index[:3], index[:N], through_attributes(index[:N])):
+        assert ahead(past, 4) == index[len(past) : len(past) + 4].tolist()
+    for steps in (HOLE, STEPS[::-1]):
+        with pytest.warns(UserWarning, match="does not run forwards by an even step"):
+            LEVEL.smooth(series(index[steps]))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["FY98", "FY99", "FY00"],
+        [dt.time(22), dt.time(23), dt.time(0)],
+        pd.Index(1.7e9 + 0.1 * np.arange(20), name="seconds"),
+    ],
+)
+def test_labels_that_start_again_or_round_are_no_fault(labels):
+    assert LEVEL.log_likelihood(series(labels)) == LEVEL.log_likelihood(Y[: len(labels)])

@@ -11,7 +11,7 @@ type Axes = tuple[tuple[Hashable, pd.Index | None], ...]
 """For each axis, its dimension's name if it is a DataArray's, and its labels if it has any."""
 
 _MEANINGS = {
-    "time": "the rows of y",
+    "time": "the time steps",
     "series": "the columns of y",
     "component": "the states",
     "term": "the terms",

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesmodels._input import date_text
 from bayesmodels._input.arrays import as_column, as_floats, place
+from bayesmodels._input.calendars import compact_dates, compact_form
 from bayesmodels._input.labels import period_starts, plain
+from bayesmodels._warnings import warn
 
 CLOCKS = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
 
@@ -27,12 +30,16 @@ def interpret(labels: pd.Index, by_calendar: bool = True) -> pd.Index | None:
     """The dates, periods, durations, numbers or intervals that labels stand for, or None."""
     if isinstance(labels, (*CLOCKS, pd.RangeIndex, pd.IntervalIndex)):
         return labels
+    if isinstance(labels, xr.CFTimeIndex):  # another calendar's dates are not pandas' dates
+        return None
     labels = plain(labels)
     if isinstance(labels, (*CLOCKS, pd.IntervalIndex)) or labels.dtype.kind == "f":
         return labels
     if labels.dtype.kind in "iu":
         return labels.astype(np.int64, copy=False)
     kind = pd.api.types.infer_dtype(labels, skipna=True)
+    if kind == "time":  # a time of day starts again at midnight
+        return None
     if kind in _NUMBERS:
         numbers = pd.Index(as_floats(labels, "labels", gaps=True, infinite=True), name=labels.name)
         return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
@@ -63,7 +70,14 @@ def read_times(times: Any, name: str) -> pd.Index:
     labels = _with_dates(pd.Index(times, dtype), name, by_calendar=False)
     index = None if is_numeric(labels) else as_times(labels, by_calendar=False)
     if not isinstance(index, CLOCKS):
-        return pd.Index(as_floats(times if index is None else index, name))
+        numbers = pd.Index(as_floats(times if index is None else index, name))
+        if compact_dates(numbers) is not None and (numbers // 100).nunique() > 1:
+            warn(
+                f"{name} are taken as plain numbers, but look like dates, such as "
+                f"{numbers[0]:.0f}. If they are, pass pd.to_datetime({name}, format="
+                f'"{compact_form(numbers)}"); if not, subtract the first from them all'
+            )
+        return numbers
     if index.hasnans:
         raise ValueError(f"{name} must have no missing values; got NaT{place(index.isna())}")
     return period_starts(index) if isinstance(index, pd.PeriodIndex) else index
@@ -131,5 +145,6 @@ def _text(labels: pd.Index) -> pd.Index:
     """The labels that are not missing, as text."""
     present = labels.dropna()
     if present.inferred_type != "string":
-        present = pd.Index([str(label) for label in present], dtype=object)
+        written = (x.decode("latin-1") if isinstance(x, bytes) else str(x) for x in present)
+        present = pd.Index(written, dtype=object)
     return present.astype("string").str.strip()

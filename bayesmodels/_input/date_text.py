@@ -20,6 +20,8 @@ _YEAR_FIRST = (
     rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}{_ZONE}",
     rf"{_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)/\d{{4}}-\d\d-\d\d",  # how pandas writes a week
     rf"{_YEAR}(?:[-/]|[-/ :]?M)(?P<month>\d\d?)",
+    rf"{_LIKELY_YEAR}_(?P<month>\d\d)(?:_(?P<day>\d\d))?",
+    rf"{_YEAR}年(?P<month>\d\d?)月(?:(?P<day>\d\d?)日)?",
     rf"(?P<month>\d\d?)[-/]{_YEAR}",
     rf"(?P<month>\d\d)\.{_LIKELY_YEAR}",
     rf"{_LIKELY_YEAR}(?P<month>\d\d)(?:(?P<day>\d\d)(?:T?(?P<time>\d{{4}}|\d{{6}}))?)?{_ZONE}",
@@ -38,7 +40,10 @@ _QUARTERS = (
 _HALVES = (rf"{_YEAR}[-/ ]?[HS](?P<half>[12])", rf"[HS](?P<half>[12])[-/ ]{_YEAR}")
 _ISO_WEEK = rf"{_YEAR}[-/ ]?W(?P<week>\d\d?)(?:-?(?P<day>[1-7]))?"
 _SEASON = rf"{_YEAR}[-/](?P<end>\d\d|\d{{4}})"
-_NUMBER = r"(?:FY ?)?(?P<number>[-+]?\d{1,18}(?:\.\d*)?)"
+_NUMBERS = (
+    r"(?P<number>[-+]?\d{1,18}(?:\.\d*)?)",
+    r"(?:FY|YR|Y)? ?(?P<number>\d{4})(?:\*+|年| \[YR\d{4}\])?",  # years, as tables mark them
+)
 _DURATION = r"(?P<duration>-?\d+ days?(?:,? \+?\d\d?:\d\d:[\d.]+)?|\d\d?:\d\d:\d\d(?:\.\d+)?)"
 _INTERVAL = r"(?P<opens>[\[(])(?P<left>[^,]+), (?P<right>[^,]+)(?P<closes>[\])])"
 _LIKE_A_DATE = (
@@ -69,7 +74,7 @@ def parse(text: pd.Index, by_calendar: bool) -> pd.Index | None:
             return _iso_dates(rewritten, by_calendar)
     if (parts := _fields(text, *_QUARTERS)) is not None:
         return pd.PeriodIndex((parts["year"] + "Q" + parts["quarter"]).to_numpy(), freq="Q")
-    if (parts := _fields(text, _NUMBER)) is not None:
+    if (parts := _fields(text, *_NUMBERS)) is not None:
         return pd.Index(pd.to_numeric(parts["number"].to_numpy(object)))
     if _fields(text, _DURATION) is not None:
         durations = pd.to_timedelta(text, errors="coerce")

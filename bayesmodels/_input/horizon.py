@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayesmodels._input.calendars import cftime_after, compact_dates, compact_form
 from bayesmodels._input.clock import as_times, interpret
 from bayesmodels._input.frequencies import regular_dates
 from bayesmodels._input.steps import Step, even_step, is_by_calendar, rows_of, shared_step
@@ -18,7 +20,16 @@ def following(
     Uneven time stamps go on by their median step. Other labels that have no even step give way
     to positions.
     """
+    if isinstance(labels, xr.CFTimeIndex):
+        coming = [cftime_after(labels[rows], count) for rows in sequences]
+        if all(part is not None for part in coming):
+            return labels, coming
     past = interpret(labels)
+    if past is not None and not timed and (dates := compact_dates(past)) is not None:
+        read, coming = following(dates, sequences, count, timed)
+        if isinstance(read, pd.DatetimeIndex):
+            form = compact_form(past)
+            return past, [pd.DatetimeIndex(x).strftime(form).astype(past.dtype) for x in coming]
     if past is not None and not past.hasnans:
         times = as_times(past)
         assert times is not None

@@ -10,8 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._input.arrays import as_labelled
+from bayesmodels._input.classes import brief
 from bayesmodels._input.clock import read_index
-from bayesmodels._input.labels import decode
+from bayesmodels._input.labels import decode, period_starts
 from bayesmodels._warnings import warn
 
 
@@ -51,8 +52,8 @@ def require_label_order(
     at = next(i for i, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b)
     message = (
         f"{name} is paired with {meaning} by position, but has {ours[at]!r} in place of "
-        f"{theirs[at]!r}. Put it in that order, or pass it with .to_numpy() if the positions are "
-        "right"
+        f"{theirs[at]!r}. Put it in the order {brief(theirs)}, or pass it with .to_numpy() if the "
+        "positions are right"
     )
     shuffled, known = sorted(ours) == sorted(theirs), set(theirs)
     if _counts_from(0, ours) or _counts_from(0, theirs):
@@ -85,6 +86,8 @@ def _as_text(labels: pd.Index) -> list[str]:
     """Labels in a form that does not depend on their type, or on how a date is spelt."""
     with contextlib.suppress(ValueError):  # text that only resembles dates is compared as text
         labels = read_index(labels)
+    if isinstance(labels, pd.PeriodIndex):
+        labels = period_starts(labels)
     if getattr(labels, "tz", None) is not None:
         labels = labels.tz_convert("UTC")
     return [str(label).removesuffix(".0") for label in labels]

@@ -35,6 +35,8 @@ def period_starts(periods: pd.PeriodIndex) -> pd.DatetimeIndex:
 
 def encode(labels: pd.Index, dim: str) -> xr.Variable:
     """A coordinate along `dim`. Time zones, frequencies and periods go into its attributes."""
+    if isinstance(labels, xr.CFTimeIndex):
+        return xr.Variable(dim, np.asarray(labels))
     attrs = {}
     if not isinstance(labels.dtype, pd.ArrowDtype):
         labels = plain(labels)
@@ -62,7 +64,10 @@ def encode(labels: pd.Index, dim: str) -> xr.Variable:
 def decode(coordinate: xr.DataArray) -> pd.Index:
     """The labels that `encode` was given. Objects, such as tuples, have become text."""
     labels = coordinate.variable.to_index().rename(None)
-    if isinstance(labels, xr.CFTimeIndex):  # how xarray opens dates before 1678 or after 2261
+    if isinstance(labels, xr.CFTimeIndex):
+        if labels.calendar != "proleptic_gregorian":
+            return labels
+        # This is how xarray opens pandas' dates from before 1678 or after 2261.
         labels = pd.DatetimeIndex(np.array([x.isoformat() for x in labels], "datetime64[us]"))
     labels, attrs = labels.infer_objects(), coordinate.attrs
     if "period" in attrs:

@@ -44,6 +44,11 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
     named = found is not None and not found.equals(pd.RangeIndex(len(found)))
     names = tuple(map(str, found)) if found is not None and named else ()
     if like is not None and found is not None:
+        if like.named and set(like.names) <= set(map(str, x.index)) - set(map(str, found)):
+            raise ValueError(
+                f"x must have the predictors {list(like.names)} as its columns; got them as its "
+                "rows. Transpose it"
+            )
         x = x.iloc[:, _places(tuple(map(str, found)), named, like)]
 
     for column, kind in x.dtypes.items() if isinstance(x, pd.DataFrame) else ():

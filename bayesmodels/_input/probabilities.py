@@ -1,5 +1,6 @@
 """A classifier's output, as probabilities or logits, and the labels that it is judged by."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from bayesmodels._input.arrays import (
     as_array,
     as_floats,
+    as_labelled,
     column_labels,
     place,
     require_column_order,
@@ -125,10 +127,36 @@ def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes
     require_column_order(given, name, order, "classes")
     if classes is None and isinstance(order[0], str):
         require_label_order(columns, order, name, "the classes")
+    if classes is None:
+        _compare_names(given, name, order)
     codes = read.codes(order)
     seen = ~np.isnan(codes)
     rows = slice(None) if seen.all() else seen
     return Paired(codes[rows].astype(np.int64), rows, int(np.sum(~seen)), order)
+
+
+def _compare_names(given: Any, name: str, order: tuple[Any, ...]) -> None:
+    """Warn if the columns' names, such as p_yes, point to other classes than `order` gives them."""
+    table = as_labelled(given)
+    names = list(table.columns) if isinstance(table, pd.DataFrame) else [getattr(table, "name", 0)]
+    if not all(isinstance(text, str) for text in names):
+        return
+    pointed = [_named_class(text, order) for text in names]
+    taken = list(range(len(order)))[-len(names) :]  # one column is of the second class
+    if None not in pointed and len(set(pointed)) == len(names) and pointed != taken:
+        warn(
+            f"{name} has the column(s) {brief(names)}, which are taken as those of the class(es) "
+            f"{brief([order[k] for k in taken])}. {_HOW}, to confirm or change that"
+        )
+
+
+def _named_class(text: str, classes: tuple[Any, ...]) -> int | None:
+    """The place of the class whose name, in any letter case, is the last words of `text`."""
+    words, *known = (re.findall(r"[^\W\d_]+|\d+", str(x).casefold()) for x in (text, *classes))
+    endings = [k for k, ending in enumerate(known) if ending and words[-len(ending) :] == ending]
+    longest = max((len(known[k]) for k in endings), default=0)
+    best = [k for k in endings if len(known[k]) == longest]
+    return best[0] if len(best) == 1 else None
 
 
 def match_classes(

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesmodels._input.arrays import place
+from bayesmodels._input.calendars import cftime_frequency, compact_dates
 from bayesmodels._input.clock import CLOCKS, as_times, is_numeric, same_kind
 from bayesmodels._input.labels import period_starts
 from bayesmodels._input.steps import even_step, gaps, rows_of, shared_step
 from bayesmodels._warnings import warn
 
 _SORT = "Sort the rows, or pass groups= if they hold several sequences"
+_SORT_AND_FILL = "Sort the rows and add the missing ones as NaN, or pass y.to_numpy()"
 _ONE_ROW = "Keep one row for each time, or pass times= if the model takes it"
 _ADD_ROWS = (
     "Add the missing rows as NaN (y.asfreq or y.reindex), pass times= if the model takes it, or "
@@ -42,9 +45,19 @@ def check_spacing(
     counts_rows = isinstance(labels, pd.RangeIndex) and labels.step > 0
     if counts_rows and (labels.name is None or sequences is None):
         return
+    if isinstance(labels, xr.CFTimeIndex):
+        for part in _parts(labels, sequences):
+            if len(part) > 1 and cftime_frequency(part) is None:
+                warn(
+                    f"{name} does not run forwards by an even step, yet each row counts as one "
+                    f"step after the row above. {advice or _SORT_AND_FILL}"
+                )
+                return
     if isinstance(labels, pd.MultiIndex) or (times := as_times(labels)) is None:
         return
-    parts = [times] if sequences is None else [rows_of(times, rows) for rows in sequences]
+    parts = _parts(times, sequences)
+    if (dates := compact_dates(times)) is not None and shared_step(_parts(dates, sequences)):
+        return
     if isinstance(labels, CLOCKS) or (labels.name is not None and is_numeric(labels)):
         _require_even(parts, name, advice)
     elif fault := _doubt(times, parts):
@@ -66,7 +79,7 @@ def check_against_index(
     if isinstance(own, pd.PeriodIndex):
         own = period_starts(own)
     remedy = "Sort y and pass times=y.index or, if its index is not the time, pass y.to_numpy()"
-    parts = [own] if sequences is None else [own[rows] for rows in sequences]
+    parts = _parts(own, sequences)
     if isinstance(own, CLOCKS):
         if same_kind(times, own):
             ours, theirs = _comparable(times, own)
@@ -94,6 +107,10 @@ def check_against_index(
     if backwards:
         found = _reversal(backwards[0].dropna())
         warn(f"times runs forwards where y's index has {found}. {remedy}")
+
+
+def _parts(times: pd.Index, sequences: Sequence[np.ndarray] | None) -> list[pd.Index]:
+    return [times] if sequences is None else [rows_of(times, rows) for rows in sequences]
 
 
 def _agree(times: pd.Index, own: pd.Index) -> bool:

@@ -18,7 +18,7 @@ _MONTHLY = (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.B
 def rows_of(times: pd.Index, rows: np.ndarray) -> pd.Index:
     """The times of one sequence. Taken as a slice where they are one, they keep their frequency."""
     strides = np.diff(rows)
-    if getattr(times, "freq", None) is None or (strides != strides[:1]).any():
+    if not isinstance(times, CLOCKS) or times.freq is None or (strides != strides[:1]).any():
         return times[rows]
     return times[rows[0] : rows[-1] + 1 : strides[0] if len(strides) else 1]
 
@@ -107,10 +107,11 @@ def _resolution(times: np.ndarray, step: float) -> float:
     if (times % 1 == 0).all():
         return 0.0
     decimals = next((d for d in range(1, 10) if (times.round(d) == times).all()), None)
-    unit = 0.0 if decimals is None else 10.0**-decimals
+    largest = np.abs(times).max()
+    units = [0.0 if decimals is None else 10.0**-decimals, 2 * np.spacing(largest)]
     if (times.astype(np.float32) == times).all():
-        unit = max(unit, float(np.spacing(np.float32(np.abs(times).max()))))
-    return unit if unit <= step / 8 else 0.0
+        units.append(np.spacing(np.float32(largest)))
+    return float(max((unit for unit in units if unit <= step / 8), default=0))
 
 
 def _usual_steps(dates: pd.DatetimeIndex) -> Iterator[offsets.BaseOffset]:

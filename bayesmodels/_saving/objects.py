@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 from uuid import UUID
 
+import cftime
 import numpy as np
 import pandas as pd
 
@@ -35,6 +36,9 @@ def as_json(label: object) -> Json:
             return ["date" if isinstance(label, dt.date) else "time", label.isoformat()]
         case dt.timedelta():
             return ["timedelta", as_json(pd.Timedelta(label).to_timedelta64())]
+        case cftime.datetime():
+            parts = (*label.timetuple()[:6], label.microsecond)
+            return ["cftime", label.calendar, label.has_year_zero, *parts]
         case pd.Period():
             return ["period", label.ordinal, label.freqstr]
         case pd.Interval():
@@ -59,6 +63,13 @@ def _timestamp(value: np.datetime64, zone: str | None) -> pd.Timestamp:
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(read_zone(zone))
 
 
+def _cftime(calendar: str, has_year_zero: bool, *parts: int) -> cftime.datetime:
+    # xarray knows a calendar by the date's subclass, which `num2date` picks.
+    *fields, microsecond = parts
+    origin = "microseconds since {:04}-{:02}-{:02} {:02}:{:02}:{:02}".format(*fields)
+    return cftime.num2date(microsecond, origin, calendar, has_year_zero=has_year_zero)
+
+
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "numpy time": lambda dtype, count: np.int64(count).astype(dtype),
     "NA": lambda: pd.NA,
@@ -69,6 +80,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "date": dt.date.fromisoformat,
     "time": dt.time.fromisoformat,
     "timedelta": pd.Timedelta,
+    "cftime": _cftime,
     "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
     "interval": pd.Interval,
     "bytes": bytes.fromhex,

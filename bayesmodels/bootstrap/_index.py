@@ -24,7 +24,7 @@ CHOICES = ("keep", "reset")
 _TRIAL_RESAMPLES = 2
 _FAR = 2**40  # row numbers from here on match no label of the user's other tables
 # The methods of `pd.Index` that match one index to another, with the name of that other.
-_MATCHING = {"join": "other", "get_indexer_non_unique": "target"}
+_MATCHING = {"join": "other", "reindex": "target", "get_indexer_non_unique": "target"}
 
 
 def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) -> bool:
@@ -35,8 +35,9 @@ def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) 
     rng = np.random.default_rng(0)
     resamples = rng.integers(count, size=(_TRIAL_RESAMPLES, count))
     resamples[:, -1] = resamples[:, 0]
-    with _joins_of_repeated_labels() as joins:
+    with _matches_of_repeated_labels() as matches:
         kept = [trial(rows, None) for rows in resamples]
+    joins = any(matches)
     if not joins and all(map(_agree, kept, (trial(rows, 0) for rows in resamples))):
         return False
     if numbered and expects_row_numbers(trial, estimate, count):
@@ -49,13 +50,15 @@ def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) 
     ignores_labels = works and all(
         map(_agree, without_repeats, (trial(rows, _FAR) for rows in distinct))
     )
-    broken = bool(joins) or (works and all(value is None for value in kept))
+    broken = joins or (works and all(value is None for value in kept))
     if broken and ignores_labels:
         return True
-    if broken or ignores_labels:
+    # Row numbers may have been aligned with a Series that the statistic made from a bare array.
+    misaligned = numbered and bool(matches) and not _agree(without_repeats[0], estimate)
+    if broken or ignores_labels or misaligned:
         warn(
             "A resample repeats labels of the index, and statistic is affected by that: a join or "
-            "a lookup on the index then takes rows several times over, or fails. The labels are "
+            "a lookup on the index may take rows twice, take others, or fail. The labels are "
             'kept, since statistic may need them. Pass index="reset" to number each resample\'s '
             "rows from 0, after moving labels that it needs into a column with reset_index(); or "
             'pass index="keep" if the repeats are meant'
@@ -79,18 +82,19 @@ def _agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
 
 
 @contextmanager
-def _joins_of_repeated_labels() -> Iterator[list[str]]:
-    """Record each call, in this thread, that matches two indexes which both repeat labels.
+def _matches_of_repeated_labels() -> Iterator[list[bool]]:
+    """For each match, in this thread, of repeated labels to others: whether those repeat too.
 
-    Such a join raises nothing, and its result can look like that of counting repeats on purpose.
+    If they do, rows multiply. That raises nothing, and can look like counting repeats on purpose.
     """
-    calls: list[str] = []
+    calls: list[bool] = []
 
     def watch(frame: FrameType, event: str, _: object) -> None:
         if event == "call" and (method := frame.f_code.co_name) in _MATCHING:
             sides = (frame.f_locals.get(key) for key in ("self", _MATCHING[method]))
-            if all(isinstance(side, pd.Index) and side.has_duplicates for side in sides):
-                calls.append(method)
+            repeats = [isinstance(side, pd.Index) and side.has_duplicates for side in sides]
+            if any(repeats):
+                calls.append(all(repeats))
 
     previous = sys.getprofile()
     if previous is not None and not callable(previous):  # a profiler that cannot be put back

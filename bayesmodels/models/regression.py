@@ -92,11 +92,6 @@ class Regression(Spec[Rows]):
                     f"basis must be a function of x, such as Polynomial(3); got {value!r}"
                 )
             return value
-        if isinstance(value, pd.Series) and not value.index.equals(pd.RangeIndex(len(value))):
-            raise TypeError(
-                f"{name} is matched to the terms by position, the intercept first, and not by the "
-                f"labels {list(value.index)}; put it in that order and pass {name}.to_numpy()"
-            )
         ndim = 1 if name == "weights" or kind_of(value) is Kind.KNOWN else 0
         if name == "prior_sd":
             return check_parameter(value, name, POSITIVE, ndim, open_ends=True, infinite=True)
