@@ -281,7 +281,9 @@ def _halves(x: np.ndarray) -> np.ndarray:
 
 def _rounded_to_bound(x: np.ndarray, cuts: _Cuts) -> bool:
     """Whether all these draws are at one bound, to which so much mass rounds that they may be."""
-    at_bound = np.array([np.all(x <= cuts.inner[0]), np.all(x >= cuts.inner[1])])
+    low = (cuts.limits[0] <= x) & (x <= cuts.inner[0])
+    high = (cuts.inner[1] <= x) & (x <= cuts.limits[1])
+    at_bound = np.array([low.all(), high.all()])
     return bool(np.any(at_bound & (cuts.beyond ** len(x) > _STRAYS / 100)))
 
 

@@ -130,3 +130,19 @@ def test_too_many_modes_are_refused(monkeypatch):
     monkeypatch.setattr(quadrature, "MOST_MODES", 5)
     with pytest.raises(QuadratureError, match="5 modes or more"):
         integrate(lambda x: 50 * np.cos(x[:, 0]), [Interval(0.0, 60.0)], np.ones((1, 1)), ["x"])
+
+
+@pytest.mark.parametrize(
+    ("share", "center", "sd"),
+    [(0.01, 0, 0.005), (0.5, 0, 0.001), (0.001, 0, 0.01), (0.01, 1.5, 1e-4)],
+)
+def test_a_spike_on_a_slab_keeps_its_mass(share, center, sd):
+    w, mu, sd = np.array([share, 1 - share]), np.array([center, 0]), np.array([sd, 1])
+    spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)
+    for y in (np.array([1.0]), np.array([2.2]), np.array([3.4]), np.array([1.9, -0.4])):
+        exact = spec.posterior(y, x=np.eye(len(y)))
+        shares = w * stats.norm(mu, np.hypot(sd, 1)).pdf(y[:, None])
+        means = (mu / sd**2 + y[:, None]) / (1 / sd**2 + 1)
+        close = 1e-8 if len(y) == 1 else 1e-5
+        assert exact.log_evidence == pytest.approx(np.log(shares.sum(axis=1)).sum(), abs=close)
+        assert exact["weights"].mean() == pytest.approx(np.average(means, 1, shares), abs=close)

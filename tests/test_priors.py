@@ -34,9 +34,6 @@ def interpolated():
         (lambda: mixture(pm.Censored.dist(pm.Normal.dist(), 0, 1), pm.Beta.dist(2, 2)), "point"),
         (lambda: custom(lambda z: 2 * pt.clip(z, -6, 6)), "point mass"),
         (lambda: custom(pt.round), "point mass"),
-        (lambda: mixture(pm.Uniform.dist(0, 1), pm.Uniform.dist(2, 3)), "between 1 and 2"),
-        (lambda: pm.Mixture.dist([0.5, 0.5], pm.Uniform.dist([0, 2], [1, 3])), "between 1 and 2"),
-        (lambda: pm.Interpolated.dist(POINTS, np.array([1, 0, 0, 1, 1.0])), "0.2 and 0.5"),
     ],
 )
 def test_mass_that_would_be_lost_is_refused_by_every_verb(prior, words):
@@ -44,6 +41,36 @@ def test_mass_that_would_be_lost_is_refused_by_every_verb(prior, words):
     for verb in (spec.posterior, spec.sample, spec.map, spec.model):
         with pytest.raises(ValueError, match=f"weights's prior.*{words}"):
             verb(Y)
+
+
+@pytest.mark.parametrize(
+    ("prior", "words"),
+    [
+        (lambda: mixture(pm.Uniform.dist(0, 1), pm.Uniform.dist(2, 3)), "between 1 and 2"),
+        (lambda: pm.Mixture.dist([0.5, 0.5], pm.Uniform.dist([0, 2], [1, 3])), "between 1 and 2"),
+        (lambda: pm.Interpolated.dist(POINTS, np.array([1, 0, 0, 1, 1.0])), "0.2 and 0.5"),
+    ],
+)
+def test_a_hole_is_warned_of_where_it_must_be_crossed(prior, words):
+    spec = bm.LinearRegression(noise_sd=1, weights=prior())
+    for verb in (spec.map, spec.model):
+        with pytest.warns(UserWarning, match=f"weights's prior.*{words}"):
+            verb(Y)
+
+
+def test_quadrature_crosses_a_hole():
+    prior = mixture(pm.Uniform.dist(-1, 0), pm.Uniform.dist(1, 2))
+    exact = bm.LinearRegression(noise_sd=1, weights=prior).posterior([1.0])
+    sides = [stats.norm(1).cdf(b) - stats.norm(1).cdf(b - 1) for b in (0, 2)]
+    means = [stats.truncnorm(b - 2, b - 1, 1).mean() for b in (0, 2)]
+    assert exact["weights"].mean() == pytest.approx(np.average(means, weights=sides), abs=2e-3)
+
+
+def test_an_overflow_is_no_end_of_the_support():
+    gumbel = pm.CustomDist.dist(dist=lambda size: pt.log(pm.Gamma.dist(2, 1, size=size)))
+    assert bounds(gumbel) == (-np.inf, np.inf)
+    narrow = pm.CustomDist.dist(dist=lambda size: pt.exp(pm.Normal.dist(0, 0.01, size=size)))
+    assert bounds(narrow) == (0, np.inf)
 
 
 def test_a_point_mass_is_refused_in_other_models_but_can_be_simulated():

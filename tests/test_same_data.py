@@ -52,3 +52,11 @@ def test_the_same_y_in_other_forms_agrees():
     model_probabilities([gaussian.posterior(Y.astype(np.float32)), level.posterior(Y)])
     with pytest.raises(ValueError, match="different values"):
         model_probabilities([gaussian.posterior(Y), level.posterior(2 * Y)])
+
+
+def test_a_large_offset_does_not_hide_other_values():
+    line, level = bm.LinearRegression(3, 1.7e9, 100), bm.LocalLevel(None, 1, 1.7e9, 100)
+    model_probabilities([line.posterior(1.7e9 + Y), level.posterior(1.7e9 + Y)])
+    for other in (line, level):
+        with pytest.raises(ValueError, match="different values"):
+            model_probabilities([line.posterior(1.7e9 + Y), other.posterior(1.7e9 + 2 * Y)])

@@ -99,3 +99,9 @@ def test_draws_that_round_to_a_bound_are_judged_fairly(count, flips, dtype):
     assert not any(passes(2 * count, seed) for seed in range(5))
     at_bound = np.full((4, 1000), flips[0] == "H", dtype)
     assert not bm.verify(az.from_dict({"posterior": {"theta": at_bound}}), exact).passed
+
+
+@pytest.mark.parametrize(("flips", "theta"), [("HHH", 7.0), ("TTT", -7.0)])
+def test_draws_beyond_a_bound_have_not_been_rounded_to_it(flips, theta):
+    draws = az.from_dict({"posterior": {"theta": np.full((4, 1000), theta)}})
+    assert not bm.verify(draws, bm.Coin(1e-6, 1e-6).posterior(flips)).passed

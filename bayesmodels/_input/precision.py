@@ -51,7 +51,9 @@ def restore_sums(rows: np.ndarray, error: float) -> np.ndarray:
     """Rescale the rows that miss a sum of 1 by rounding. One with NaN in it may fall short."""
     totals = np.nansum(rows, axis=-1, keepdims=True)
     miss = np.where(np.isnan(rows).any(axis=-1, keepdims=True), totals - 1, np.abs(totals - 1))
-    rounded = (miss > SUM_TOLERANCE) & (miss <= error * (2 + np.sqrt(rows.shape[-1])))
+    # A softmax of large logits loses a few more digits than the sum does.
+    slack = max(error * (2 + np.sqrt(rows.shape[-1])), min(32 * error, 4e-6))
+    rounded = (miss > SUM_TOLERANCE) & (miss <= slack)
     return rows / np.where(rounded, totals, 1)
 
 

@@ -135,6 +135,9 @@ class Ordered(Prior):
     def require_density(self) -> None:
         self.base.require_density()
 
+    def warn_of_hole(self) -> None:
+        self.base.warn_of_hole()
+
     def __repr__(self) -> str:
         by = f" of column {self.entry}" if len(self.shape) > 1 else ""
         return f"{self.base!r}, in increasing order{by}"

@@ -49,12 +49,15 @@ class Prior(ABC):
         """Add the parameter to a PyMC model."""
         return scope.variable(name, self.distribution(), dims)
 
-    def peaks(self) -> np.ndarray:
-        """Values at which an entry's density may have a peak that a few draws would miss."""
-        return np.empty(0)
+    def components(self) -> np.ndarray:
+        """For a mixture, a row of the 16%, 50% and 84% points of each component, however rare."""
+        return np.empty((0, 3))
 
     def require_density(self) -> None:  # noqa: B027 (most priors have nothing to check)
-        """Refuse a prior with a point mass, or with a hole in its support."""
+        """Refuse a prior with a point mass."""
+
+    def warn_of_hole(self) -> None:  # noqa: B027
+        """Warn if the support is in several parts, between which small steps cannot pass."""
 
     def named_as(self, family: str) -> list[np.ndarray] | None:
         """The arguments, in PyMC's order, if this is the PyMC distribution of that name."""

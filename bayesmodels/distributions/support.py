@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import InterpolatedRV, WaldRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.distribution import DiracDeltaRV, support_point
+from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
@@ -124,14 +124,15 @@ def has_point_mass(variable: TensorVariable) -> bool:
     return isinstance(op, CustomDistRV) and _draws_repeat(variable)
 
 
-def component_centers(variable: TensorVariable) -> np.ndarray:
-    """A value in the bulk of each component of a scalar mixture, however small its weight."""
-    op = variable.owner.op
-    if not (isinstance(op, _BaseMixtureRV) and op.ndim_supp == 0):
-        return np.empty(0)
-    components = variable.owner.inputs[2:]
-    centers = _numbers(*map(support_point, components)) or []
-    return np.unique(np.concatenate([*map(np.ravel, centers), *map(component_centers, components)]))
+def component_quantiles(variable: TensorVariable) -> np.ndarray:
+    """A row of the 16%, 50% and 84% points of each component of a scalar mixture, roughly."""
+    op, rows = variable.owner.op, [np.empty((0, 3))]
+    if isinstance(op, _BaseMixtureRV) and op.ndim_supp == 0:
+        for component in variable.owner.inputs[2:]:
+            rows.append(component_quantiles(component))
+            if (draws := _draws(component)) is not None:
+                rows.append(np.quantile(draws.reshape(_DRAWS, -1), [0.16, 0.5, 0.84], axis=0).T)
+    return np.vstack(rows)
 
 
 def _numbers(*expressions: TensorVariable) -> list[np.ndarray] | None:
@@ -275,17 +276,31 @@ def _probed(variable: TensorVariable) -> Support:
     if draws is not None:
         grid = np.r_[grid, np.quantile(draws[np.isfinite(draws)], np.linspace(0, 1, 200))]
     grid = np.unique(grid)
-    inside = density(grid)[0] > -np.inf
-    shape, inside = inside.shape[1:], inside.reshape(len(grid), -1)
-    runs = []
-    for entry, column in enumerate(inside.T):
+    heights = density(grid)[0]
+    shape, runs = heights.shape[1:], []
+    for entry, height in enumerate(heights.reshape(len(grid), -1).T):
+        column = height > -np.inf
         changes = np.flatnonzero(column[1:] != column[:-1])
         edges = _edges(density, entry, grid[changes], grid[changes + 1], column[changes])
-        runs.append([-np.inf] * int(column[0]) + edges + [np.inf] * int(column[-1]))
+        run = [-np.inf] * int(column[0]) + edges + [np.inf] * int(column[-1])
+        runs.append(run and _without_overflow(run, grid[column], height[column]))
     most = max(2, *map(len, runs))
     padded = [((run or [-np.inf, np.inf]) + [np.nan] * most)[:most] for run in runs]
     ends = np.reshape(padded, (*shape, most))
     return Support(ends[..., ::2], ends[..., 1::2])
+
+
+def _without_overflow(run: list[float], grid: np.ndarray, heights: np.ndarray) -> list[float]:
+    """Open an end at which only the arithmetic gives out, as exp does at 709.78.
+
+    Such an end is no round number, and the density is negligible long before it.
+    """
+    bulk, run = grid[heights >= heights.max() - 100], list(run)
+    for end, sign in ((0, -1), (-1, 1)):
+        far = sign * (run[end] - bulk[end]) > np.ptp(bulk)
+        if far and run[end] != float(f"{run[end]:.6g}"):
+            run[end] = sign * np.inf
+    return run
 
 
 def _edges(

@@ -17,6 +17,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
+from bayesmodels._warnings import warn
 from bayesmodels.distributions.anchored import anchored
 from bayesmodels.distributions.anchors import Centered
 from bayesmodels.distributions.graphs import (
@@ -29,7 +30,12 @@ from bayesmodels.distributions.graphs import (
 from bayesmodels.distributions.interpolated import without_splines
 from bayesmodels.distributions.priors import Prior, Values
 from bayesmodels.distributions.scope import Scope
-from bayesmodels.distributions.support import component_centers, has_point_mass, is_derived, support
+from bayesmodels.distributions.support import (
+    component_quantiles,
+    has_point_mass,
+    is_derived,
+    support,
+)
 from bayesmodels.exact.domains import Domain, Interval
 
 
@@ -107,22 +113,6 @@ def bounds(variable: Any) -> tuple[Any, Any] | None:
     return None if found is None else found.ends()
 
 
-def _lacks_density(variable: pt.TensorVariable) -> str | None:
-    """Why quadrature, NUTS and a search for the mode would miss some of a prior's mass."""
-    if has_point_mass(variable):
-        return (
-            "puts a point mass on single values, which a density cannot represent. Truncate in "
-            "place of censoring or clipping (pm.Truncated), or fit the value with given() and the "
-            "continuous part as two models"
-        )
-    if is_derived(variable) and (found := support(variable)) and (hole := found.hole()):
-        return (
-            f"has no mass between {hole[0]:g} and {hole[1]:g}, a hole that samplers and searches "
-            "do not cross. Use a prior on one interval, or fit each interval as its own model"
-        )
-    return None
-
-
 def user_prior(given: Any, name: str, shape: tuple[int, ...] | None) -> Prior:
     """The prior for an unnamed distribution. One of constants is kept with what it has compiled."""
     inputs = [v for v in graph_inputs([given]) if isinstance(v.type, pt.TensorType)]
@@ -180,12 +170,24 @@ class UserPrior(Prior):
         return np.exp(self.domain.log_slope(self.domain.unconstrain(self._typical)))
 
     def require_density(self) -> None:
-        if self._fault:
-            raise ValueError(f"{self._name}'s prior, {self!r}, {self._fault}")
+        if self._has_point_mass:
+            raise ValueError(
+                f"{self._name}'s prior, {self!r}, puts a point mass on single values, which a "
+                "density cannot represent. Truncate in place of censoring or clipping "
+                "(pm.Truncated), or fit the value with given() and the rest as two models"
+            )
+
+    def warn_of_hole(self) -> None:
+        if is_derived(self._given) and (found := support(self._given)) and (hole := found.hole()):
+            warn(
+                f"{self._name}'s prior, {self!r}, has no mass between {hole[0]:g} and {hole[1]:g}. "
+                "NUTS and the search for a mode may not cross that hole, and so may miss one side. "
+                "Use posterior(), or fit each side as its own model"
+            )
 
     @cached_property
-    def _fault(self) -> str | None:
-        return _lacks_density(self._given)
+    def _has_point_mass(self) -> bool:
+        return has_point_mass(self._given)
 
     @cached_property
     def _free(self) -> Any:
@@ -212,8 +214,8 @@ class UserPrior(Prior):
         stack = change_dist_size(self._free, (count,), expand=True)
         return np.asarray(pm.draw(stack, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
 
-    def peaks(self) -> np.ndarray:
-        return component_centers(self._given)
+    def components(self) -> np.ndarray:
+        return component_quantiles(self._given)
 
     def typical(self) -> np.ndarray:
         return self._typical.copy()

@@ -57,6 +57,25 @@ def find_modes(
     return _heavy(modes)
 
 
+def with_spikes(
+    f: LogDensity, modes: list[Mode], axis: int, centers: np.ndarray, widths: np.ndarray
+) -> list[Mode]:
+    """`modes`, and known narrow bumps along one axis that sit on them, however low these are."""
+    found = list(modes)
+    for mode in modes:
+        for center, width in zip(centers, widths, strict=True):
+            if not 0 < width < mode.widths[axis] / 2:
+                continue
+            point, sizes = mode.point.copy(), mode.widths.copy()
+            point[axis], sizes[axis] = center, width
+            seen = any(
+                np.all((abs(m.point - point) < sizes) & (m.widths < 2 * sizes)) for m in found
+            )
+            if not seen and np.isfinite(height := f(point[None])[0]):
+                found.append(Mode(point, height, sizes))
+    return _heavy(found)
+
+
 def _heavy(modes: list[Mode]) -> list[Mode]:
     modes = sorted(modes, key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]

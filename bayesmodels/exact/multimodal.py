@@ -1,7 +1,8 @@
 """Splitting a density with distant modes into one part for each, and joining the parts' marginals.
 
 One grid cannot resolve narrow modes that lie far apart. Smooth weights that sum to 1 everywhere (a
-partition of unity) give each mode a density of its own, which one grid can.
+partition of unity) give each a density of its own, which one grid can. Modes that overlap stay
+together: a part's grid is made for its own modes, and could miss the part's share of another.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from scipy.sparse.csgraph import connected_components
 
 from bayesmodels.exact.marginals import Marginal, Tabulated
 from bayesmodels.exact.modes import LogDensity, Mode, covariance
@@ -24,9 +26,23 @@ class Partition:
         self._f, self._modes = f, modes
         self._inverse_roots = [np.linalg.inv(_root(f, mode)) for mode in modes]
 
-    def part(self, k: int) -> LogDensity:
-        """The log density times mode k's share."""
-        return lambda u: self._f(u) + self._log_shares(u)[k]
+    def groups(self, least_log_mass: float) -> list[np.ndarray]:
+        """The modes' numbers, in groups. None has more than this mass at another group's modes."""
+        d = len(self._modes[0].point)
+        around = np.vstack([size * np.eye(d) for size in (-4, -2, 0, 2, 4)])
+        linked = []
+        for mode in self._modes:
+            u = mode.point + around * mode.widths
+            heights = np.fmax.reduce(self._f(u) + self._log_shares(u), axis=1)
+            linked.append(heights + np.log(mode.widths).sum() > least_log_mass)
+        count, labels = connected_components(np.array(linked), directed=False)
+        return [np.flatnonzero(labels == label) for label in range(count)]
+
+    def part(self, group: np.ndarray) -> LogDensity:
+        """The log density times the share of a group of modes."""
+        if len(group) == len(self._modes):
+            return self._f
+        return lambda u: self._f(u) + np.logaddexp.reduce(self._log_shares(u)[group], axis=0)
 
     def _log_shares(self, u: np.ndarray) -> np.ndarray:
         kernels = []

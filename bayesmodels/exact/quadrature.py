@@ -16,7 +16,14 @@ from scipy import ndimage, special
 
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.marginals import Tabulated, log_stretch_slope, moments, stretch, unstretch
-from bayesmodels.exact.modes import MOST_MODES, LogDensity, Mode, covariance, find_modes
+from bayesmodels.exact.modes import (
+    MOST_MODES,
+    LogDensity,
+    Mode,
+    covariance,
+    find_modes,
+    with_spikes,
+)
 from bayesmodels.exact.multimodal import Partition, TabulatedMixture
 from bayesmodels.exact.scans import peaks_along
 
@@ -165,10 +172,12 @@ def integrate(
     starts: np.ndarray,
     names: Sequence[str],
     goal: float = 0.0,
+    spikes: Sequence[np.ndarray] = (),
 ) -> Quadrature:
     """Normalise `log_density`, which maps values (n, d) to n numbers.
 
     `starts`, (n, d), should hold a point near every mode. `names` serve the error messages.
+    `spikes` has, for each unknown, a row of the 16%, 50% and 84% points of each known bump.
     `goal` stops the refining early, for a density that is itself known no better than that.
     """
 
@@ -204,18 +213,27 @@ def integrate(
             "quadrature. Use a narrower prior, or fix a parameter with given()"
         )
 
+    for j, (interval, quantiles) in enumerate(zip(intervals, spikes, strict=False)):
+        low, center, high = interval.unconstrain(quantiles.T)
+        with np.errstate(invalid="ignore"):
+            modes = with_spikes(f, modes, j, center, np.abs(high - low) / 2)
+
     goal = max(goal, _GOAL[len(intervals)])
-    importance = np.array([_importance(mode, modes[0]) for mode in modes])
-    modes = [mode for mode, x in zip(modes, importance, strict=True) if x > goal / 100]
+    modes = [mode for mode in modes if _importance(mode, modes[0]) > goal / 100]
     if _step_for(modes, np.diag(modes[0].widths)) >= 0.25:
-        grid: Quadrature = _one_grid(f, intervals, modes, names, goal)
-    else:
-        partition, parts = Partition(f, modes), []
-        for k, mode in enumerate(modes):
-            weight = min(1.0, _importance(mode, modes[0]))
-            parts.append(_one_grid(partition.part(k), intervals, [mode], names, goal, weight))
-        grid = JoinedGrids(parts)
-    return grid
+        return _one_grid(f, intervals, modes, names, goal)
+    partition, parts = Partition(f, modes), []
+    for group in partition.groups(modes[0].log_mass + np.log(goal / 100)):
+        own = _best_center_first([modes[k] for k in group])
+        weight = min(1.0, max(_importance(mode, modes[0]) for mode in own))
+        parts.append(_one_grid(partition.part(group), intervals, own, names, goal, weight))
+    return parts[0] if len(parts) == 1 else JoinedGrids(parts)
+
+
+def _best_center_first(modes: list[Mode]) -> list[Mode]:
+    """Led by the mode about which the coarsest grid resolves all the others."""
+    orders = ([*modes[k:], *modes[:k]] for k in range(len(modes)))
+    return max(orders, key=lambda order: _step_for(order, np.diag(order[0].widths)))
 
 
 def _images(values: np.ndarray, names: Sequence[str]) -> np.ndarray:

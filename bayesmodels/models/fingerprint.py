@@ -20,6 +20,7 @@ class Fingerprint:
     tally: dict[Hashable, int] | None = None  # how often each class occurs
     norm: float | None = None  # the root of the sum of squares
     total: float | None = None
+    spread: float | None = None  # `norm` about the mean, which a large offset does not hide
 
     @classmethod
     def of_values(cls, y: np.ndarray) -> Self:
@@ -28,7 +29,8 @@ class Fingerprint:
         seen = seen[~np.isnan(seen)]
         with np.errstate(over="ignore", invalid="ignore"):
             norm, total = float(np.linalg.norm(seen)), float(seen.sum())
-        return cls(len(seen), int(_hashes(seen).sum()), None, norm, total)
+            spread = float(np.linalg.norm(seen - total / max(len(seen), 1)))
+        return cls(len(seen), int(_hashes(seen).sum()), None, norm, total, spread)
 
     @classmethod
     def of_counts(cls, classes: Sequence[Hashable], counts: Sequence[int]) -> Self:
@@ -60,6 +62,10 @@ class Fingerprint:
             return True
         if self.tally is not None and other.tally is not None:
             return _tallies_differ(self.tally, other.tally)
+        if self.spread is not None and other.spread is not None:
+            slack = 1e-3 * self.spread + 1e-12 * (self.norm or 0)
+            if abs(self.spread - other.spread) > slack:
+                return True
         if self.digest is not None and other.digest is not None:
             return self.digest != other.digest
         if self.norm is None or other.norm is None:

@@ -105,7 +105,9 @@ def integrate(
 
     names = [name for name, size in sizes.items() for _ in range(size)]
     starts = _starts(priors, guesses, others or {})
-    grid = quadrature.integrate(log_density, intervals, starts, names, goal)
+    components = {name: prior.components() for name, prior in priors.items()}
+    spikes = [components[name] for name in names]
+    grid = quadrature.integrate(log_density, intervals, starts, names, goal, spikes)
 
     marginals: dict[str, Marginal] = {}
     for name, shape in shapes.items():
@@ -125,7 +127,7 @@ def _starts(priors: Mapping[str, Prior], guesses: Values, others: Stacks) -> np.
     for name, prior in priors.items():
         typical = prior.typical()
         guess = np.broadcast_to(guesses.get(name, typical), prior.shape)
-        peaks = prior.peaks()[:_MOST_PEAKS]
+        peaks = prior.components()[:_MOST_PEAKS, 1]
         choices += [(*pair, *peaks) for pair in zip(guess.flat, np.ravel(typical), strict=True)]
         drawn[name] = prior.draw(62, rng, drawn) if prior.proper else np.repeat([guess], 62, axis=0)
         more = others.get(name, np.repeat([guess], count, axis=0))
@@ -226,6 +228,8 @@ def climb(
     `score` takes `coordinates.around(point)`, and gives the log-likelihood with its gradient.
     `others` are values near further peaks of the likelihood.
     """
+    for prior in priors.values():
+        prior.warn_of_hole()
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         stacks = coordinates.around(point)

@@ -213,5 +213,5 @@ class RegressionPosterior(ExactPosterior):
         """The factor holds y's sums, which is all that an older pickle knows of it."""
         factor, digest = self._layout.factor, super()._fingerprint().digest
         ones, y = factor.triangle[:, 0], factor.triangle[:, -1]
-        total = float(ones @ y) if self._spec.intercept else None
-        return Fingerprint(factor.count, digest, None, float(linalg.norm(y)), total)
+        sums = (float(ones @ y), float(linalg.norm(y[1:]))) if self._spec.intercept else ()
+        return Fingerprint(factor.count, digest, None, float(linalg.norm(y)), *sums)

@@ -427,6 +427,7 @@ class Spec[Data](Description, ABC):
         priors = self._priors(data, self._names(Kind.DEFAULT, Kind.PRIOR))
         for prior in priors.values():
             prior.require_density()
+            prior.warn_of_hole()
         self._require_posterior(data)
         slots = self._slots(data)
         from bayesmodels.distributions.scope import open_scope

@@ -165,7 +165,7 @@ def _integrate(
     points = [mode.point for mode in modes] + em.from_rows(problem, patterns, modes[0].point, rng)
     for name, prior in priors.items():
         main = modes[0].point
-        for entry, peak in product(range(main[name].size), prior.peaks()):
+        for entry, peak in product(range(main[name].size), prior.components()[:, 1]):
             points.append(main | {name: main[name].copy()})
             points[-1][name].flat[entry] = peak
     for name, prior in priors.items():
