@@ -146,3 +146,10 @@ def test_a_spike_on_a_slab_keeps_its_mass(share, center, sd):
         close = 1e-8 if len(y) == 1 else 1e-5
         assert exact.log_evidence == pytest.approx(np.log(shares.sum(axis=1)).sum(), abs=close)
         assert exact["weights"].mean() == pytest.approx(np.average(means, 1, shares), abs=close)
+
+
+def test_a_distant_spike_does_not_take_the_tail_of_a_slab_and_lose_it():
+    w, mu, sd = np.array([[0.18, 0.8, 0.02], [0, 0, 4], [0.003, 0.36, 0.03]])
+    spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)
+    evidence = w @ stats.norm(mu, np.hypot(sd, 1)).pdf(0.3)
+    assert spec.posterior([0.3], x=[[1]]).log_evidence == pytest.approx(np.log(evidence), abs=1e-8)

@@ -178,6 +178,7 @@ class UserPrior(Prior):
             )
 
     def warn_of_hole(self) -> None:
+        self.require_density()  # the gaps between point masses are the lesser news
         if is_derived(self._given) and (found := support(self._given)) and (hole := found.hole()):
             warn(
                 f"{self._name}'s prior, {self!r}, has no mass between {hole[0]:g} and {hole[1]:g}. "

@@ -1,6 +1,6 @@
 """Finding where a density of a few unconstrained coordinates has its mass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +26,18 @@ class Mode(NamedTuple):
 
 
 def find_modes(
-    f: LogDensity, starts: np.ndarray, leads: Callable[[Mode], np.ndarray] | None = None
+    f: LogDensity,
+    starts: np.ndarray,
+    leads: Callable[[Mode], np.ndarray] | None = None,
+    known: Sequence[Mode] = (),
 ) -> list[Mode]:
     """Climb from the best start, then from any start that a valley parts from every mode so far.
 
-    `leads` gives further starts from a mode that matters. Returns the modes that matter, the
-    heaviest first, and stops at `MOST_MODES`. A width is NaN if the density never falls.
+    `leads` gives further starts from a mode that matters. Returns the modes that matter, `known`
+    or new, the heaviest first, and stops at `MOST_MODES`. A width is NaN if the density never
+    falls.
     """
-    modes: list[Mode] = []
+    modes = list(known)
     starts, heights = _apart(f, starts, modes)
     for climbs in range(4 * MOST_MODES):
         best = max((mode.height for mode in modes), default=-np.inf)

@@ -13,7 +13,7 @@ from scipy import special
 from scipy.sparse.csgraph import connected_components
 
 from bayesmodels.exact.marginals import Marginal, Tabulated
-from bayesmodels.exact.modes import LogDensity, Mode, covariance
+from bayesmodels.exact.modes import LogDensity, Mode, covariance, find_modes
 from bayesmodels.exact.student import invert
 
 _DF = 16.0  # of the Student-t kernels: near normal at a mode, and gradual far from it
@@ -43,6 +43,19 @@ class Partition:
         if len(group) == len(self._modes):
             return self._f
         return lambda u: self._f(u) + np.logaddexp.reduce(self._log_shares(u)[group], axis=0)
+
+    def modes(self, group: np.ndarray, least_log_mass: float) -> list[Mode]:
+        """A part's modes: its group's, and any island that it gets in the tail of another."""
+        part, own = self.part(group), [self._modes[k] for k in group]
+        others = [mode for k, mode in enumerate(self._modes) if k not in group]
+        if not others:
+            return own
+        d, sizes = len(own[0].point), 2.0 ** np.arange(1, 24, 0.5)
+        around = np.vstack([size * np.eye(d) for size in np.r_[sizes, -sizes]])
+        u = np.vstack([mode.point + around * mode.widths for mode in others])
+        volumes = [np.log(mode.widths * abs(around).max(1)[:, None]).sum(1) for mode in others]
+        starts = u[part(u) + np.concatenate(volumes) > least_log_mass]
+        return find_modes(part, starts, known=own) if len(starts) else own
 
     def _log_shares(self, u: np.ndarray) -> np.ndarray:
         kernels = []

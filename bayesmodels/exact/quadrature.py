@@ -222,11 +222,33 @@ def integrate(
     modes = [mode for mode in modes if _importance(mode, modes[0]) > goal / 100]
     if _step_for(modes, np.diag(modes[0].widths)) >= 0.25:
         return _one_grid(f, intervals, modes, names, goal)
-    partition, parts = Partition(f, modes), []
-    for group in partition.groups(modes[0].log_mass + np.log(goal / 100)):
-        own = _best_center_first([modes[k] for k in group])
+    return _in_parts(f, intervals, modes, names, goal)
+
+
+def _in_parts(
+    f: LogDensity,
+    intervals: Sequence[Interval],
+    modes: list[Mode],
+    names: Sequence[str],
+    goal: float,
+) -> Quadrature:
+    """One grid for each group of overlapping modes or, if it cannot resolve them, for each mode."""
+    partition, least = Partition(f, modes), modes[0].log_mass + np.log(goal / 100)
+
+    def grid(group: np.ndarray) -> Grid:
+        own = [m for m in partition.modes(group, least) if _importance(m, modes[0]) > goal / 100]
         weight = min(1.0, max(_importance(mode, modes[0]) for mode in own))
-        parts.append(_one_grid(partition.part(group), intervals, own, names, goal, weight))
+        part = partition.part(group)
+        return _one_grid(part, intervals, _best_center_first(own), names, goal, weight)
+
+    parts = []
+    for group in partition.groups(least):
+        try:
+            parts.append(grid(group))
+        except QuadratureError:
+            if len(group) == 1:
+                raise
+            parts.extend(map(grid, group[:, None]))
     return parts[0] if len(parts) == 1 else JoinedGrids(parts)
 
 
