@@ -138,7 +138,9 @@ def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes
 def _compare_names(given: Any, name: str, order: tuple[Any, ...]) -> None:
     """Warn if the columns' names, such as p_yes, point to other classes than `order` gives them."""
     table = as_labelled(given)
-    names = list(table.columns) if isinstance(table, pd.DataFrame) else [getattr(table, "name", 0)]
+    names: list[Any] = (
+        list(table) if isinstance(table, pd.DataFrame) else [getattr(table, "name", 0)]
+    )
     if not all(isinstance(text, str) for text in names):
         return
     pointed = [_named_class(text, order) for text in names]
