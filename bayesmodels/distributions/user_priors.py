@@ -179,7 +179,7 @@ class UserPrior(Prior):
 
     def warn_of_hole(self) -> None:
         self.require_density()  # the gaps between point masses are the lesser news
-        if is_derived(self._given) and (found := support(self._given)) and (hole := found.hole()):
+        if hole := self._hole:
             warn(
                 f"{self._name}'s prior, {self!r}, has no mass between {hole[0]:g} and {hole[1]:g}. "
                 "NUTS and the search for a mode may not cross that hole, and so may miss one side. "
@@ -189,6 +189,11 @@ class UserPrior(Prior):
     @cached_property
     def _has_point_mass(self) -> bool:
         return has_point_mass(self._given)
+
+    @cached_property
+    def _hole(self) -> tuple[float, float] | None:
+        found = support(self._given) if is_derived(self._given) else None
+        return None if found is None else found.hole()
 
     @cached_property
     def _free(self) -> Any:
@@ -216,6 +221,10 @@ class UserPrior(Prior):
         return np.asarray(pm.draw(stack, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
 
     def components(self) -> np.ndarray:
+        return self._components
+
+    @cached_property
+    def _components(self) -> np.ndarray:
         return component_quantiles(self._given)
 
     def typical(self) -> np.ndarray:
