@@ -153,3 +153,26 @@ def test_a_distant_spike_does_not_take_the_tail_of_a_slab_and_lose_it():
     spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)
     evidence = w @ stats.norm(mu, np.hypot(sd, 1)).pdf(0.3)
     assert spec.posterior([0.3], x=[[1]]).log_evidence == pytest.approx(np.log(evidence), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("w", "mu", "sd", "y"),
+    [
+        ([0.3, 0.4, 0.3], [-1, 0, 2], [1e-4, 1, 1e-5], 0.3),  # one grid cannot resolve the three
+        ([0.13, 0.57, 0.3], [-0.6, 0, 2.1], [1e-5, 1, 0.037], -1.1),  # the slab is found late
+        ([0.13, 0.57, 0.3], [-0.6, 0, 2.1], [2e-5, 1, 0.037], -1.1),
+    ],
+)
+def test_a_slab_is_not_counted_again_under_a_spike(w, mu, sd, y):
+    spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)
+    exact = spec.posterior([y], x=[[1]])
+    evidence = np.dot(w, stats.norm(mu, np.hypot(sd, 1)).pdf(y))
+    assert exact.log_evidence == pytest.approx(np.log(evidence), abs=1e-8)
+
+
+def test_a_split_whose_borders_disagree_is_refused_if_no_other_does_better(monkeypatch):
+    in_valleys = quadrature.Partition
+    monkeypatch.setattr(quadrature, "Partition", lambda f, found, **_: in_valleys(f, found))
+    prior = pm.NormalMixture.dist([0.13, 0.57, 0.3], [-0.6, 0, 2.1], [2e-5, 1, 0.037])
+    with pytest.raises(QuadratureError, match="did not converge"):
+        bm.LinearRegression(1, weights=prior, intercept=False).posterior([-1.1], x=[[1]])

@@ -18,13 +18,23 @@ from bayesmodels.exact.student import invert
 
 _DF = 16.0  # of the Student-t kernels: near normal at a mode, and gradual far from it
 
+type WeightedPoints = tuple[np.ndarray, np.ndarray]  # coordinates (n, d), and n masses
+
 
 class Partition:
-    """A point is shared among the modes in proportion to a Student-t kernel about each."""
+    """A point is shared among the modes in proportion to a Student-t kernel about each.
 
-    def __init__(self, f: LogDensity, modes: Sequence[Mode]) -> None:
+    Each kernel is as high as its mode, which puts the borders in the valleys. With `halfway`, the
+    kernels have equal tails instead, which puts the borders halfway between narrow modes.
+    """
+
+    def __init__(self, f: LogDensity, modes: Sequence[Mode], halfway: bool = False) -> None:
         self._f, self._modes = f, modes
         self._inverse_roots = [np.linalg.inv(_root(f, mode)) for mode in modes]
+        self._heights = [
+            (_DF / len(root) + 1) * np.linalg.slogdet(root)[1] if halfway else mode.height
+            for mode, root in zip(modes, self._inverse_roots, strict=True)
+        ]
 
     def groups(self, least_log_mass: float) -> list[np.ndarray]:
         """The modes' numbers, in groups. None has more than this mass at another group's modes."""
@@ -57,11 +67,24 @@ class Partition:
         starts = u[part(u) + np.concatenate(volumes) > least_log_mass]
         return find_modes(part, starts, known=own) if len(starts) else own
 
+    def unseen(self, groups: Sequence[np.ndarray], parts: Sequence[WeightedPoints]) -> float:
+        """The mass that the parts' grids count twice or not at all, as far as their borders show.
+
+        A narrow mode cuts a notch in a wide one's part, and the wide grid can step over it at every
+        halving. But the mass on a border can be summed from either side, and the sums must agree.
+        """
+        borders = []
+        for u, masses in parts:
+            on_modes = np.exp(self._log_shares(u)) @ masses
+            borders.append([on_modes[group].sum() for group in groups])
+        # A notch holds about `_DF` times the mass of its border.
+        return float(_DF * np.abs(np.subtract(borders, np.transpose(borders))).sum())
+
     def _log_shares(self, u: np.ndarray) -> np.ndarray:
         kernels = []
-        for mode, inverse_root in zip(self._modes, self._inverse_roots, strict=True):
-            squares = np.sum(((u - mode.point) @ inverse_root.T) ** 2, axis=1)
-            kernels.append(mode.height - (_DF + u.shape[1]) / 2 * np.log1p(squares / _DF))
+        for mode, root, height in zip(self._modes, self._inverse_roots, self._heights, strict=True):
+            squares = np.sum(((u - mode.point) @ root.T) ** 2, axis=1)
+            kernels.append(height - (_DF + u.shape[1]) / 2 * np.log1p(squares / _DF))
         return special.log_softmax(kernels, axis=0)
 
 

@@ -8,6 +8,7 @@ get their own grids.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations, product
 
@@ -111,7 +112,8 @@ class Grid:
             for j, (own, interval) in enumerate(zip(lattices, main.intervals, strict=True))
         ]
         kept = main.importance() > -_NEGLIGIBLE
-        self.nodes = main.values(main.positions(kept))  # (node, unknown)
+        self.coordinates = main.coordinates(main.positions(kept))  # (node, unknown)
+        self.nodes = _constrain(main.intervals, self.coordinates)
         self.weights = special.softmax(main.log_mass[kept])
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -140,11 +142,12 @@ class Grid:
 class JoinedGrids:
     """Like a `Grid`, for a posterior that was split into one part for each mode."""
 
-    def __init__(self, parts: Sequence[Grid]) -> None:
+    def __init__(
+        self, parts: Sequence[Grid], partition: Partition, groups: Sequence[np.ndarray]
+    ) -> None:
         logs = [part.log_evidence for part in parts]
         self._parts, self._shares = parts, special.softmax(logs)
         self.log_evidence = float(special.logsumexp(logs))
-        self.error = float(self._shares @ [part.error for part in parts])
         self.marginals = [
             TabulatedMixture(self._shares, each)
             for each in zip(*(part.marginals for part in parts), strict=True)
@@ -153,6 +156,17 @@ class JoinedGrids:
         self.weights = np.concatenate(
             [share * part.weights for share, part in zip(self._shares, parts, strict=True)]
         )
+        self.unseen = partition.unseen(groups, [
+            (part.coordinates, share * part.weights * self._leverage(part.nodes))
+            for share, part in zip(self._shares, parts, strict=True)
+        ])  # fmt: skip
+        self.error = max(float(self._shares @ [part.error for part in parts]), self.unseen)
+
+    def _leverage(self, nodes: np.ndarray) -> np.ndarray:
+        """How far mass at each node moves the evidence, and the means and sds that exist."""
+        pairs = zip(self.marginals, nodes.T, strict=True)
+        squares = [((x - m.mean()) / m.std()) ** 2 for m, x in pairs if np.isfinite(m.var())]
+        return 1 + np.sum(squares, axis=0) / 2
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws, (count, unknown)."""
@@ -232,8 +246,26 @@ def _in_parts(
     names: Sequence[str],
     goal: float,
 ) -> Quadrature:
+    """Split the posterior in its valleys or, if that does better, halfway between its modes."""
+    best = _split(Partition(f, modes), intervals, modes, names, goal)
+    if isinstance(best, JoinedGrids) and best.unseen > goal:
+        with suppress(QuadratureError):
+            other = _split(Partition(f, modes, halfway=True), intervals, modes, names, goal)
+            best = other if other.error < best.error else best
+        if best.error > _TOLERATED:
+            raise _no_convergence(names)
+    return best
+
+
+def _split(
+    partition: Partition,
+    intervals: Sequence[Interval],
+    modes: list[Mode],
+    names: Sequence[str],
+    goal: float,
+) -> Quadrature:
     """One grid for each group of overlapping modes or, if it cannot resolve them, for each mode."""
-    partition, least = Partition(f, modes), modes[0].log_mass + np.log(goal / 100)
+    least = modes[0].log_mass + np.log(goal / 100)
 
     def grid(group: np.ndarray) -> Grid:
         own = [m for m in partition.modes(group, least) if _importance(m, modes[0]) > goal / 100]
@@ -241,15 +273,17 @@ def _in_parts(
         part = partition.part(group)
         return _one_grid(part, intervals, _best_center_first(own), names, goal, weight)
 
-    parts = []
+    groups, parts = [], []
     for group in partition.groups(least):
         try:
             parts.append(grid(group))
+            groups.append(group)
         except QuadratureError:
             if len(group) == 1:
                 raise
             parts.extend(map(grid, group[:, None]))
-    return parts[0] if len(parts) == 1 else JoinedGrids(parts)
+            groups.extend(group[:, None])
+    return parts[0] if len(parts) == 1 else JoinedGrids(parts, partition, groups)
 
 
 def _best_center_first(modes: list[Mode]) -> list[Mode]:
@@ -293,10 +327,7 @@ def _one_grid(
     if max(lattice.lost() for lattice in lattices) > tolerated / 100:
         raise _no_decay(names)
     if not error <= tolerated or (grid := Grid(lattices, error)).error > tolerated:
-        raise QuadratureError(
-            f"quadrature over {', '.join(names)} did not converge: the posterior has a cliff, a "
-            "curved ridge or distant modes. Fix a parameter with given(), or use smoother priors"
-        )
+        raise _no_convergence(names)
     return grid
 
 
@@ -308,6 +339,13 @@ def _unconstrain(intervals: Sequence[Interval], values: np.ndarray) -> np.ndarra
 
 def _constrain(intervals: Sequence[Interval], u: np.ndarray) -> np.ndarray:
     return np.transpose([i.constrain(column) for i, column in zip(intervals, u.T, strict=True)])
+
+
+def _no_convergence(names: Sequence[str]) -> QuadratureError:
+    return QuadratureError(
+        f"quadrature over {', '.join(names)} did not converge: the posterior has a cliff, a "
+        "curved ridge or distant modes. Fix a parameter with given(), or use smoother priors"
+    )
 
 
 def _no_decay(names: Sequence[str]) -> QuadratureError:
