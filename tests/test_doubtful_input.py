@@ -37,6 +37,16 @@ def test_probabilities_need_sum_to_one_only_in_their_own_precision(narrow, toler
         value(lambda x: narrow(x * (1 - 10 * tolerance)))
 
 
+def test_a_float32_row_may_miss_one_by_as_much_as_a_softmax_does():
+    def value(miss):
+        initial = np.float32(ROWS[0] * (1 + miss))
+        return bm.HMM(3, e.Categorical(ROWS), ROWS, initial).log_likelihood([0, 2, 1, 1])
+
+    assert value(3e-6) == pytest.approx(value(0), abs=3e-7)
+    with pytest.raises(ValueError, match="sum to 1"):
+        value(1e-5)
+
+
 def test_the_distribution_takes_float32_probabilities_too():
     def value(moves):
         made = bm.distributions.HiddenMarkov.dist(e.Poisson([1, 2, 4]), moves, steps=3)

@@ -58,6 +58,13 @@ def test_a_hole_is_warned_of_where_it_must_be_crossed(prior, words):
             verb(Y)
 
 
+@pytest.mark.parametrize("kind", [bm.HMM, bm.Mixture])
+def test_a_hole_is_warned_of_in_the_prior_that_orders_the_states(kind):
+    prior = mixture(pm.Uniform.dist(0, 1), pm.Uniform.dist(2, 3))
+    with pytest.warns(UserWarning, match="mu's prior.*between 1 and 2"):
+        kind(2, bm.emissions.Normal(prior, 1)).model([0.2, 0.4, 2.5, 2.7])
+
+
 def test_quadrature_crosses_a_hole():
     prior = mixture(pm.Uniform.dist(-1, 0), pm.Uniform.dist(1, 2))
     exact = bm.LinearRegression(noise_sd=1, weights=prior).posterior([1.0])
