@@ -30,10 +30,10 @@ class Partition:
 
     def __init__(self, f: LogDensity, modes: Sequence[Mode], halfway: bool = False) -> None:
         self._f, self._modes = f, modes
-        self._inverse_roots = [np.linalg.inv(_root(f, mode)) for mode in modes]
+        self._inv_roots = [np.linalg.inv(_root(f, mode)) for mode in modes]
         self._heights = [
-            (_DF / len(root) + 1) * np.linalg.slogdet(root)[1] if halfway else mode.height
-            for mode, root in zip(modes, self._inverse_roots, strict=True)
+            (_DF / len(inverse) + 1) * np.linalg.slogdet(inverse)[1] if halfway else mode.height
+            for mode, inverse in zip(modes, self._inv_roots, strict=True)
         ]
 
     def groups(self, least_log_mass: float) -> list[np.ndarray]:
@@ -82,8 +82,8 @@ class Partition:
 
     def _log_shares(self, u: np.ndarray) -> np.ndarray:
         kernels = []
-        for mode, root, height in zip(self._modes, self._inverse_roots, self._heights, strict=True):
-            squares = np.sum(((u - mode.point) @ root.T) ** 2, axis=1)
+        for mode, inverse, height in zip(self._modes, self._inv_roots, self._heights, strict=True):
+            squares = np.sum(((u - mode.point) @ inverse.T) ** 2, axis=1)
             kernels.append(height - (_DF + u.shape[1]) / 2 * np.log1p(squares / _DF))
         return special.log_softmax(kernels, axis=0)
 

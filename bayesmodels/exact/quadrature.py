@@ -4,7 +4,7 @@ Each unknown is mapped to the whole line, where the rule converges geometrically
 density. The grid starts at the mode, grows until its faces hold no mass, and is halved until the
 evidence, means and standard deviations stop changing. The last change is reported as the error,
 which overstates it. Strongly correlated unknowns get one sheared grid each, and distant modes
-get their own grids.
+get their own grids. Any mass on which those grids disagree counts as error too.
 """
 
 from collections.abc import Callable, Sequence
@@ -82,6 +82,9 @@ class _Lattice:
         out[usable] += 2 * np.log(np.maximum(1, distance.max(axis=1)))
         return out
 
+    def matters(self) -> np.ndarray:
+        return self.importance() > -_NEGLIGIBLE
+
     def marginal(self, j: int) -> np.ndarray:
         others = tuple(k for k in range(self.log_mass.ndim) if k != j)
         return special.logsumexp(self.clean(), axis=others) if others else self.clean()
@@ -111,10 +114,13 @@ class Grid:
             Tabulated(own.axis(j), own.marginal(j), own.mode.point[j], own.shear[j, j], interval)
             for j, (own, interval) in enumerate(zip(lattices, main.intervals, strict=True))
         ]
-        kept = main.importance() > -_NEGLIGIBLE
-        self.coordinates = main.coordinates(main.positions(kept))  # (node, unknown)
-        self.nodes = _constrain(main.intervals, self.coordinates)
+        kept = main.matters()
+        self.nodes = main.values(main.positions(kept))  # (node, unknown)
         self.weights = special.softmax(main.log_mass[kept])
+
+    def coordinates(self) -> np.ndarray:
+        """The nodes, with each unknown mapped to the whole line."""
+        return self._lattice.coordinates(self._lattice.positions(self._lattice.matters()))
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws, (count, unknown).
@@ -153,13 +159,13 @@ class JoinedGrids:
             for each in zip(*(part.marginals for part in parts), strict=True)
         ]
         self.nodes = np.vstack([part.nodes for part in parts])
-        self.weights = np.concatenate(
-            [share * part.weights for share, part in zip(self._shares, parts, strict=True)]
-        )
-        self.unseen = partition.unseen(groups, [
-            (part.coordinates, share * part.weights * self._leverage(part.nodes))
-            for share, part in zip(self._shares, parts, strict=True)
-        ])  # fmt: skip
+        masses = [share * part.weights for share, part in zip(self._shares, parts, strict=True)]
+        self.weights = np.concatenate(masses)
+        points = [
+            (part.coordinates(), mass * self._leverage(part.nodes))
+            for part, mass in zip(parts, masses, strict=True)
+        ]
+        self.unseen = partition.unseen(groups, points)
         self.error = max(float(self._shares @ [part.error for part in parts]), self.unseen)
 
     def _leverage(self, nodes: np.ndarray) -> np.ndarray:
@@ -273,16 +279,15 @@ def _split(
         part = partition.part(group)
         return _one_grid(part, intervals, _best_center_first(own), names, goal, weight)
 
-    groups, parts = [], []
+    pairs = []
     for group in partition.groups(least):
         try:
-            parts.append(grid(group))
-            groups.append(group)
+            pairs.append((group, grid(group)))
         except QuadratureError:
             if len(group) == 1:
                 raise
-            parts.extend(map(grid, group[:, None]))
-            groups.extend(group[:, None])
+            pairs.extend((alone, grid(alone)) for alone in group[:, None])
+    groups, parts = zip(*pairs, strict=True)
     return parts[0] if len(parts) == 1 else JoinedGrids(parts, partition, groups)
 
 
@@ -409,7 +414,7 @@ def _grow(f: LogDensity, lattice: _Lattice) -> None:
     """Push out each face of the box until nothing on it matters."""
     d, extra = lattice.log_mass.ndim, round(2 / lattice.step)
     while lattice.log_mass.size < _MOST_NODES[d]:
-        matters = lattice.importance() > -_NEGLIGIBLE
+        matters = lattice.matters()
         pad = np.array([[matters.take(end, j).any() for end in (0, -1)] for j in range(d)]) * extra
         if not pad.any():
             return
