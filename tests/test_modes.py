@@ -1,6 +1,7 @@
 """Posteriors and likelihoods with several modes, against sums over fine grids."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
@@ -176,3 +177,36 @@ def test_a_split_whose_borders_disagree_is_refused_if_no_other_does_better(monke
     prior = pm.NormalMixture.dist([0.13, 0.57, 0.3], [-0.6, 0, 2.1], [2e-5, 1, 0.037])
     with pytest.raises(QuadratureError, match="did not converge"):
         bm.LinearRegression(1, weights=prior, intercept=False).posterior([-1.1], x=[[1]])
+
+
+@pytest.mark.parametrize("second", ["fails", "does worse"])
+def test_the_first_split_stands_with_an_error_that_covers_its_sd(monkeypatch, second):
+    split, made = quadrature._split, []
+
+    def spoiled(*args):
+        if not made:
+            made.append(split(*args))
+            return made[0]
+        if second == "fails":
+            raise QuadratureError
+        return SimpleNamespace(error=1.0)
+
+    monkeypatch.setattr(quadrature, "_split", spoiled)
+    # The mass that is counted twice is slight, but it lies many sds from the mean.
+    w, mu, sd = np.array([[0.998, 0.001, 0.001], [-1, 0, 2], [1e-4, 1, 1e-5]])
+    spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)
+    exact = spec.posterior([0.3], x=[[1]])
+    shares, variances = w * stats.norm(mu, np.hypot(sd, 1)).pdf(0.3), 1 / (1 / sd**2 + 1)
+    means = (mu / sd**2 + 0.3) * variances
+    squares = variances + (means - np.average(means, weights=shares)) ** 2
+    miss = abs(exact["weights"].std()[0] / np.sqrt(np.average(squares, weights=shares)) - 1)
+    assert 1e-7 < miss <= exact.error < 1e-4
+
+
+def test_the_borders_are_checked_where_no_moment_exists():
+    def log_density(x):
+        return special.logsumexp(stats.cauchy.logpdf(x, [-50, 50], 0.01), axis=1)
+
+    grid = integrate(log_density, [REAL], np.array([[-50.0], [50]]), ["x"])
+    assert grid.log_evidence == pytest.approx(np.log(2), abs=1e-9)
+    assert grid.unseen < 1e-9
