@@ -1,7 +1,7 @@
 # The catalogue. It drives `bayesmodels list`, `bayesmodels verify` and tests/test_contract.py.
 #
 # arguments: for the model. {call: pm.HalfNormal.dist, sigma: 1} calls a name from pm, bm or
-#   examples (bayesmodels/_examples.py), and {use: examples.f} passes one as it is.
+#   examples (bayesmodels/_cli/examples.py), and {use: examples.f} passes one as it is.
 # data: one of
 #   {dataset: NAME, y: COLUMN, x: [COLUMNS], rows: N}  from bm.datasets; y defaults to all of it
 #   {simulate: {n: N, random_seed: S, given: {...}}}   from the entry's own spec

@@ -5,6 +5,7 @@ Names load on first use, so importing the package costs nothing and does not imp
 
 import typing as _typing
 
+from bayesmodels import _stored  # noqa: F401 (it lets older pickles open)
 from bayesmodels._lazy import lazy_names as _lazy_names
 from bayesmodels._version import __version__
 
@@ -19,19 +20,19 @@ if _typing.TYPE_CHECKING:
         emissions,
         plots,
     )
+    from bayesmodels._checks.sbc import sbc
+    from bayesmodels._checks.verify import verify
     from bayesmodels._saving import load, save
-    from bayesmodels._sbc import sbc
-    from bayesmodels._verify import verify
-    from bayesmodels.models.coin import Coin
-    from bayesmodels.models.hmm import HMM
-    from bayesmodels.models.linear_gaussian_ssm import LinearGaussianSSM
-    from bayesmodels.models.linear_regression import LinearRegression
-    from bayesmodels.models.local_level import LocalLevel
-    from bayesmodels.models.logistic_regression import LogisticRegression
-    from bayesmodels.models.mixture import Mixture
-    from bayesmodels.models.ppca import PPCA
-    from bayesmodels.models.state_space import StateSpace
-    from bayesmodels.models.tracking import Tracking
+    from bayesmodels.models.conjugate.coin import Coin
+    from bayesmodels.models.hmm.hmm import HMM
+    from bayesmodels.models.hmm.mixture import Mixture
+    from bayesmodels.models.kalman.linear_gaussian_ssm import LinearGaussianSSM
+    from bayesmodels.models.kalman.local_level import LocalLevel
+    from bayesmodels.models.kalman.tracking import Tracking
+    from bayesmodels.models.ppca.spec import PPCA
+    from bayesmodels.models.regression.linear import LinearRegression
+    from bayesmodels.models.regression.logistic import LogisticRegression
+    from bayesmodels.models.state_space.spec import StateSpace
 
 __all__ = [
     "HMM",
@@ -62,20 +63,20 @@ __all__ = [
 __getattr__ = _lazy_names(
     __name__,
     {
-        "HMM": "models.hmm",
-        "PPCA": "models.ppca",
-        "Coin": "models.coin",
-        "LinearGaussianSSM": "models.linear_gaussian_ssm",
-        "LinearRegression": "models.linear_regression",
-        "LocalLevel": "models.local_level",
-        "LogisticRegression": "models.logistic_regression",
-        "Mixture": "models.mixture",
-        "StateSpace": "models.state_space",
-        "Tracking": "models.tracking",
+        "HMM": "models.hmm.hmm",
+        "PPCA": "models.ppca.spec",
+        "Coin": "models.conjugate.coin",
+        "LinearGaussianSSM": "models.kalman.linear_gaussian_ssm",
+        "LinearRegression": "models.regression.linear",
+        "LocalLevel": "models.kalman.local_level",
+        "LogisticRegression": "models.regression.logistic",
+        "Mixture": "models.hmm.mixture",
+        "StateSpace": "models.state_space.spec",
+        "Tracking": "models.kalman.tracking",
         "load": "_saving",
         "save": "_saving",
-        "sbc": "_sbc",
-        "verify": "_verify",
+        "sbc": "_checks.sbc",
+        "verify": "_checks.verify",
         "basis": None,
         "bootstrap": None,
         "calibration": None,

@@ -4,7 +4,7 @@ Each parameter has one row for each state, and is a number, a prior, a variable 
 model, or None for a default prior scaled to the data. A number or a prior is broadcast.
 """
 
-from bayesmodels.models.discrete.counts import Categorical, Exponential, Poisson
-from bayesmodels.models.discrete.gaussians import MvNormal, Normal
+from bayesmodels.models.hmm.emissions.counts import Categorical, Exponential, Poisson
+from bayesmodels.models.hmm.emissions.gaussians import MvNormal, Normal
 
 __all__ = ["Categorical", "Exponential", "MvNormal", "Normal", "Poisson"]

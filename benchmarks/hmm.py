@@ -4,7 +4,7 @@ import numpy as np
 from hmmlearn.hmm import GaussianHMM
 
 import bayesmodels as bm
-from bayesmodels.models.discrete import em
+from bayesmodels.models.hmm import em
 from benchmarks.timing import Row, seconds
 
 

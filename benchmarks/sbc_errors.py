@@ -12,9 +12,9 @@ import sys
 import numpy as np
 from scipy import signal
 
-from bayesmodels._refits import Refits
-from bayesmodels._sbc.ranks import KEPT, rank, thinned
-from bayesmodels._sbc.report import judge
+from bayesmodels._checks.sbc.ranks import KEPT, rank, thinned
+from bayesmodels._checks.sbc.report import judge
+from bayesmodels._runs.repeating import Refits
 
 SIMULATIONS, OBSERVATIONS = 200, 4
 PROCEDURES = {

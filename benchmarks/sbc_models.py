@@ -11,12 +11,12 @@ import numpy as np
 import pymc as pm
 
 import bayesmodels as bm
-from bayesmodels import _catalogue
+from bayesmodels._cli import catalogue
 
 
 def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     """A name, a spec, example data for `like=`, and the other data."""
-    for entry in _catalogue.entries().values():
+    for entry in catalogue.entries().values():
         yield entry.name, entry.spec(), *entry.load()
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 3))

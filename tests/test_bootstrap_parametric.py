@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesmodels as bm
-from bayesmodels import _catalogue
+from bayesmodels._cli import catalogue
 from bayesmodels.bootstrap import nonparametric, parametric, sampling_distribution
 
 RNG = np.random.default_rng(0)
@@ -117,7 +117,7 @@ def test_refits_keep_the_labels_of_the_first_fit():
     assert ((sds.replicates > 2) == (sds.estimate > 2)).all()
 
 
-@pytest.mark.parametrize("entry", _catalogue.entries().values(), ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", catalogue.entries().values(), ids=lambda entry: entry.name)
 def test_every_model_can_be_refitted(entry):
     spec, (y, data) = entry.spec(), entry.load()
     result = parametric(spec, y, **data, draws=3, random_seed=0)

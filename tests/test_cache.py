@@ -13,7 +13,7 @@ import pytest
 from numba.core.codegen import JITCodeLibrary
 
 import bayesmodels as bm
-from bayesmodels.distributions import machine_code
+from bayesmodels._backend import machine_code
 from bayesmodels.exact import jit
 from bayesmodels.exact.cache import _CheckedFiles
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from bayesmodels import calibration as cal
-from bayesmodels.exact import poisson_binomial
+from bayesmodels.exact.counts import poisson_binomial
 from tests.oracles import calibration as oracle
 
 

@@ -1,14 +1,13 @@
 import pytest
 
 import bayesmodels as bm
-from bayesmodels import _catalogue
-from bayesmodels._cli import main
+from bayesmodels._cli import catalogue, main
 
 
 def test_list_shows_every_entry(capsys):
     assert main(["list"]) == 0
     shown = capsys.readouterr().out
-    assert all(f"{name}: " in shown for name in _catalogue.entries())
+    assert all(f"{name}: " in shown for name in catalogue.entries())
 
 
 def test_verify_passes_and_can_fail(capsys, monkeypatch):

@@ -11,11 +11,11 @@ import pytest
 import xarray as xr
 
 import bayesmodels as bm
-from bayesmodels import _catalogue
-from bayesmodels.distributions.graphs import numpy_function
-from bayesmodels.models.spec import Spec
+from bayesmodels._backend.graphs import numpy_function
+from bayesmodels._cli import catalogue
+from bayesmodels._core.spec import Spec
 
-ENTRIES = _catalogue.entries()
+ENTRIES = catalogue.entries()
 
 
 @pytest.fixture(scope="module", params=ENTRIES)

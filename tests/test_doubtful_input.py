@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
+from bayesmodels._backend.graphs import numpy_function
 
 e = bm.emissions
 ROWS = special.softmax(np.random.default_rng(0).normal(size=(3, 3)), axis=1)

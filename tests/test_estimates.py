@@ -6,10 +6,10 @@ import pytest
 from scipy import optimize, stats
 
 import bayesmodels as bm
+from bayesmodels._core import fitting
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances
-from bayesmodels.exact.maximize import maximize, slopes
-from bayesmodels.models import fitting
-from bayesmodels.models.discrete import em, estimate
+from bayesmodels.exact.optimize.maximize import maximize, slopes
+from bayesmodels.models.hmm import em, estimate
 
 
 def searches(function, domain, start):
@@ -21,7 +21,7 @@ def searches(function, domain, start):
         return values[0], slopes(values)
 
     plain = maximize(lambda u: score(coordinates.around(u)), [coordinates.start], 500)
-    found = fitting.climb(score, {}, coordinates, 1, 500)
+    found = fitting.maximize_density(score, {}, coordinates, 1, 500)
     assert found.converged
     assert np.all(np.diff(found.trace) >= 0)
     return coordinates.stacks(np.array([plain.point, found.point]))["x"]

@@ -122,7 +122,7 @@ def test_a_fit_with_no_record_is_checked_by_its_likelihood(fit):
 
 
 def test_one_changed_entry_of_a_long_array_is_noticed():
-    from bayesmodels.models import provenance
+    from bayesmodels._core import provenance
 
     values = np.random.default_rng(0).normal(size=10_000)
     idata = xr.DataTree()

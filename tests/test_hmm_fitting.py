@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import bayesmodels as bm
-from bayesmodels.models.discrete import answer, em
+from bayesmodels.models.hmm import answer, em
 from tests.oracles.every_path import likelihoods
 
 E, FREE = bm.emissions, np.nan

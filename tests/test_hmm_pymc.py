@@ -10,9 +10,9 @@ import xarray as xr
 from scipy import stats
 
 import bayesmodels as bm
-from bayesmodels.distributions import nuts
-from bayesmodels.distributions.graphs import numpy_function
-from bayesmodels.models import fitting
+from bayesmodels._backend.graphs import numpy_function
+from bayesmodels._backend.sampler import nuts
+from bayesmodels._core import fitting
 from tests.oracles.every_path import every_path
 
 E, FREE = bm.emissions, np.nan

@@ -9,8 +9,8 @@ from pytensor.gradient import verify_grad
 from pytensor.scan.op import Scan
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
-from bayesmodels.distributions.kalman_op import Kalman
+from bayesmodels._backend.graphs import numpy_function
+from bayesmodels.models.kalman._pymc.kalman_op import Kalman
 
 LinearGaussian = bm.distributions.LinearGaussian
 Y = np.array([0.3, np.nan, -0.4, 1.2, 0.8, 0.1, np.nan, -1.0])

@@ -10,8 +10,8 @@ from scipy import optimize, special, stats
 from sklearn import linear_model
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
-from bayesmodels.exact.logistic import Table
+from bayesmodels._backend.graphs import numpy_function
+from bayesmodels.exact.regression.logistic import Table
 from tests.oracles.calibration import classifier_objective
 
 

@@ -9,9 +9,9 @@ import pytest
 from scipy import special, stats
 
 import bayesmodels as bm
-from bayesmodels.exact import modes, quadrature
 from bayesmodels.exact.domains import REAL, Interval
-from bayesmodels.exact.quadrature import QuadratureError, integrate
+from bayesmodels.exact.integrate import modes, quadrature
+from bayesmodels.exact.integrate.quadrature import QuadratureError, integrate
 
 CLUSTER = np.linspace(-1, 1, 8)
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import batched_function, numpy_function
-from bayesmodels.exact import low_rank
+from bayesmodels._backend.graphs import batched_function, numpy_function
+from bayesmodels.exact.ppca import low_rank
 from tests.oracles import dense_ppca
 
 NAMES = ("loadings", "mu", "noise_sd")

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.user_priors import bounds, user_prior
+from bayesmodels._backend.user_priors import bounds, user_prior
 
 POINTS = np.array([0.1, 0.2, 0.5, 0.7, 0.9])
 Y = np.array([0.3, 0.5, 0.9, 0.1])

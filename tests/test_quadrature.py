@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from bayesmodels.exact.domains import POSITIVE, REAL, UNIT
-from bayesmodels.exact.quadrature import QuadratureError, integrate
+from bayesmodels.exact.integrate.quadrature import QuadratureError, integrate
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import bayesmodels as bm
-from bayesmodels import _progress, _refits
+from bayesmodels import _progress
+from bayesmodels._runs import repeating
 from bayesmodels.bootstrap import nonparametric
 
 X = np.random.default_rng(0).normal(size=40)
@@ -69,7 +70,7 @@ def test_the_split_does_not_matter(monkeypatch):
 
     with ThreadPoolExecutor(2) as pool:
         for jobs in (1, 3, 1000):
-            monkeypatch.setattr(_refits, "_JOBS", jobs)
+            monkeypatch.setattr(repeating, "_JOBS", jobs)
             assert np.array_equal(run(executor=pool), run())
     assert len(np.unique(run())) == 101
 

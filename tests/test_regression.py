@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
+from bayesmodels._backend.graphs import numpy_function
 from tests.oracles.regression import brute_force, textbook
 
 LOSS = bm.datasets.stack_loss()

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
+from bayesmodels._backend.graphs import numpy_function
 
 
 def spoiled(seed=1, n=30):

@@ -58,7 +58,7 @@ def test_power_scaling_of_states_parameters_needs_their_dimension_renamed():
 
 
 def test_a_wishart_s_density_is_scipy_s():
-    from bayesmodels.distributions.priors import Wishart
+    from bayesmodels._backend.priors import Wishart
 
     prior = Wishart(4, np.array([[2e-8, 1e-5, 0], [1e-5, 1, 0.3], [0, 0.3, 1e4]]))
     x = prior.draw(5, np.random.default_rng(0), {})

@@ -9,9 +9,9 @@ import xarray as xr
 from scipy import signal, stats
 
 import bayesmodels as bm
-from bayesmodels._sbc import bands, ranks, subjects
-from bayesmodels.bootstrap._template import Template
-from bayesmodels.distributions import compiled
+from bayesmodels._backend.sampler import compiled
+from bayesmodels._checks.sbc import bands, ranks, subjects
+from bayesmodels._runs.template import Template
 
 LINE = bm.LinearRegression(noise_sd=1, prior_sd=1)
 X = np.array([1.0, 1.5, 2.0, 2.5])

@@ -12,9 +12,9 @@ import pytensor
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.distributions import compiled
-from bayesmodels.distributions.graphs import numpy_function
-from bayesmodels.models import spec as spec_module
+from bayesmodels._backend.graphs import numpy_function
+from bayesmodels._backend.sampler import compiled
+from bayesmodels._core import spec as spec_module
 
 NILE = bm.datasets.nile()
 

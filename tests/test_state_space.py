@@ -11,7 +11,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesmodels as bm
-from bayesmodels.distributions.graphs import numpy_function
+from bayesmodels._backend.graphs import numpy_function
 
 GAP = np.nan
 STEP = 0.05

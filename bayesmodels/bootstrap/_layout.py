@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmodels._core.posterior import scalar_names
+from bayesmodels._core.spec import Spec
 from bayesmodels._input.arrays import as_floats, as_labelled
-from bayesmodels._refits import Failed
-from bayesmodels.models.posterior import scalar_names
-from bayesmodels.models.spec import Spec
+from bayesmodels._runs.repeating import Failed
 
 type Axes = Mapping[str, pd.Index]
 

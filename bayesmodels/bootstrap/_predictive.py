@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmodels import _draws, _refits
+from bayesmodels._runs import reading, repeating
 from bayesmodels.bootstrap._layout import read_estimate, require_callable
 from bayesmodels.bootstrap._result import Result
 
@@ -35,10 +35,10 @@ def predictive(
         The observed variable, if there are several.
     """
     require_callable(statistic, "statistic")
-    _refits.check_executor(executor)
-    found = _draws.predicted(idata, var_name, y)
+    repeating.check_executor(executor)
+    found = reading.predicted(idata, var_name, y)
     task = _OfDraw(statistic, found)
-    refits = _refits.repeat(
+    refits = repeating.repeat(
         task, len(found.draws), task.layout.size, np.random.default_rng(0), executor,
         "replicates", stream=8, least=2,
     )  # fmt: skip
@@ -55,7 +55,7 @@ def predictive(
 
 
 class _OfDraw:
-    def __init__(self, statistic: Callable[[np.ndarray], Any], found: _draws.Predicted) -> None:
+    def __init__(self, statistic: Callable[[np.ndarray], Any], found: reading.Predicted) -> None:
         self.statistic, self.draws = statistic, found.draws
         self.shape, self.kept = found.layout.shape, found.kept
         observed = found.observed

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesmodels import _refits
 from bayesmodels._input.arrays import Seed, as_count, as_generator, is_saved_index
 from bayesmodels._progress import progress
+from bayesmodels._runs import repeating
 from bayesmodels.bootstrap import _blocks, _index, _intervals
 from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Result
-from bayesmodels.bootstrap._rows import Rows
+from bayesmodels.bootstrap._rows import ResampledTables
 from bayesmodels.exact.interrupts import raise_if_interrupted
 
 _STREAM = 8  # replicates to a generator: making one costs as much as a simple statistic
@@ -52,7 +52,7 @@ def nonparametric(
     """
     if index is not None and (not isinstance(index, str) or index not in _index.CHOICES):
         raise ValueError(f"index must be one of {_index.CHOICES}, or None; got {index!r}")
-    return _Resampling(statistic, Rows(data), index).run(draws, random_seed, executor)
+    return _Resampling(statistic, ResampledTables(data), index).run(draws, random_seed, executor)
 
 
 def bayesian(
@@ -80,7 +80,7 @@ def bayesian(
         ) from None
     except ValueError:  # a built-in with no signature: calling it will tell
         pass
-    return _Reweighting(statistic, Rows(data)).run(draws, random_seed, executor)
+    return _Reweighting(statistic, ResampledTables(data)).run(draws, random_seed, executor)
 
 
 def block(
@@ -102,7 +102,7 @@ def block(
     """
     if not isinstance(scheme, str) or scheme not in _blocks.SCHEMES:
         raise ValueError(f"scheme must be one of {_blocks.SCHEMES}; got {scheme!r}")
-    rows = Rows(data)
+    rows = ResampledTables(data)
     rows.require_series()
     if length is None:
         numeric = [x for x in rows.columns() if pd.api.types.is_numeric_dtype(x)]
@@ -124,13 +124,15 @@ class _Resampling:
     draws_rows = True
     length: int | None = None
 
-    def __init__(self, statistic: Callable[..., Any], rows: Rows, index: str | None) -> None:
+    def __init__(
+        self, statistic: Callable[..., Any], rows: ResampledTables, index: str | None
+    ) -> None:
         require_callable(statistic, "statistic")
         self.statistic, self.rows, self.n, self.index = statistic, rows, rows.count, index
 
     def run(self, draws: int, random_seed: Seed, executor: Executor | None) -> Result:
         draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
-        _refits.check_executor(executor)
+        repeating.check_executor(executor)
         # What goes wrong in the statistic shows as NaN or infinity, which is refused or counted.
         try:
             with np.errstate(all="ignore"):
@@ -147,7 +149,7 @@ class _Resampling:
             reset = _index.needs_reset(self.trial, self.estimate, self.n, self.rows.numbered)
             self.index = "reset" if reset else "keep"
         width = self.layout.size + self.draws_rows
-        refits = _refits.repeat(
+        refits = repeating.repeat(
             self, draws, width, rng, executor, "replicates", stream=_STREAM, least=2
         )
         refits.warn("replicates")
@@ -211,7 +213,7 @@ class _Reweighting(_Resampling):
     kind = "Bayesian bootstrap"
     draws_rows = False
 
-    def __init__(self, statistic: Callable[..., Any], rows: Rows) -> None:
+    def __init__(self, statistic: Callable[..., Any], rows: ResampledTables) -> None:
         super().__init__(statistic, rows, "keep")
         # Any weights on equal rows are one distribution; unequal ones would add only rounding.
         self.constant = all(column.nunique(dropna=False) == 1 for column in rows.columns())
@@ -236,7 +238,9 @@ class _Reweighting(_Resampling):
 class _BlockResampling(_Resampling):
     length: int
 
-    def __init__(self, statistic: Callable[..., Any], rows: Rows, length: int, scheme: str) -> None:
+    def __init__(
+        self, statistic: Callable[..., Any], rows: ResampledTables, length: int, scheme: str
+    ) -> None:
         super().__init__(statistic, rows, "keep")
         self.length, self.scheme, self.kind = length, scheme, f"{scheme} block bootstrap"
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmodels._core import results
 from bayesmodels._input.arrays import as_number
-from bayesmodels._refits import Refits
+from bayesmodels._runs.repeating import Refits
 from bayesmodels._warnings import warn
 from bayesmodels.bootstrap import _intervals
 from bayesmodels.bootstrap._layout import Layout
-from bayesmodels.models import results
 
 type Acceleration = np.ndarray | Callable[[], np.ndarray] | str
 """The values, a function that works them out, or why there are none."""

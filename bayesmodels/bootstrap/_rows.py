@@ -14,7 +14,7 @@ from bayesmodels._input.arrays import as_array, as_labelled, require_same_index,
 _PANDAS = (pd.Series, pd.DataFrame)
 
 
-class Rows:
+class ResampledTables:
     """A private copy of the data, whose rows can be taken by number."""
 
     def __init__(self, data: Sequence[Any]) -> None:

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesmodels import _refits
+from bayesmodels._backend.types import Stacks
+from bayesmodels._core.fitting import Coordinates
+from bayesmodels._core.spec import Spec
 from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._runs import repeating
+from bayesmodels._runs.template import Template, require_spec
 from bayesmodels.bootstrap import _intervals
 from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable, settled
 from bayesmodels.bootstrap._result import Acceleration, Result
-from bayesmodels.bootstrap._template import Template, require_spec
 from bayesmodels.exact.interrupts import raise_if_interrupted
-from bayesmodels.models.fitting import Coordinates, Stacks
-from bayesmodels.models.spec import Spec
 
 _TRIALS = 20  # how many simulations may fail before one shows what an estimator returns
 
@@ -51,12 +52,12 @@ def parametric(
     if statistic is not None:
         require_callable(statistic, "statistic")
     draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
-    _refits.check_executor(executor)
+    repeating.check_executor(executor)
     fit = spec.mle(y, **options)
     data = {key: options.pop(key) for key in spec._data_keywords() if key in options}
     task = _Refit(spec, fit, Template(spec, None, y, data), statistic, options)
     with _counting_not_warning():
-        refits = _refits.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
+        refits = repeating.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
     refits.warn("replicates")
     acceleration = task.acceleration(refits.rows)
     notes = [
@@ -91,11 +92,13 @@ def sampling_distribution(
     spec._require_known("sampling_distribution")
     require_callable(estimator, "estimator")
     draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
-    _refits.check_executor(executor)
+    repeating.check_executor(executor)
     task = _Estimate(spec, estimator, Template(spec, n, like, data))
     with _counting_not_warning():
         target = task.prepare(truth, rng)
-        refits = _refits.repeat(task, draws, task.layout.size, rng, executor, "replicates", least=2)
+        refits = repeating.repeat(
+            task, draws, task.layout.size, rng, executor, "replicates", least=2
+        )
     refits.warn("replicates")
     notes = ["The bias needs the true value: pass truth=."] if np.isnan(target).any() else []
     reason = "a sampling distribution has no acceleration"
@@ -203,7 +206,7 @@ class _Estimate:
             return np.full(self.layout.size, np.nan)
         try:
             return self.layout.finite(self.spec if truth is None else truth)
-        except _refits.Failed:
+        except repeating.Failed:
             if truth is None:  # the estimator's model has other parameters
                 return np.full(self.layout.size, np.nan)
             raise ValueError(

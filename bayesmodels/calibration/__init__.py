@@ -14,7 +14,7 @@ from bayesmodels.calibration._ece import classwise_ece, ece, ece_test, mce, reli
 from bayesmodels.calibration._proper import brier, brier_decomposition, nll
 from bayesmodels.calibration._repair import fit_temperature, fit_vector, smooth_labels
 from bayesmodels.calibration._report import report
-from bayesmodels.models.temperature import BayesianTemperature
+from bayesmodels.models.regression.temperature import BayesianTemperature
 
 __all__ = [
     "BayesianTemperature",

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesmodels._input.arrays import as_count
 from bayesmodels._input.room import require_room
-from bayesmodels.exact import poisson_binomial
+from bayesmodels.exact.counts import poisson_binomial
 
 
 class Bins(NamedTuple):

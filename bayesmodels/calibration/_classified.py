@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_labelled, row_labels
 from bayesmodels._input.classes import read_classes, read_labels
 from bayesmodels._input.precision import arithmetic_error, float_type
@@ -18,6 +17,7 @@ from bayesmodels._input.probabilities import (
     read_probabilities,
 )
 from bayesmodels._input.room import require_room
+from bayesmodels._runs import reading
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._bins import Bins, into_bins
 
@@ -122,12 +122,12 @@ class _Evidence:
 def _evidence(idata: xr.DataTree, labels: Any, var_name: str | None) -> _Evidence:
     groups: tuple[str, ...] = ("class_probabilities", "posterior_predictive", "posterior")
     drawn = None
-    if labels is not None or _draws.has(idata, "posterior_predictive", var_name):
-        found = _draws.predicted(idata, var_name, labels)
+    if labels is not None or reading.has(idata, "posterior_predictive", var_name):
+        found = reading.predicted(idata, var_name, labels)
         y, drawn = found.layout, found.draws
         groups = groups if labels is None else (found.group,)
     else:
-        y = _draws.observed(idata, var_name)
+        y = reading.observed(idata, var_name)
     codes = y.values[~np.isnan(y.values)]
     if not codes.size:
         raise ValueError(f"{y.name} must have an observed value; got none")
@@ -141,8 +141,8 @@ def _evidence(idata: xr.DataTree, labels: Any, var_name: str | None) -> _Evidenc
         y,
         codes.astype(np.int64),
         None if drawn is None else drawn.astype(np.int64, copy=False),
-        _draws.pointwise_log_likelihood(idata, y) if labels is None else None,
-        _draws.chances(idata, groups, y),
+        reading.pointwise_log_likelihood(idata, y) if labels is None else None,
+        reading.chances(idata, groups, y),
     )
 
 
@@ -150,15 +150,15 @@ def _from_tree(
     idata: xr.DataTree, labels: Any, classes: Any, var_name: str | None, scored_on: str
 ) -> Classified:
     if labels is not None:
-        drawn = _draws.predictive_draws(idata, var_name, held_out=True)[1]
+        drawn = reading.predictive_draws(idata, var_name, held_out=True)[1]
         name = str(drawn.name)
-        classes = _draws.classes(idata, name) if classes is None else read_classes(classes)
+        classes = reading.classes(idata, name) if classes is None else read_classes(classes)
         labels = _as_codes(labels, classes, drawn.values.max(initial=1) + 1)
     elif classes is not None:
         raise TypeError("classes= says what held-out labels mean; got no labels")
     tree = _evidence(idata, labels, var_name)
     name, rows = str(tree.y.name), np.arange(len(tree.codes))
-    count = max(tree.highest() + 1, len(classes or _draws.classes(idata, name) or ()), 2)
+    count = max(tree.highest() + 1, len(classes or reading.classes(idata, name) or ()), 2)
 
     found = tree.probabilities()
     if len(found) == 1 or (found and tree.terms is not None):
@@ -173,7 +173,7 @@ def _from_tree(
         several = f"; {list(found)} could each be them" if found else ""
         raise ValueError(
             f"idata must tell the probabilities of {name!r}{several}, or have a "
-            f"posterior_predictive group. {_draws.how_to_add(idata, 'posterior_predictive')}"
+            f"posterior_predictive group. {reading.how_to_add(idata, 'posterior_predictive')}"
         )
 
     weights = None
@@ -184,19 +184,19 @@ def _from_tree(
         p = _shares(stack, count, weights)
     else:
         p = stack.mean(0, float) if weights is None else np.einsum("sr,srk->rk", weights, stack)
-    gaps = tree.y.size - len(rows) + (_draws.earlier_gaps(idata, name) if labels is None else 0)
+    gaps = tree.y.size - len(rows) + (reading.earlier_gaps(idata, name) if labels is None else 0)
     return Classified(np.minimum(p, 1), tree.codes, p.shape[1] == 2, gaps, scored_on, source)
 
 
 def holds_classes(idata: xr.DataTree, labels: Any, var_name: str | None) -> bool:
     """Whether the variable is known to be a class, rather than a count or a measurement."""
-    if labels is None and not _draws.has(idata, "posterior_predictive", var_name):
-        y = _draws.observed(idata, var_name)
+    if labels is None and not reading.has(idata, "posterior_predictive", var_name):
+        y = reading.observed(idata, var_name)
         name, values = str(y.name), y.values[~np.isnan(y.values)]
     else:
-        drawn = _draws.predictive_draws(idata, var_name, held_out=labels is not None)[1]
+        drawn = reading.predictive_draws(idata, var_name, held_out=labels is not None)[1]
         name, values = str(drawn.name), drawn.values
-    if _draws.classes(idata, name) is not None:
+    if reading.classes(idata, name) is not None:
         return True
     if np.any(values % 1 != 0) or values.min(initial=0) < 0:
         return False

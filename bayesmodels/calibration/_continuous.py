@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import Seed, as_floats, as_generator, as_number
+from bayesmodels._runs import reading
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._infinite import explained
 from bayesmodels.calibration._predictive import (
@@ -98,16 +98,16 @@ def log_score(
     that is not finite comes with a warning that says why.
     """
     fitted = isinstance(predictive, xr.DataTree) and y is None
-    if fitted and not _draws.has(predictive, "posterior_predictive", var_name):
+    if fitted and not reading.has(predictive, "posterior_predictive", var_name):
         left_out = _weighting.scored_on(predictive, y, loo) == _weighting.LEFT_OUT
-        observed = _draws.observed(predictive, var_name)
-        terms = _draws.pointwise_log_likelihood(predictive, observed)
+        observed = reading.observed(predictive, var_name)
+        terms = reading.pointwise_log_likelihood(predictive, observed)
         terms = _weighting.require_terms(predictive, terms, observed.name, None, "log_score")
         weights = _weighting.loo_weights(terms) if left_out else None
         return float(explained(mixed_log_scores(terms, weights), "log_score", NO_LIKELIHOOD).mean())
     scores = read_predictive(predictive, y, var_name, loo).explained_log_scores()
     if scores is None:
-        how = f". {_draws.how_to_add(predictive, 'log_likelihood')}" if fitted else ""
+        how = f". {reading.how_to_add(predictive, 'log_likelihood')}" if fitted else ""
         raise ValueError(
             "log_score needs a density, which draws of a continuous y do not give: pass an exact "
             f"predictive, or a tree with a pointwise log_likelihood and no y; or use crps{how}"

@@ -10,7 +10,7 @@ from bayesmodels._input.arrays import Seed, as_count, as_generator, as_number
 from bayesmodels._input.room import require_room
 from bayesmodels.calibration._bins import Bins
 from bayesmodels.calibration._classified import read_classified
-from bayesmodels.exact import poisson_binomial
+from bayesmodels.exact.counts import poisson_binomial
 
 _CLEAR = 3.0  # standard errors from 0 at which a bin's gap is taken to have a known sign
 _NOISE_DRAWS = 2000

@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 from scipy import integrate, special
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import (
     as_floats,
     place,
@@ -18,6 +17,7 @@ from bayesmodels._input.arrays import (
     row_labels,
 )
 from bayesmodels._input.label_order import are_positions, axis_labels, require_label_order
+from bayesmodels._runs import reading
 from bayesmodels._warnings import warn
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._infinite import explained
@@ -210,8 +210,8 @@ class Exact(Predictive):
 def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Predictive:
     scored_on = _weighting.scored_on(first, y, loo, var_name=var_name)
     if isinstance(first, xr.DataTree):
-        found = _draws.predicted(first, var_name, y)
-        terms = _draws.pointwise_log_likelihood(first, found.layout) if y is None else None
+        found = reading.predicted(first, var_name, y)
+        terms = reading.pointwise_log_likelihood(first, found.layout) if y is None else None
         if scored_on == _weighting.LEFT_OUT:
             _weighting.require_terms(first, terms, found.name, len(found.draws), "loo=True")
         sampled = Sampled(found.layout, scored_on, found.draws, terms)
@@ -221,9 +221,9 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
         raise TypeError("y is needed: the values that were predicted; got None")
     if hasattr(first, "cdf"):
         return _exact(first, y)
-    if isinstance(first, xr.DataArray) and (named := _draws.by_chain_and_draw(first)) is not None:
+    if isinstance(first, xr.DataArray) and (named := reading.by_chain_and_draw(first)) is not None:
         tree = xr.DataTree.from_dict({"predictions": named.to_dataset(name="y")})
-        found = _draws.predicted(tree, "y", y)
+        found = reading.predicted(tree, "y", y)
         return Sampled(found.layout, scored_on, found.draws, None)
     drawn, layout = as_floats(first, "draws"), _layout(y)
     lead = drawn.ndim - layout.ndim

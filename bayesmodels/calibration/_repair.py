@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels._core.parameters import frozen
 from bayesmodels._input.arrays import as_count, as_flag, as_number, column_labels
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
 from bayesmodels._input.probabilities import match_classes, pair_labels
 from bayesmodels._input.room import require_room
+from bayesmodels._stored import Stored
 from bayesmodels._warnings import warn
 from bayesmodels.calibration._classified import Classified
 from bayesmodels.calibration._report import of_classes
 from bayesmodels.calibration._weighting import GIVEN
-from bayesmodels.exact import scaling
-from bayesmodels.models.parameters import frozen
-from bayesmodels.models.temperature import Validation, read_more, read_validation
+from bayesmodels.exact.regression import scaling
+from bayesmodels.models.regression.temperature import Validation, read_more, read_validation
 
 
 @dataclass(frozen=True, eq=False)
-class Scaler(ABC):
+class Scaler(Stored, ABC):
     """A map from a classifier's output to calibrated probabilities."""
 
     classes: tuple[Any, ...] = field(repr=False)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import as_flag
+from bayesmodels._runs import reading
 from bayesmodels._warnings import warn
 
 IN_SAMPLE, LEFT_OUT, HELD_OUT, GIVEN = "in-sample", "leave-one-out", "held-out", "as given"
@@ -19,7 +19,7 @@ def scored_on(first: Any, y: Any, loo: bool, **tree_options: Any) -> str:
         if y is not None and loo:
             raise ValueError("loo=True is for the rows that were fitted; got held-out values too")
         if y is not None:
-            return HELD_OUT if _draws.has(first, "predictions") else GIVEN
+            return HELD_OUT if reading.has(first, "predictions") else GIVEN
         return LEFT_OUT if loo else IN_SAMPLE
     for name, value in {"loo": loo or None, **tree_options}.items():
         if value is not None:
@@ -39,7 +39,7 @@ def require_terms(
     if terms is None:
         raise ValueError(
             f"{what} needs a log_likelihood group with one term for each draw and each entry of "
-            f"{name!r}. {_draws.how_to_add(idata, 'log_likelihood')}"
+            f"{name!r}. {reading.how_to_add(idata, 'log_likelihood')}"
         )
     return terms
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator
 from bayesmodels._input.room import require_room
 from bayesmodels.decide._models import Posteriors, by_name
-from bayesmodels.models.coin import Coin, CoinPosterior
-from bayesmodels.models.parameters import Kind, kind_of
+from bayesmodels.models.conjugate.coin import Coin, CoinPosterior
 
 _POLICIES = ("thompson", "greedy", "uniform")
 

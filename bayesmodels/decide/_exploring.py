@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from scipy import special, stats
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_flag, as_number
+from bayesmodels._runs import reading
 from bayesmodels.decide._abstaining import by_class
 from bayesmodels.exact.marginals import NormalMixture
-from bayesmodels.models.regression_posterior import RegressionPosterior
+from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 
 
 def information_gain(fit: Any, x: Any = None, *, name: str | None = None) -> np.ndarray:
@@ -84,8 +84,8 @@ def _entropy(masses: np.ndarray, means: np.ndarray, sds: np.ndarray) -> float:
 def _probability_draws(fit: Any, name: str | None) -> np.ndarray:
     """(draw, row, class)."""
     if isinstance(fit, xr.DataTree):
-        fit = _draws.draws(fit, "p", "predictions", name)
-    if isinstance(fit, xr.DataArray) and (named := _draws.by_chain_and_draw(fit)) is not None:
+        fit = reading.draws(fit, "p", "predictions", name)
+    if isinstance(fit, xr.DataArray) and (named := reading.by_chain_and_draw(fit)) is not None:
         fit = named.values.reshape(-1, *named.shape[2:])
     p = as_array(fit, "fit")
     if p.ndim not in (2, 3) or not p.size:

@@ -10,11 +10,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._input.arrays import as_floats
-from bayesmodels.exact.binomial import BinomialMixture
+from bayesmodels.exact.counts.binomial import BinomialMixture
 from bayesmodels.exact.marginals import Marginal
-from bayesmodels.exact.student import invert
-from bayesmodels.models.posterior import ExactPosterior, with_row_labels
+from bayesmodels.exact.regression.student import invert
 
 type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
 

@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayesmodels._core.posterior import ExactPosterior
 from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.bootstrap._layout import UNNAMED
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.exact.marginals import Marginal
-from bayesmodels.models.posterior import ExactPosterior
 from bayesmodels.plots._style import GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, panels
 
 _MOST_PANELS = 12

@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.label_order import axis_labels, require_label_order
-from bayesmodels.models.regression_posterior import RegressionPosterior
+from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, VERMILION, panel
 
 _MASSES = (0.99, 0.9, 0.5)

@@ -7,10 +7,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bayesmodels._core import fits
 from bayesmodels._input.trees import read_group
-from bayesmodels.models import fits
-from bayesmodels.models.discrete.problem import Point, Problem
-from bayesmodels.models.mixture import Mixture
+from bayesmodels.models.hmm.mixture import Mixture
+from bayesmodels.models.hmm.problem import Point, Problem
 from bayesmodels.plots._regimes import state_color
 from bayesmodels.plots._style import panel
 

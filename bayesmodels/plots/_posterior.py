@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesmodels.models.posterior import ExactPosterior, scalar_names
+from bayesmodels._core.posterior import ExactPosterior, scalar_names
 from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, panels
 
 _MOST_PANELS = 12

@@ -9,10 +9,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_floats, as_labelled, row_labels
 from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.trees import read_group
+from bayesmodels._runs import reading
 from bayesmodels.plots._style import BLUE, GREY, PALETTE, panel, panels
 
 _MOST_WRITTEN = 10  # a larger matrix has no room for its numbers
@@ -83,7 +83,7 @@ def _probabilities(result: Any, name: str | None) -> xr.DataArray:
     posterior = read_group(result, "posterior", name)
     if "state" not in posterior:
         raise ValueError("result must hold draws of the states; call spec.sample_states(idata)")
-    paths = _draws.draws(result, "state", name=name)
+    paths = reading.draws(result, "state", name=name)
     shares = [(paths == k).mean(("chain", "draw")) for k in range(posterior.sizes["component"])]
     return xr.concat(shares, "component").transpose("time", "component")
 
@@ -104,7 +104,7 @@ def transitions(source: Any, *, name: str | None = None, ax: Axes | None = None)
     mean: Any
     sd = None
     if isinstance(source, xr.DataTree):
-        draws = _draws.draws(source, "transition", name=name).values
+        draws = reading.draws(source, "transition", name=name).values
         mean, sd = draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))
     elif not isinstance(mean := getattr(source, "transition", None), np.ndarray):
         raise TypeError(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesmodels._draws import draws
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_number
 from bayesmodels._input.predictors import pair_with, read_predictors, read_response
 from bayesmodels._input.room import require_room
-from bayesmodels.models.regression_posterior import RegressionPosterior
+from bayesmodels._runs.reading import draws
+from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, SKY, panel
 
 

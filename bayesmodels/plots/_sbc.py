@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from bayesmodels._sbc import bands
-from bayesmodels._sbc.report import LEVELS, Report
+from bayesmodels._checks.sbc import bands
+from bayesmodels._checks.sbc.report import LEVELS, Report
 from bayesmodels.plots._style import BLUE, GREY, VERMILION, panels
 
 _MOST_PANELS = 12

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from scipy import stats
 
-from bayesmodels import _draws
 from bayesmodels._input.arrays import as_array, as_number
 from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.trees import read_group
+from bayesmodels._runs import reading
 from bayesmodels.plots._style import PALETTE, panel
 
 _MARKERS = "os^Dv<>P"
@@ -66,7 +66,7 @@ def scores(
 def _moments(states: Any, components: Any, name: str | None) -> tuple[list[Any], Any, Any]:
     """The components chosen, with each row's mean and covariance of them."""
     if isinstance(states, xr.DataTree):
-        source = _draws.draws(states, "state", name=name)
+        source = reading.draws(states, "state", name=name)
     elif isinstance(states, xr.Dataset) and "state_cov" in states:
         source = states["state_mean"]
     else:

@@ -42,7 +42,7 @@ def _unmix(L: ndarray, X: ndarray) -> None:
 
 
 @inlined
-def _coast(
+def _steady_state_steps(
     step: int, filter_: Any, r: ndarray, work: ndarray, u: ndarray, tape: Tape, moments: bool,
     sums: Any,
 ) -> int:  # fmt: skip
@@ -115,7 +115,9 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
             if frozen and plain and not correlated:
                 # Sums over a settled stretch, which are turned into gradients once.
                 start = step
-                step = _coast(step, (At, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C))
+                step = _steady_state_steps(
+                    step, (At, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C)
+                )
                 if gA.size:
                     la.product(N1, At, P, False)
                     la.product(NA1, W, N1, True)

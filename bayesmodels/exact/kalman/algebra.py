@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, inlined
-from bayesmodels.exact.kalman import lanes, wide
+from bayesmodels.exact.kalman import simd, simd_products
 
 CANCELLED = 1e-11
 """A sum this small beside its terms is a zero plus rounding error. Units do not matter to it."""
@@ -22,11 +22,11 @@ def snap(total: float, terms: float) -> float:
 
 @inlined
 def _copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
-    if count >= wide.LEAST**2:
-        wide.copy(out, to, source, start, count)
+    if count >= simd_products.LEAST**2:
+        simd_products.copy(out, to, source, start, count)
         return
     for i in range(count):
-        lanes.put_one(out, to + i, lanes.one(source, start + i))
+        simd.put_one(out, to + i, simd.one(source, start + i))
 
 
 @inlined
@@ -51,14 +51,14 @@ def assign(out: ndarray, matrix: ndarray) -> None:
 def clear(out: ndarray) -> None:
     """out = 0."""
     for i in range(out.size):
-        lanes.put_one(out, i, 0.0)
+        simd.put_one(out, i, 0.0)
 
 
 @inlined
 def transpose(out: ndarray, matrix: ndarray) -> None:
     """out = matrixᵀ, for a square matrix."""
-    if len(out) >= wide.LEAST:
-        wide.transpose(out, matrix)
+    if len(out) >= simd_products.LEAST:
+        simd_products.transpose(out, matrix)
         return
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -68,8 +68,8 @@ def transpose(out: ndarray, matrix: ndarray) -> None:
 @inlined
 def symmetrise(matrix: ndarray) -> None:
     """matrix = (matrix + matrixᵀ) / 2."""
-    if len(matrix) >= wide.LEAST:
-        wide.symmetrise(matrix)
+    if len(matrix) >= simd_products.LEAST:
+        simd_products.symmetrise(matrix)
         return
     for i in range(matrix.shape[0]):
         for j in range(i):
@@ -79,8 +79,8 @@ def symmetrise(matrix: ndarray) -> None:
 @inlined
 def product(out: ndarray, left: ndarray, right: ndarray, add: bool) -> None:
     """out = left @ right, for a square `right`; or with `add`, out += that."""
-    if out.shape[1] >= wide.LEAST:
-        wide.product(out, left, np.intp(0), len(out), right, np.bool_(add))
+    if out.shape[1] >= simd_products.LEAST:
+        simd_products.product(out, left, np.intp(0), len(out), right, np.bool_(add))
         return
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -94,34 +94,34 @@ def product(out: ndarray, left: ndarray, right: ndarray, add: bool) -> None:
 def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, row_v: int) -> None:
     """out += factor · u[row_u] v[row_v]ᵀ, for a square `out`. A vector is its own row 0."""
     n = len(out)
-    if n >= wide.LEAST:
-        wide.add_outer(out, factor, u, np.intp(row_u), v, np.intp(row_v))
+    if n >= simd_products.LEAST:
+        simd_products.add_outer(out, factor, u, np.intp(row_u), v, np.intp(row_v))
         return
     for i in range(n):
         for j in range(n):
-            out[i, j] += factor * lanes.one(u, row_u * n + i) * lanes.one(v, row_v * n + j)
+            out[i, j] += factor * simd.one(u, row_u * n + i) * simd.one(v, row_v * n + j)
 
 
 @inlined
 def combine(out: ndarray, weights: ndarray, row: int, matrix: ndarray) -> None:
     """out = weights[row] @ matrix, for a square matrix. A vector is its own row 0."""
     n = len(out)
-    if n >= wide.LEAST:
-        wide.product(out, weights, np.intp(row), np.intp(1), matrix, np.bool_(False))
+    if n >= simd_products.LEAST:
+        simd_products.product(out, weights, np.intp(row), np.intp(1), matrix, np.bool_(False))
         return
     for j in range(n):
-        out[j] = lanes.one(weights, row * n) * matrix[0, j]
+        out[j] = simd.one(weights, row * n) * matrix[0, j]
     for k in range(1, n):
         for j in range(n):
-            out[j] += lanes.one(weights, row * n + k) * matrix[k, j]
+            out[j] += simd.one(weights, row * n + k) * matrix[k, j]
 
 
 @inlined
 def accumulate(out: ndarray, t: int, factor: float, plus: ndarray, minus: ndarray) -> None:
     """out[t] += factor · (plus − minus)."""
     for i in range(plus.size):
-        at, change = t * plus.size + i, lanes.one(plus, i) - lanes.one(minus, i)
-        lanes.put_one(out, at, lanes.one(out, at) + factor * change)
+        at, change = t * plus.size + i, simd.one(plus, i) - simd.one(minus, i)
+        simd.put_one(out, at, simd.one(out, at) + factor * change)
 
 
 @inlined

@@ -62,7 +62,7 @@ def _forget_rounding(P: ndarray, before: ndarray) -> None:
 
 
 @inlined
-def _coast(
+def _steady_state_steps(
     y: ndarray, rows: ndarray, step: int, first: int, filter_: Any, a: ndarray, work: ndarray,
     tape: Tape, keep: bool, terms: ndarray,
 ) -> tuple[int, float]:  # fmt: skip
@@ -138,7 +138,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
             step += 1
             if steady and not correlated and la.all_positive(precision):
                 start = step
-                step, squares = _coast(
+                step, squares = _steady_state_steps(
                     y, rows, step, first, (AT, c, Z, d, K, precision), a, work, tape, keep, terms
                 )
                 for j in range(p):

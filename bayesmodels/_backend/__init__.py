@@ -1,0 +1,1 @@
+"""The link to PyMC and PyTensor. `types`, `symbolic` and `priors` do not import them."""

@@ -1,0 +1,188 @@
+"""Compiling a PyMC model once for all data.
+
+A model's shared variables, which hold its data and its default priors, become inputs of the
+compiled functions. Those are filed under the structure of the model's graph: every operation and
+every constant. Two models share machine code only if they are the same function of their inputs,
+and the inputs are read afresh on each call, so no earlier data or prior can show through.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.transforms import LogOddsTransform, LogTransform
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, clone_replace, rewrite_graph
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.scan.op import Scan
+
+from bayesmodels._backend.graphs import ArrayFunction, batched_function, numpy_function
+from bayesmodels._backend.machine_code import machine_code
+
+_KEPT_MODELS = 64
+_KNOWN: OrderedDict[Hashable, Any] = OrderedDict()
+_LOCK = threading.RLock()  # PyTensor's functions are not re-entrant
+
+
+class Compiled:
+    """The functions that NUTS needs, bound to one model's present data."""
+
+    def __init__(self, model: Any, initvals: Mapping[str, Any]) -> None:
+        structure, shared = _structure(model)
+        self.data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
+        self.names = [v.name for v in (*model.free_RVs, *model.deterministics)]
+        with _LOCK:
+            given = {name: np.asarray(initvals[name], dtype=float) for name in sorted(initvals)}
+            key = (structure, tuple((name, value.ndim) for name, value in given.items()))
+            start = _remember(key, lambda: _start_function(model, shared, given))
+            parts = start(*given.values(), *self.data)
+            shapes = tuple(part.shape for part in parts)
+            self.start = np.concatenate([part.ravel() for part in parts]).astype(float)
+            self._functions = _remember(
+                (structure, shapes), lambda: _Functions(model, shared, shapes)
+            )
+            self.address, self.result_type, self.argument_types = self._functions.density
+
+    def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The free variables and deterministics at a stack of unconstrained points."""
+        with _LOCK:
+            return dict(zip(self.names, self._functions.expand(points, self.data), strict=True))
+
+
+def _remember(key: Hashable, make: Any) -> Any:
+    if key not in _KNOWN:
+        _KNOWN[key] = make()
+        if len(_KNOWN) > 2 * _KEPT_MODELS:
+            _KNOWN.popitem(last=False)
+    _KNOWN.move_to_end(key)
+    return _KNOWN[key]
+
+
+def _structure(model: Any) -> tuple[Any, list[Any]]:
+    """Everything that the model's density depends on but its shared values; and those variables."""
+    roles = {
+        "free": model.free_RVs,
+        "observed": model.observed_RVs,
+        "values": [model.rvs_to_values[rv] for rv in model.basic_RVs],
+        "potentials": model.potentials,
+        "deterministics": model.deterministics,
+        "transforms": [graph for rv in model.free_RVs for graph in _transform_graphs(model, rv)],
+    }
+    numbers: dict[Any, int] = {}
+    steps: list[Hashable] = []
+    shared = []
+
+    def number(variable: Any) -> int:
+        if variable not in numbers:
+            numbers[variable] = len(numbers)
+            if isinstance(variable, pt.TensorConstant):
+                steps.append((variable.type, variable.data.tobytes()))
+            else:
+                steps.append(
+                    variable.signature() if isinstance(variable, Constant) else variable.type
+                )
+                if isinstance(variable, SharedVariable) and isinstance(
+                    variable.type, pt.TensorType
+                ):
+                    shared.append(variable)
+                    steps.append("shared")
+        return numbers[variable]
+
+    for node in toposort([variable for role in roles.values() for variable in role]):
+        steps.append((node.op, tuple(map(number, node.inputs))))
+        numbers.update({output: len(numbers) + i for i, output in enumerate(node.outputs)})
+    outputs = tuple(tuple(map(number, role)) for role in roles.values())
+    transforms = tuple(type(model.rvs_to_transforms[rv]) for rv in model.free_RVs)
+    names = tuple(rv.name for rv in model.free_RVs)
+    return (tuple(steps), outputs, transforms, names), shared
+
+
+def _transform_graphs(model: Any, rv: Any) -> list[Any]:
+    transform, value = model.rvs_to_transforms[rv], model.rvs_to_values[rv]
+    if transform is None or type(transform) in (
+        LogTransform,
+        LogOddsTransform,
+    ):  # these hold no data
+        return []
+    inputs = rv.owner.inputs
+    return [
+        transform.forward(rv, *inputs),
+        transform.backward(value, *inputs),
+        transform.log_jac_det(value, *inputs),
+    ]
+
+
+def _with_inputs(outputs: Sequence[Any], shared: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """`outputs` with a new input in place of each shared variable; and those inputs."""
+    inputs = [variable.type() for variable in shared]
+    # PyMC clones shared variables as it builds graphs; a clone has its original's container.
+    by_container = {id(v.container): new for v, new in zip(shared, inputs, strict=True)}
+    swaps = {
+        variable: by_container[id(variable.container)]
+        for variable in graph_inputs(outputs)
+        if isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
+    }
+    return list(clone_replace(list(outputs), swaps)), inputs
+
+
+def _start_function(model: Any, shared: Sequence[Any], given: Mapping[str, Any]) -> ArrayFunction:
+    chosen = {
+        model[name]: pt.tensor(dtype="float64", shape=(None,) * v.ndim) for name, v in given.items()
+    }
+    parts = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=chosen,
+        return_transformed=True,
+    )
+    parts, inputs = _with_inputs(parts, shared)
+    return numpy_function([*chosen.values(), *inputs], parts)
+
+
+class _Functions:
+    """The density with its gradient, and the map to named variables, of one flat vector."""
+
+    def __init__(
+        self, model: Any, shared: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+    ) -> None:
+        values = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
+        self._point = point = pt.tensor(dtype="float64", shape=(edges[-1],))
+        parts = {
+            value: point[start:stop].reshape(shape) if shape else point[start]
+            for value, shape, start, stop in zip(values, shapes, edges, edges[1:], strict=False)
+        }
+        logp = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"), clone=True)
+        slope = pt.concatenate(
+            [part.ravel() for part in pt.grad(logp, values, disconnected_inputs="ignore")]
+        )
+        named = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
+        outputs = clone_replace([logp, slope, *named], parts, rebuild_strict=False)
+        (self._logp, self._slope, *self._named), self._inputs = _with_inputs(outputs, shared)
+
+    @cached_property
+    def density(self) -> tuple[int, Any, tuple[Any, ...]]:
+        self._keep_alive = machine_code([self._point, *self._inputs], [self._logp, self._slope])
+        return self._keep_alive[1:]
+
+    @cached_property
+    def _expand(self) -> Any:
+        if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self._named)):
+            return batched_function([self._point], self._named, self._inputs)
+        # A loop in the graph is too slow in Python, and worth compiling.
+        one = machine_code([self._point, *self._inputs], self._named).function
+        return lambda points, *data: map(
+            np.array, zip(*(one(x, *data) for x in points), strict=True)
+        )
+
+    def expand(self, points: np.ndarray, data: Sequence[np.ndarray]) -> list[np.ndarray]:
+        stacks = zip(self._expand(points, *data), self._named, strict=True)
+        return [
+            stack if stack.ndim > variable.ndim else np.repeat(stack[None], len(points), axis=0)
+            for stack, variable in stacks
+        ]

@@ -1,0 +1,108 @@
+"""The part of a PyMC model that one spec adds, with its names and dimensions prefixed."""
+
+import types
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.printing import str_for_dist
+
+from bayesmodels._input.labels import encode
+
+_AS_CONSTANTS = ContextVar("built_in", default=False)
+
+
+def as_model_input(value: Any, dynamic_axes: int = 0) -> Any:
+    """A number or array that is an input of the compiled model, rather than built into it.
+
+    Models that differ only in such values share their machine code. The first `dynamic_axes` may
+    differ in length too.
+    """
+    if isinstance(value, pt.TensorVariable):
+        return value
+    if _AS_CONSTANTS.get():
+        return pt.as_tensor(np.array(value, order="C"))
+    return _shared(value, dynamic_axes)
+
+
+@contextmanager
+def as_constants() -> Iterator[None]:
+    """Make `swappable` give constants, for what goes to the user.
+
+    PyMC's predictive sampling takes any shared variable that is not `pm.Data` for changed data.
+    """
+    token = _AS_CONSTANTS.set(True)
+    try:
+        yield
+    finally:
+        _AS_CONSTANTS.reset(token)
+
+
+def _shared(value: Any, dynamic_axes: int) -> Any:
+    value = np.array(value, order="C")
+    return pytensor.shared(value, shape=(None,) * dynamic_axes + value.shape[dynamic_axes:])
+
+
+class Scope:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def dims(self, dims: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(self.model.name_for(dim) for dim in dims)
+
+    def add_coords(self, coords: Mapping[str, pd.Index]) -> None:
+        """Add dimensions, encoded as for netCDF: nutpie takes no time zone or period either."""
+        for dim, labels in coords.items():
+            self.model.add_coord(self.model.name_for(dim), encode(labels, dim).values)
+
+    def data(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> Any:
+        """A `pm.Data`, but one that may hold NaN and keeps its dtype. Its rows may be resized."""
+        container = _shared(values, dynamic_axes=min(1, values.ndim))
+        container.name = self.model.name_for(name)
+        self.model.register_data_var(container, dims=self.dims(dims) or None)
+        return container
+
+    def variable(self, name: str, distribution: Any, dims: tuple[str, ...], **options: Any) -> Any:
+        """Name an unnamed distribution."""
+        variable = self.model.register_rv(distribution, name, dims=self.dims(dims), **options)
+        variable.str_repr = types.MethodType(str_for_dist, variable)
+        variable._repr_latex_ = types.MethodType(
+            partial(str_for_dist, formatting="latex"), variable
+        )
+        return variable
+
+    def borrowed(
+        self, name: str, variable: Any, shape: tuple[int, ...], dims: tuple[str, ...]
+    ) -> Any:
+        """Use the enclosing model's variable, and record it under the parameter's name."""
+        if self.model.named_vars.get(self.model.name_for(name)) is variable:
+            return variable
+        if variable.type.shape != shape:
+            variable = pt.broadcast_to(variable, shape)
+        return pm.Deterministic(name, variable, dims=self.dims(dims) or None)
+
+
+def enclosing_model() -> Any:
+    return pm.Model.get_context(error_if_none=False)
+
+
+@contextmanager
+def open_scope(parent: Any, name: str | None) -> Iterator[Scope]:
+    """A scope inside `parent`, or in a new model if that is None."""
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name must be text that is not empty; got {name!r}")
+    model = parent if parent is not None and name is None else pm.Model(name or "", model=parent)
+    if model.named_vars.tree_contains(model.name_for("y")):
+        raise ValueError(
+            f"the enclosing model already has a variable {model.name_for('y')!r}; "
+            "give each part its own name="
+        )
+    with model:
+        yield Scope(model)

@@ -1,0 +1,1 @@
+"""Checks that a sampler is right: against the exact posterior, and by simulation."""

@@ -1,0 +1,69 @@
+"""The command line: `bayesmodels list` and `bayesmodels verify [NAME...]`."""
+
+import argparse
+import textwrap
+import time
+from collections.abc import Sequence
+
+from bayesmodels._cli import catalogue
+from bayesmodels._version import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="bayesmodels", description="Classic Bayesian models, each with its exact answer."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("list", help="show the catalogue of models")
+    verify = commands.add_parser(
+        "verify",
+        help="sample with NUTS and compare with the exact posterior; exit 1 if any differs",
+    )
+    verify.add_argument("names", nargs="*", metavar="NAME", help="entries to check (default: all)")
+    verify.add_argument("--draws", type=int, default=1000, help="draws in each of four chains")
+    verify.add_argument("--seed", type=int, default=0, help="the sampler's seed")
+    options = parser.parse_args(argv)
+
+    entries = catalogue.entries()
+    if options.command == "list":
+        for entry in entries.values():
+            print(f"{entry.name}: {entry.model}, on {entry.source} data")
+            for label, text in (
+                ("teaches", entry.teaches),
+                ("exact", entry.exact),
+                ("notebook", entry.notebook),
+            ):
+                print(
+                    textwrap.fill(
+                        text, 100, initial_indent=f"  {label:<10}", subsequent_indent=" " * 12
+                    )
+                )
+        return 0
+    if strangers := [name for name in options.names if name not in entries]:
+        verify.error(f"no entry is named {strangers[0]!r}; choose from {', '.join(entries)}")
+    if options.draws < 1 or options.seed < 0:
+        verify.error("--draws must be at least 1, and --seed at least 0")
+    names = list(dict.fromkeys(options.names or entries))
+    print("The first run compiles each model, which is cached for later runs.\n", flush=True)
+    failed = [name for name in names if not _verify(entries[name], options.draws, options.seed)]
+    print(f"{len(names) - len(failed)} of {len(names)} agree with their exact posterior.")
+    if failed:
+        print(f"Failed: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+def _verify(entry: catalogue.Entry, draws: int, seed: int) -> bool:
+    from bayesmodels._checks.verify import verify
+
+    print(f"{entry.name}: {entry.model}, on {entry.source} data", flush=True)
+    began = time.perf_counter()
+    spec, (y, data) = entry.spec(), entry.load()
+    exact = spec.posterior(y, **data)
+    solved = time.perf_counter()
+    idata = spec.sample(y, **data, draws=draws, random_seed=seed, quiet=True)
+    sampled = time.perf_counter()
+    report = verify(idata, exact)
+    print(report)
+    print(f"Exact in {solved - began:.1f} s, sampled in {sampled - solved:.1f} s.\n", flush=True)
+    return report.passed

@@ -1,0 +1,71 @@
+"""models.yaml: a worked example of each model, with its data. The file describes its format."""
+
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bayesmodels import datasets
+from bayesmodels._core.spec import Spec
+
+_MODULES = {"bm": "bayesmodels", "pm": "pymc", "examples": "bayesmodels._cli.examples"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    model: str
+    arguments: dict[str, Any]
+    data: dict[str, Any]
+    teaches: str
+    exact: str
+    notebook: str
+
+    def spec(self) -> Spec[Any]:
+        return _resolve(f"bm.{self.model}")(**_build(self.arguments))
+
+    def load(self) -> tuple[Any, dict[str, Any]]:
+        """`y`, and the other data by keyword."""
+        data = dict(self.data)
+        if "dataset" in data:
+            table = getattr(datasets, data.pop("dataset"))()
+            table = table.head(data.pop("rows", len(table)))
+            data = {"y": table} | {key: table[columns] for key, columns in data.items()}
+        elif "simulate" in data:
+            options = _build(data.pop("simulate"))
+            truth = self.spec().given(**options.pop("given", {}))
+            data = _build(data)
+            data["y"] = truth.simulate(**options, **data)["y"]
+        return data.pop("y", None), data
+
+    @property
+    def source(self) -> str:
+        """Where the data come from, in a word."""
+        return self.data.get("dataset", "simulated" if "simulate" in self.data else "inline")
+
+
+def entries(path: Path | None = None) -> dict[str, Entry]:
+    """The catalogue: inside the installed package, or beside it in a checkout."""
+    if path is None:
+        package = Path(__file__).parents[1]
+        path = next(
+            p for p in (package / "models.yaml", package.parent / "models.yaml") if p.exists()
+        )
+    return {entry["name"]: Entry(**entry) for entry in yaml.safe_load(path.read_text("utf-8"))}
+
+
+def _resolve(dotted: str) -> Any:
+    module, *names = dotted.split(".")
+    return reduce(getattr, names, import_module(_MODULES[module]))
+
+
+def _build(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "use" in value:
+        return _resolve(value["use"])
+    built = {key: _build(inner) for key, inner in value.items()}
+    return _resolve(built.pop("call"))(**built) if "call" in built else built

@@ -1,0 +1,1 @@
+"""What all models share: their arguments, their hooks, and the verbs built on those."""

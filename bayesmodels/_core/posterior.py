@@ -1,0 +1,137 @@
+"""An exact posterior, as users see it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels._core import results
+from bayesmodels._core.fingerprint import Fingerprint
+from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.label_order import axis_labels
+from bayesmodels._input.room import require_room
+from bayesmodels._stored import Stored
+from bayesmodels.exact.marginals import Marginal
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model works out. Its functions must pickle, so that the posterior does."""
+
+    method: str
+    marginals: dict[str, Marginal]
+    draw: Callable[[int, np.random.Generator], dict[str, np.ndarray]]
+    log_evidence: float
+    error: float = 0.0
+
+
+class ExactPosterior(Stored, Mapping[str, Marginal]):
+    """The posterior of a spec's unknown parameters, reached without sampling.
+
+    `exact["theta"]` is one parameter's marginal, with SciPy's verbs: `mean()`, `std()`, `pdf`,
+    `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
+    """
+
+    _observations: int | None = None  # how many values it was given, where that is known
+    _given: Fingerprint | None = None  # of those values; an older pickle has only their number
+
+    def __init__(
+        self,
+        answer: Answer,
+        axes: Mapping[str, Mapping[str, pd.Index]],
+        improper: str | None = None,
+    ) -> None:
+        self._answer, self._axes, self._improper = answer, axes, improper
+
+    @property
+    def method(self) -> str:
+        """`"closed form"`, `"quadrature"` or `"enumeration"`."""
+        return self._answer.method
+
+    @property
+    def error(self) -> float:
+        """A cautious estimate of the quadrature's error, in posterior sds and in log evidence."""
+        return self._answer.error
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(y), every constant included. It needs proper priors and a proper start."""
+        if self._improper:
+            raise ValueError(f"log_evidence needs proper priors: {self._improper}")
+        return float(self._answer.log_evidence)
+
+    def __getitem__(self, name: str) -> Marginal:
+        if name not in self._answer.marginals:
+            raise KeyError(f"{name!r} is not an unknown of this posterior; those are {list(self)}")
+        return self._answer.marginals[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._answer.marginals)
+
+    def __len__(self) -> int:
+        return len(self._answer.marginals)
+
+    def coords(self, name: str) -> dict[str, pd.Index]:
+        """The labels along each axis of a parameter."""
+        return dict(self._axes[name])
+
+    def summary(self, prob: float = 0.89) -> pd.DataFrame:
+        """Mean, sd and equal-tailed interval of each scalar, laid out like `az.summary`."""
+        if not 0 < prob < 1:
+            raise ValueError(f"prob must be between 0 and 1; got {prob}")
+        columns = ["mean", "sd", f"eti{100 * prob:g}_lb", f"eti{100 * prob:g}_ub"]
+        parts = [
+            pd.DataFrame(
+                np.reshape([marginal.mean(), marginal.std(), *marginal.interval(prob)], (4, -1)).T,
+                scalar_names(name, list(self._axes[name].values())),
+                columns,
+            )
+            for name, marginal in self.items()
+        ]
+        return pd.concat(parts)
+
+    def sample(self, draws: int = 4000, *, random_seed: Seed = None) -> xr.DataTree:
+        """Independent draws from the joint posterior, as one chain in the group `posterior`."""
+        draws = as_count(draws, "draws", least=1)
+        size = sum(math.prod(map(len, self._axes[name].values())) for name in self)
+        require_room(draws * size, f"{draws:,} draws", "ask for fewer")
+        stacks = self._answer.draw(draws, as_generator(random_seed))
+        variables = {
+            name: (("chain", "draw", *self._axes[name]), stacks[name][None]) for name in self
+        }
+        coords = {dim: labels for name in self for dim, labels in self._axes[name].items()}
+        coords |= {"chain": pd.RangeIndex(1), "draw": pd.RangeIndex(draws)}
+        return xr.DataTree.from_dict({"posterior": results.dataset(variables, coords)})
+
+    def _fingerprint(self) -> Fingerprint:
+        """What is known of all the values that it was given, those of updates included."""
+        return self._given or Fingerprint(self._observations)
+
+    def _heading(self) -> str:
+        error = f", error below {max(self.error, 1e-12):.0e}" if self.method == "quadrature" else ""
+        evidence = "" if self._improper else f"; log evidence {self.log_evidence:.4f}"
+        return f"Exact posterior ({self.method}{error}){evidence}"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.summary().to_string(float_format='{:.6g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._heading()}</p>{self.summary().to_html(float_format='{:.6g}'.format)}"
+
+
+def with_row_labels[M: Marginal](predictive: M, x: object) -> M:
+    """The predictive at the rows of `x`, holding their labels for scores to check y's against."""
+    if isinstance(x, pd.Series | pd.DataFrame | xr.DataArray):
+        vars(predictive)["_row_labels"] = next(iter(axis_labels(x)), None)
+    return predictive
+
+
+def scalar_names(name: str, axes: Sequence[Sequence[Any]]) -> list[str]:
+    """`weights[x]`, `transition[0, 1]`: a name for each entry, as ArviZ writes them."""
+    if not axes:
+        return [name]
+    return [f"{name}[{', '.join(map(str, labels))}]" for labels in pd.MultiIndex.from_product(axes)]

@@ -1,0 +1,158 @@
+"""What pickles call the package's classes and functions, whichever file those are in.
+
+A spec, exact posterior or scaler is pickled as its name and its state, and everything of the
+package within that state by its name too. `_HOMES` says where each name is now. This module's own
+path and the names in it are part of the saved format, and never change.
+"""
+
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
+
+_HOMES = {
+    "": "Coin HMM LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture PPCA "
+    "StateSpace Tracking",
+    "basis": "Gaussian Polynomial Sigmoid",
+    "calibration": "BayesianTemperature",
+    "emissions": "Categorical Exponential MvNormal Normal Poisson",
+    "_backend.priors": "Standard Wishart",
+    "_backend.user_priors": "UserPrior",
+    "_checks.sbc.report": "Report",
+    "_checks.verify": "Verification",
+    "_core.fingerprint": "Fingerprint",
+    "_core.fitting": "Convergence _draw_from_grid",
+    "_core.parameters": "Priors",
+    "_core.posterior": "Answer ExactPosterior",
+    "_core.spec": "Spec",
+    "_input.flips": "Flips",
+    "_input.predictors": "Columns Predictors",
+    "_runs.repeating": "Refits",
+    "calibration._repair": "TemperatureScaler VectorScaler",
+    "exact.counts.binomial": "BetaBinomial BinomialMixture",
+    "exact.domains": "Covariances Interval",
+    "exact.hmm.mixture_marginals": "Affine Blend Line Ranking Terms",
+    "exact.hmm.simplex": "Simplex",
+    "exact.integrate.modes": "Mode",
+    "exact.integrate.multimodal": "Partition TabulatedMixture",
+    "exact.integrate.quadrature": "Grid JoinedGrids _Lattice",
+    "exact.marginals": "Family GridMixture NormalMixture Stacked Tabulated",
+    "exact.regression.least_squares": "Factor Weights",
+    "exact.regression.logistic": "Table",
+    "exact.regression.student": "StudentMixture",
+    "models.conjugate.coin": "CoinPosterior draw_theta",
+    "models.hmm.answer": "_Chart draw_from_chart",
+    "models.hmm.array_priors": "DirichletRows Ordered Wisharts",
+    "models.hmm.enumeration": "Dirichlets draw_given_paths",
+    "models.hmm.labels": "Key",
+    "models.ppca.loadings": "PrincipalLoadings",
+    "models.regression.base": "RegressionData",
+    "models.regression.contrast_weights": "ContrastWeights",
+    "models.regression.design": "Design",
+    "models.regression.gaussian_weights": "GaussianWeights",
+    "models.regression.horseshoe": "HalfCauchy Horseshoe",
+    "models.regression.linear_posterior": "Conjugate RegressionPosterior",
+    "models.regression.logistic": "ClassificationData",
+    "models.regression.logistic_posterior": "LogisticPosterior",
+    "models.regression.student_noise": "StudentPosterior",
+    "models.regression.temperature": "TemperaturePosterior",
+    "models.state_space._pymc.state_arrays": "StateArrays",
+    "models.state_space._pymc.state_graphs": "StateGraphs StateLaw",
+    "models.state_space.methods": "Approximate",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+# Format 1 gave each class's path. These are its modules that are gone, and its changed names.
+_OLD_MODULES = {
+    "": "_refits _sbc _verify",
+    "_sbc": "report",
+    "distributions": "array_priors contrast_weights gaussian_weights horseshoe loadings priors "
+    "state_arrays state_graphs user_priors",
+    "exact": "binomial blends least_squares logistic modes multimodal quadrature simplex student",
+    "models": "coin design discrete fingerprint fitting linear_gaussian_ssm linear_regression "
+    "local_level logistic_posterior logistic_regression mixture parameters posterior "
+    "regression_posterior spec state_methods student_noise temperature tracking",
+    "models.discrete": "answer counts enumeration gaussians labels",
+}
+_OLD_NAMES = {
+    "distributions.array_priors.Rows": "DirichletRows",
+    "models.coin._draw": "draw_theta",
+    "models.discrete.answer._draw": "draw_from_chart",
+    "models.discrete.enumeration._draw": "draw_given_paths",
+    "models.logistic_regression.LabelledRows": "ClassificationData",
+    "models.regression.Rows": "RegressionData",
+}
+
+
+def find(name: str) -> type | FunctionType:
+    """The class or function that pickles know by this name."""
+    if name not in _HOME_OF:
+        raise pickle.UnpicklingError(
+            f"this pickle holds a {name}, which this version of bayesmodels lacks. Upgrade it"
+        )
+    return getattr(import_module(f"bayesmodels.{_HOME_OF[name]}".rstrip(".")), name)
+
+
+def name_of(value: object) -> str | None:
+    """The name that `find` knows a class or function by, if any."""
+    ours = isinstance(value, type | FunctionType) and value.__module__.startswith("bayesmodels.")
+    name = getattr(value, "__name__", "") if ours else ""
+    return name if name in _HOME_OF and find(name) is value else None
+
+
+class Stored:
+    """A base for what users save with `pickle`. Its state may hold lambdas."""
+
+    def __reduce__(self) -> tuple[Callable[..., "Stored"], tuple[str | type, bytes]]:
+        import cloudpickle
+
+        class ByName(cloudpickle.Pickler):
+            def reducer_override(self, value: object) -> object:
+                name = name_of(value)
+                return (find, (name,)) if name else super().reducer_override(value)
+
+        ByName(stream := io.BytesIO()).dump(self.__getstate__())
+        return rebuild, (name_of(type(self)) or type(self), stream.getvalue())
+
+    def __setstate__(self, state: bytes | dict[str, object]) -> None:
+        self.__dict__.update(pickle.loads(state) if isinstance(state, bytes) else state)
+
+
+def rebuild(kind: str | type, state: bytes) -> Stored:
+    """What `Stored.__reduce__` took apart."""
+    cls = find(kind) if isinstance(kind, str) else kind
+    assert isinstance(cls, type)
+    value: Stored = object.__new__(cls)
+    value.__setstate__(state)
+    return value
+
+
+def old_name(module: str, name: str) -> type | FunctionType:
+    """A module's `__getattr__`, for the names that format 1 had in it."""
+    name = _OLD_NAMES.get(f"{module.removeprefix('bayesmodels.')}.{name}", name)
+    if name not in _HOME_OF:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return find(name)
+
+
+class _OldModules:
+    """Imports the modules that format 1 names, as stand-ins that look names up in `_HOMES`."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        parent, _, last = name.removeprefix("bayesmodels.").rpartition(".")
+        if name.startswith("bayesmodels.") and last in _OLD_MODULES.get(parent, "").split():
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = partial(old_name, module.__name__)
+
+
+sys.meta_path.append(_OldModules())

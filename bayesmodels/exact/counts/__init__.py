@@ -1,0 +1,1 @@
+"""Distributions of counts that SciPy lacks, or computes too coarsely."""

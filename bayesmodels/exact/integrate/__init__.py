@@ -1,0 +1,1 @@
+"""Integrating a density of a few unknowns."""

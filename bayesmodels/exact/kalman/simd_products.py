@@ -1,0 +1,132 @@
+"""The products of `algebra` for matrices of four columns or more, sixteen columns at a time.
+
+Where the columns do not divide by four, the last four overlap those before them. Overlapping
+lanes are all read before any is written, and so compute the same number twice.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy import ndarray
+
+from bayesmodels.exact.jit import helper, inlined
+from bayesmodels.exact.kalman.simd import get, mean, nonzero, one, plus, put, transposed, zeros
+
+LEAST = 4
+
+
+@inlined
+def _stretch(start: int, n: int) -> tuple[int, int, int, int]:
+    """Where four lanes begin that cover columns from `start` on, leaving none or at least four."""
+    last = n - 4 if n - start <= 16 else min(start + 12, n - 8)
+    return start, min(start + 4, last), min(start + 8, last), last
+
+
+@inlined
+def _read(array: ndarray, row: int, at: Any) -> Any:
+    return (
+        get(array, row + at[0]), get(array, row + at[1]), get(array, row + at[2]),
+        get(array, row + at[3]),
+    )  # fmt: skip
+
+
+@inlined
+def _write(array: ndarray, row: int, at: Any, x: Any, middle: bool) -> None:
+    """Without the `middle` two lanes, the compiler drops the work that led to them."""
+    put(array, row + at[0], x[0])
+    if middle:
+        put(array, row + at[1], x[1])
+        put(array, row + at[2], x[2])
+    put(array, row + at[3], x[3])
+
+
+@inlined
+def _plus(total: Any, w: float, x: Any) -> Any:
+    return (
+        plus(total[0], w, x[0]), plus(total[1], w, x[1]), plus(total[2], w, x[2]),
+        plus(total[3], w, x[3]),
+    )  # fmt: skip
+
+
+@inlined
+def _stretch_of_product(
+    out: ndarray, left: ndarray, first: int, rows: int, right: ndarray, add: bool, at: Any,
+    middle: bool,
+) -> None:  # fmt: skip
+    n = len(right)
+    for i in range(rows):
+        total = _read(out, i * n, at) if add else (zeros(), zeros(), zeros(), zeros())
+        row, block = (first + i) * n, 0
+        while block < n:  # visit only the entries of `left` that are not zero
+            among = _stretch(block, n)
+            entries = _read(left, row, among)
+            bits = nonzero(entries[0]) | nonzero(entries[3]) << among[3] - block
+            if middle:
+                bits |= nonzero(entries[1]) << among[1] - block
+                bits |= nonzero(entries[2]) << among[2] - block
+            while bits:
+                k = block + trailing_zeros(bits)
+                total = _plus(total, one(left, row + k), _read(right, k * n, at))
+                bits &= bits - 1
+            block = among[3] + 4
+        _write(out, i * n, at, total, middle)
+
+
+@helper
+def product(out: ndarray, left: ndarray, first: int, rows: int, right: ndarray, add: bool) -> None:
+    """out = left[first:first + rows] @ right, for a square `right`; or with `add`, out += that."""
+    n, start = len(right), 0
+    if n <= 8:
+        _stretch_of_product(out, left, first, rows, right, add, _stretch(0, n), np.bool_(False))
+        return
+    while start < n:
+        at = _stretch(start, n)
+        _stretch_of_product(out, left, first, rows, right, add, at, np.bool_(True))
+        start = at[3] + 4
+
+
+@helper
+def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, row_v: int) -> None:
+    """out += factor · u[row_u] v[row_v]ᵀ, for a square `out`. A vector is its own row 0."""
+    n, start = len(out), 0
+    while start < n:
+        at = _stretch(start, n)
+        row = _read(v, row_v * n, at)
+        for i in range(n):
+            w = factor * one(u, row_u * n + i)
+            if w != 0.0:
+                _write(out, i * n, at, _plus(_read(out, i * n, at), w, row), n > 8)
+        start = at[3] + 4
+
+
+@helper
+def copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
+    """Copy `count` floats, between arrays that do not overlap."""
+    for j in range(0, count, 4):
+        put(out, to + min(j, count - 4), get(source, start + min(j, count - 4)))
+
+
+@helper
+def transpose(out: ndarray, matrix: ndarray) -> None:
+    """out = matrixᵀ, for a square matrix."""
+    n = len(out)
+    down = (0, n, 2 * n, 3 * n)
+    for row in range(0, n, 4):
+        for column in range(0, n, 4):
+            i, j = min(row, n - 4), min(column, n - 4)
+            _write(out, i * n + j, down, transposed(_read(matrix, j * n + i, down)), True)
+
+
+@helper
+def symmetrise(matrix: ndarray) -> None:
+    """matrix = (matrix + matrixᵀ) / 2. Averaging a pair twice changes nothing."""
+    n = len(matrix)
+    down = (0, n, 2 * n, 3 * n)
+    for row in range(0, n, 4):
+        for column in range(0, row + 1, 4):
+            i, j = min(row, n - 4), min(column, n - 4)
+            a, b = _read(matrix, i * n + j, down), transposed(_read(matrix, j * n + i, down))
+            block = mean(a[0], b[0]), mean(a[1], b[1]), mean(a[2], b[2]), mean(a[3], b[3])
+            _write(matrix, i * n + j, down, block, True)
+            _write(matrix, j * n + i, down, transposed(block), True)

@@ -1,0 +1,170 @@
+"""The distributions of single observations, for regressions and hidden states alike.
+
+Each holds its parameters as arrays that broadcast against each other and against `y`. For
+`pymc_arguments` they may be PyTensor variables.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import special, stats
+
+
+class Distribution(ABC):
+    """One family of observations. Its class has the name of the PyMC distribution."""
+
+    discrete: ClassVar[bool] = False
+
+    @abstractmethod
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        """log p(y), entry by entry."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """P(Y ≤ y), entry by entry."""
+
+    @abstractmethod
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Independent draws, of a `shape` that the parameters broadcast to."""
+
+    @classmethod
+    @abstractmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Starting values for a search, from weighted observations along the last axis."""
+
+    @abstractmethod
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        """The parameters under PyMC's names."""
+
+
+def _mean(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.sum(weights * y, axis=-1) / np.sum(weights, axis=-1)
+
+
+@dataclass(frozen=True)
+class Normal(Distribution):
+    mu: np.ndarray
+    sd: np.ndarray
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        return -0.5 * ((y - self.mu) / self.sd) ** 2 - np.log(self.sd * np.sqrt(2 * np.pi))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return special.ndtr((y - self.mu) / self.sd)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(self.mu, self.sd, shape)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        mu = _mean(y, weights)
+        return cls(mu, np.sqrt(_mean((y - mu[..., None]) ** 2, weights)))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"mu": self.mu, "sigma": self.sd}
+
+
+@dataclass(frozen=True)
+class StudentT(Distribution):
+    mu: np.ndarray
+    sd: np.ndarray  # the scale, which is less than the standard deviation
+    df: np.ndarray
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        peak = stats.t.logpdf(0, self.df) - np.log(self.sd)
+        with np.errstate(over="ignore"):
+            return peak - (self.df + 1) / 2 * np.log1p(((y - self.mu) / self.sd) ** 2 / self.df)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return special.stdtr(self.df, (y - self.mu) / self.sd)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return self.mu + self.sd * rng.standard_t(self.df, shape)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Four degrees of freedom, with the data's mean and variance."""
+        normal = Normal.estimate(y, weights)
+        return cls(normal.mu, normal.sd / np.sqrt(2), np.full_like(normal.mu, 4))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"mu": self.mu, "sigma": self.sd, "nu": self.df}
+
+
+@dataclass(frozen=True)
+class Poisson(Distribution):
+    rate: np.ndarray
+    discrete = True
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        return stats.poisson.logpmf(y, self.rate)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return stats.poisson.cdf(y, self.rate)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(self.rate, shape)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        return cls(_mean(y, weights))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"mu": self.rate}
+
+
+@dataclass(frozen=True)
+class Bernoulli(Distribution):
+    p: np.ndarray
+    discrete = True
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y == 1, special.xlogy(1, self.p), special.xlog1py(1, -self.p))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return stats.bernoulli.cdf(y, self.p)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return (rng.random(shape) < self.p).astype(np.int64)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        return cls(_mean(y, weights))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"p": self.p}
+
+
+@dataclass(frozen=True)
+class Categorical(Distribution):
+    """An observation is the position of its category, counted from 0."""
+
+    log_probs: np.ndarray  # with one more axis at the end, for the categories
+    discrete = True
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        codes = np.asarray(y, np.int64)[..., None]
+        ndim = max(codes.ndim, self.log_probs.ndim)
+        logs, codes = (np.array(x, ndmin=ndim, copy=None) for x in (self.log_probs, codes))
+        return np.take_along_axis(logs, codes, axis=-1)[..., 0]
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        below = np.arange(self.log_probs.shape[-1]) <= np.asarray(y)[..., None]
+        return np.sum(np.exp(self.log_probs) * below, axis=-1)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        below = np.cumsum(np.exp(self.log_probs), axis=-1)
+        chance = rng.random((*shape, 1)) * below[..., -1:]
+        return (below[..., :-1] <= chance).sum(axis=-1)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        """The shares of the categories up to the highest in `y`."""
+        shares = [_mean(y == code, weights) for code in range(int(y.max()) + 1)]
+        with np.errstate(divide="ignore"):
+            return cls(np.log(np.stack(shares, axis=-1)))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"logit_p": self.log_probs}

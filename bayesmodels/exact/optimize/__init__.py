@@ -1,0 +1,1 @@
+"""Maximising smooth functions."""

@@ -1,0 +1,1 @@
+"""Gaussian rows whose covariance is of low rank plus noise."""

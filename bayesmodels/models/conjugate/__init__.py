@@ -1,0 +1,1 @@
+"""Models whose posterior has a closed form."""

@@ -1,0 +1,7 @@
+"""Models with a discrete hidden state: hidden Markov models and mixtures."""
+
+from functools import partial
+
+from bayesmodels._stored import old_name
+
+__getattr__ = partial(old_name, __name__)  # this was a module when format 1 was written

@@ -1,0 +1,144 @@
+"""Priors for rows of probabilities, covariance matrices and ordered states. None loads PyMC."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesmodels._backend.priors import Prior, Wishart, brief
+from bayesmodels._backend.types import Values
+from bayesmodels.exact.domains import Covariances, Domain
+from bayesmodels.exact.hmm.simplex import Simplex
+
+
+class DirichletRows(Prior):
+    """Independent Dirichlet rows. An entry whose `alpha` is 0 is not learned, but `fixed`."""
+
+    def __init__(self, alpha: np.ndarray, fixed: Any = 0.0) -> None:
+        self.shape, free = alpha.shape, alpha > 0
+        given = Simplex(free, np.where(free, 0.0, fixed))
+        # One free entry in a row is no unknown, and nor are entries with nothing left to share.
+        free = free & (free.sum(-1, keepdims=True) > 1) & (given.rest > 1e-12)
+        settled = np.where(given.free & (given.rest <= 1e-12), 0, given.share(np.ones(self.shape)))
+        self.alpha, self.simplex = alpha * free, Simplex(free, np.where(free, 0.0, settled))
+
+    @property
+    def domain(self) -> Domain:
+        return self.simplex
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        free, total = self.simplex.free, self.alpha.sum(-1, keepdims=True)
+        alpha, rest, total = self.alpha[free], self.simplex.rest[total > 0], total[total > 0]
+        constant = np.sum(special.gammaln(total) - (total - 1) * np.log(rest))
+        return constant + np.sum(special.xlogy(alpha - 1, x[:, free]) - special.gammaln(alpha), 1)
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        return draw_rows(self.simplex, np.broadcast_to(self.alpha, (count, *self.shape)), rng)
+
+    def typical(self) -> np.ndarray:
+        return self.simplex.share(self.alpha)
+
+    def distribution(self) -> Any:
+        import pymc as pm
+
+        from bayesmodels._backend.started_priors import partial_dirichlet
+
+        if self.simplex.free.all():
+            return pm.Dirichlet.dist(self.alpha)
+        return partial_dirichlet(self.alpha, self.simplex.fixed)
+
+    def __repr__(self) -> str:
+        if self.simplex.free.all():
+            return f"Dirichlet(a={brief(self.alpha)})"
+        fixed = np.where(self.simplex.free, np.nan, self.simplex.fixed)
+        return f"Dirichlet(a={brief(self.alpha)}, fixed={brief(fixed)})"
+
+
+def draw_rows(simplex: Simplex, alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One Dirichlet draw for each row of `alpha`, in logarithms so that a small one is safe."""
+    alpha = np.where(simplex.free, alpha, 1)
+    return simplex.share_logs(np.log(rng.gamma(alpha + 1)) - rng.exponential(1 / alpha))
+
+
+class Wisharts(Prior):
+    """`count` independent Wishart matrices, whose mean is diagonal with the sds `scale`."""
+
+    def __init__(self, count: int, scale: np.ndarray) -> None:
+        nu = len(scale) + 2
+        self._one, self._scale = Wishart(nu, np.diag(scale**2) / nu), scale
+        self.shape = (count, *self._one.shape)
+
+    @property
+    def domain(self) -> Domain:
+        return StackedCovariances(self._scale)
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        each = self._one.log_density(x.reshape(-1, *self._one.shape), others)
+        return each.reshape(len(x), -1).sum(axis=1)
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        return self._one.draw(count * self.shape[0], rng, others).reshape(count, *self.shape)
+
+    def typical(self) -> np.ndarray:
+        return np.broadcast_to(self._one.typical(), self.shape)
+
+    def distribution(self) -> Any:
+        from pymc.distributions.shape_utils import change_dist_size
+
+        return change_dist_size(self._one.distribution(), self.shape[:1])
+
+    def __repr__(self) -> str:
+        return repr(self._one)
+
+
+class StackedCovariances:
+    """`Covariances`, one for each state."""
+
+    def __init__(self, scale: np.ndarray) -> None:
+        self._one = Covariances(scale)
+
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        matrices = self._one.constrain(u.reshape(-1, u.shape[-1]))
+        return matrices.reshape(*u.shape[:2], *matrices.shape[1:])
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        return self._one.unconstrain(x.reshape(-1, *x.shape[2:])).reshape(*x.shape[:2], -1)
+
+
+class Ordered(Prior):
+    """A prior that treats all states alike, kept to where one `entry` rises from state to state."""
+
+    def __init__(self, base: Prior, entry: int) -> None:
+        self.base, self.entry, self.shape, self.proper = base, entry, base.shape, base.proper
+
+    def _keys(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(len(x), self.shape[0], -1)[..., self.entry]
+
+    @property
+    def domain(self) -> Domain:
+        return self.base.domain
+
+    def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
+        inside = (np.diff(self._keys(x)) >= 0).all(axis=1)
+        density = self.base.log_density(x, others) + special.gammaln(self.shape[0] + 1)
+        return np.where(inside, density, -np.inf)
+
+    def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
+        x = self.base.draw(count, rng, others)
+        return x[np.arange(count)[:, None], np.argsort(self._keys(x), axis=1)]
+
+    def typical(self) -> np.ndarray:
+        return self.base.typical()
+
+    def distribution(self) -> Any:
+        return self.base.distribution()
+
+    def require_density(self) -> None:
+        self.base.require_density()
+
+    def warn_of_hole(self) -> None:
+        self.base.warn_of_hole()
+
+    def __repr__(self) -> str:
+        by = f" of column {self.entry}" if len(self.shape) > 1 else ""
+        return f"{self.base!r}, in increasing order{by}"

@@ -1,0 +1,1 @@
+"""The distribution of an observation given its hidden state."""

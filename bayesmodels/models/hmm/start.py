@@ -1,0 +1,150 @@
+"""Finding the posterior's main mode, and building the PyMC variables that start there."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayesmodels._backend.priors import Prior
+from bayesmodels.exact.domains import Interval
+from bayesmodels.exact.hmm.simplex import Simplex
+from bayesmodels.models.hmm import em, labels
+from bayesmodels.models.hmm.array_priors import Ordered
+from bayesmodels.models.hmm.problem import Point, Problem
+
+if TYPE_CHECKING:
+    from bayesmodels._backend.scope import Scope
+
+_STARTS = 10
+RIVAL = 3.0  # a mode within this many nats of the best holds mass that matters
+
+
+class Mode(NamedTuple):
+    point: Point
+    counts: np.ndarray  # the expected number of observed steps in each state
+    log_mass: float  # roughly, and up to a constant
+
+
+def find_modes(
+    problem: Problem, patterns: em.Patterns, priors: Mapping[str, Prior], exchangeable: bool
+) -> list[Mode]:
+    """The modes that EM finds from several starts, the heaviest first under `priors`."""
+    priors = {name: prior for name, prior in priors.items() if prior.stands_alone}
+    typical = em.blank_point(problem, patterns) | problem.point(
+        {name: prior.typical() for name, prior in priors.items()}
+    )
+    if not problem.data.seen.any():
+        return [Mode(typical, np.zeros(problem.states), 0.0)]
+    runs = em.explore(problem, patterns, _STARTS, True, first=None if exchangeable else typical)
+    short = problem.excerpt(em.SCREENED_STEPS)
+
+    def weigh(point: Point, counts: np.ndarray) -> Mode:
+        """A value that its prior rules out gives way to the prior's typical one."""
+        values, errors = problem.values(point), problem.emission._errors(point, counts[:, None] + 1)
+        total = sum(np.log(errors[name]).sum() for name in errors if name in values)
+        for name, prior in priors.items():
+            if not np.isfinite(density := prior.log_density(values[name][None], {})[0]):
+                point = point | {name: _drawn_in(prior, point[name], typical[name])}
+                density = prior.log_density(point[name].reshape(1, *prior.shape), {})[0]
+            total += density
+        total += short.expect(point)[0]
+        return Mode(point, counts, -np.inf if np.isnan(total) else total)
+
+    def swaps(mode: Mode) -> Iterator[Mode]:
+        for i, j in combinations(range(problem.states), 2):
+            order = np.arange(problem.states)
+            order[[i, j]] = j, i
+            moved = labels.relabelled({k: mode.point[k] for k in problem.unknown}, order)
+            moved |= {k: simplex.share(moved[k] + 1e-9) for k, simplex in patterns.items()}
+            yield weigh(mode.point | moved, mode.counts[order])
+
+    def best_labels(mode: Mode) -> Mode:
+        """Swap pairs of states for as long as that fits the priors and known values better."""
+        for _ in range(problem.states**2):
+            best = max(swaps(mode), key=lambda other: other.log_mass, default=mode)
+            if not best.log_mass > mode.log_mass + 1e-6:
+                break
+            mode = best
+        return mode
+
+    scale = problem.data.seen.sum() / max(runs[0].counts.sum(), 1)
+    with np.errstate(all="ignore"):
+        modes = [weigh(run.point, run.counts * scale) for run in em.distinct(runs)]
+        if not exchangeable:
+            modes = [*map(best_labels, modes[:4]), weigh(typical, runs[0].counts * scale)]
+            best = max(modes, key=lambda mode: mode.log_mass)
+            modes += [other for other in swaps(best) if other.log_mass > best.log_mass - RIVAL]
+    return sorted(modes, key=lambda mode: -mode.log_mass)
+
+
+def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float:
+    """Roughly the mass of the heaviest rival mode that lies outside all the draws; 0 if none."""
+    for mode in modes[1:]:
+        if mode.log_mass > modes[0].log_mass - RIVAL:
+            for name, stack in draws.items():
+                low, high = stack.min(axis=0), stack.max(axis=0)
+                value = mode.point[name].reshape(low.shape)
+                if np.any(
+                    np.abs(value - (low + high) / 2) > 0.75 * (high - low) + 1e-6 * np.abs(value)
+                ):
+                    return float(1 / (1 + np.exp(modes[0].log_mass - mode.log_mass)))
+    return 0.0
+
+
+def _drawn_in(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """`value`, but `typical` where the prior's support does not reach."""
+    if isinstance(prior.domain, Interval):
+        own = value.reshape(prior.shape)
+        inside = (own > prior.domain.lower) & (own < prior.domain.upper)
+        if not inside.all():
+            return np.where(inside.reshape(value.shape), value, typical)
+    return typical
+
+
+def support(prior: Prior) -> Interval | None:
+    """The interval that every entry lies in, if all entries are bounded on the same sides."""
+    if prior.stands_alone:
+        if not isinstance(prior.domain, Interval):
+            return None
+        ends: Any = prior.domain.lower, prior.domain.upper
+    else:
+        from bayesmodels._backend.user_priors import bounds
+
+        ends = bounds(prior.distribution())
+    if ends is None or any(np.isfinite(end).any() != np.isfinite(end).all() for end in ends):
+        return None
+    return Interval(*ends)
+
+
+def register(
+    scope: "Scope", problem: Problem, mode: Mode, name: str, prior: Prior, dims: tuple[str, ...],
+    pattern: Simplex | None, keep_order: bool,
+) -> Any:  # fmt: skip
+    """Add one parameter to a PyMC model, so that chains start at `mode`."""
+    from bayesmodels._backend import start_transforms
+    from bayesmodels._backend.started_priors import anchored
+
+    entry = None
+    if isinstance(prior, Ordered):
+        entry = prior.entry if keep_order else None
+        prior = prior.base
+    distribution, start = prior.distribution(), mode.point[name].reshape(prior.shape)
+    transform: Any
+    if pattern is not None:
+        if not pattern.moving.any():
+            raise ValueError(f"{name}'s prior leaves nothing to learn; give its value instead")
+        starts = len(problem.data.bounds) - 1
+        totals = {"initial": starts, "weights": mode.counts.sum()}.get(name, mode.counts)
+        transform, entry = start_transforms.LogRatios(pattern, start, np.asarray(totals)), None
+    elif name == "cov":
+        transform = start_transforms.CenteredCholesky(start, mode.counts)
+    elif (interval := support(prior)) is not None:
+        with np.errstate(all="ignore"):
+            outside = ~np.isfinite(interval.unconstrain(start))
+        start = np.where(outside, interval.constrain(np.zeros(start.shape)), start)
+        errors = problem.emission._errors(mode.point, mode.counts[:, None] + 1)[name]
+        transform = start_transforms.Centered(interval, start, errors.reshape(start.shape), entry)
+    else:
+        return scope.variable(name, distribution, dims)
+    return scope.variable(name, anchored(distribution, transform, entry), dims)

@@ -1,0 +1,1 @@
+"""Linear Gaussian state-space models, whose states the Kalman filter integrates out."""

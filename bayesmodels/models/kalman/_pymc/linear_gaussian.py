@@ -1,0 +1,175 @@
+"""The distribution of a series under a linear Gaussian state-space model."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmodels._backend.graphs import as_tensor
+from bayesmodels._backend.series_rv import is_one_column
+from bayesmodels._backend.symbolic import has_tensor, is_symbolic
+from bayesmodels._backend.user_priors import shape_of
+from bayesmodels._input.arrays import as_count, as_floats
+from bayesmodels._input.axes import axes_of, coords_of, require_aligned
+from bayesmodels._input.series import read_series
+from bayesmodels.exact.kalman.system import System
+from bayesmodels.models.kalman import system_matrices as layout
+from bayesmodels.models.kalman._pymc.kalman_op import Kalman, LinearGaussianRV
+
+ONE_SEQUENCE = (np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class LinearGaussian(pm.distributions.Continuous):
+    """A whole series, (time,) or (time, series), with its states integrated out.
+
+    The pieces are those of `LinearGaussianSSM`, each an array or a tensor. NaN in `observed` is a
+    gap, and is integrated out too rather than imputed. Under a diffuse start, draws begin at the
+    smoothed first state of the observed series; with none observed there are no draws.
+
+    Parameters
+    ----------
+    steps : int, optional
+        The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying piece says.
+    groups : array, optional
+        One label for each row: independent sequences that share the pieces.
+
+    Examples
+    --------
+    >>> import pymc as pm, numpy as np, bayesmodels as bm
+    >>> with pm.Model() as model:
+    ...     phi = pm.Uniform("phi", -1, 1)
+    ...     y = bm.distributions.LinearGaussian(
+    ...         "y", transition=[[phi]], observation=[[1]], transition_cov=[[1]],
+    ...         observation_cov=[[0.1]], initial_cov="stationary", observed=[0.3, np.nan, -0.4],
+    ...     )
+    """
+
+    rv_type = LinearGaussianRV
+
+    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
+        _require_aligned(given, observed)
+        if observed is not None:
+            if not is_symbolic(observed):
+                observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
+            kwargs["_like"] = observed
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+
+    @classmethod
+    def dist(
+        cls,
+        transition: Any,
+        observation: Any,
+        transition_cov: Any,
+        observation_cov: Any,
+        initial_mean: Any = 0,
+        initial_cov: Any = "diffuse",
+        transition_offset: Any = 0,
+        observation_offset: Any = 0,
+        *,
+        steps: Any = None,
+        groups: Any = None,
+        _like: Any = None,
+        shape: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        start, like = layout.read_start(initial_cov), _like
+        given = System(
+            transition, transition_offset, transition_cov, observation, observation_offset,
+            observation_cov, initial_mean, initial_cov,
+        )._asdict()  # fmt: skip
+        if start is not None:
+            del given["initial_cov"]
+        pieces = {name: as_piece(name, value) for name, value in given.items()}
+        shapes = {name: shape_of(piece) for name, piece in pieces.items()}
+        m, p = layout.sizes(shapes)
+        lengths = [layout.time_steps(name, shape, m, p) for name, shape in shapes.items()]
+
+        fixed = {
+            name: layout.expand(name, piece.data, shapes[name], m, p)
+            for name, piece in pieces.items()
+            if isinstance(piece, pt.TensorConstant)
+        }
+        layout.check_start(start, fixed, m)
+
+        layout.require_one_stationary_law(start, shapes, groups is not None)
+        rows = ONE_SEQUENCE
+        if groups is not None:
+            series = read_series(np.zeros(len(groups)), groups=groups)
+            rows, lengths = (series.order, series.bounds), [len(series), *lengths]
+        if like is None:
+            steps = next(filter(None, lengths), None) if steps is None else steps
+            like = _blank(shape, steps, p, flat=len(shapes["observation"]) < 2 and p == 1)
+        like = pt.as_tensor(like).astype("float64")
+        if like.type.shape[0] != 0:
+            length, *columns = shape_of(like)
+            if (columns or [1]) != [p]:
+                raise ValueError(f"observed must have shape (time, {p}); got {(length, *columns)}")
+            layout.require_lengths(shapes, length)
+            if groups is not None and len(groups) != length:
+                raise ValueError(f"groups must label each of the {length} rows; got {len(groups)}")
+        return super().dist([like, *layout.assemble(pieces, shapes, start), *rows], **kwargs)
+
+    @classmethod
+    def rv_op(cls, like: Any, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
+        rng = pt.random.shared_rng(seed=None) if rng is None else rng
+        op = LinearGaussianRV.of_rank(like.ndim)
+        return op(like, *parameters, size=size, rng=rng, return_next_rng=True)[1]
+
+    def support_point(rv: Any, size: Any, *parameters: Any) -> Any:
+        return pt.zeros_like(rv)
+
+    def logp(value: Any, like: Any, *parameters: Any) -> Any:
+        batch = parameters[0].ndim - 3
+        flat = like.ndim - batch == 1
+        if value.ndim == 1 or (flat and not is_one_column(value, like)):
+            value = value[..., None]
+        series, states = parameters[3].type.shape[-2:]
+        op = Kalman((states, series))
+        if batch == 0 and value.ndim == 2:
+            return op(value, *parameters)[0]
+        core = "(t,n),(a,m,m),(c,m),(q,m,m),(b,p,m),(d,p),(r,p,p),(k,m),(k,m,m),(o),(g)->()"
+        return pt.vectorize(lambda *inputs: op(*inputs)[0], signature=core)(value, *parameters)
+
+
+def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
+    """Refuse labels that would be paired with the wrong states, rows or columns."""
+    axes = {name: axes_of(given.get(name)) for name in (*System._fields, "groups")}
+    if not any(axes.values()):
+        return
+    words = {"initial_cov"} if layout.read_start(given.get("initial_cov")) else set()
+    pieces = [name for name in System._fields if name in given and name not in words]
+    shapes = {name: shape_of(as_piece(name, given[name])) for name in pieces}
+    dims = {name: layout.piece_dims(name, x, *layout.sizes(shapes)) for name, x in shapes.items()}
+    require_aligned(axes, dims | {"groups": ("time",)}, coords_of(observed))
+
+
+def as_piece(name: str, value: Any) -> Any:
+    """A piece as a tensor whose type knows its last axes. Numbers are checked."""
+    if not has_tensor(value):
+        return pt.as_tensor(layout.read_piece(name, value))
+    piece = as_tensor(value)
+    if piece.ndim < 2 or None not in piece.type.shape[-2:] or name.endswith("_offset"):
+        return piece
+    return pt.specify_shape(piece, (None,) * (piece.ndim - 2) + shape_of(piece)[-2:])
+
+
+def _blank(shape: Any, steps: Any, series: int, flat: bool) -> Any:
+    """A series that is all gaps, to carry the shape of a draw."""
+    if shape is None:
+        columns = () if flat else (series,)
+        if steps is None:
+            return pt.as_tensor(np.empty((0, *columns)))  # enough for logp; a draw asks for steps
+        shape = (
+            steps if is_symbolic(steps) else as_count(steps, "steps", least=1),
+            *columns,
+        )
+    shape = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
+    if len(shape) > 2:
+        raise ValueError(
+            f"shape must be (time,) or (time, series), with size= for more; got {shape}"
+        )
+    return pt.full(shape, np.nan, dtype="float64")

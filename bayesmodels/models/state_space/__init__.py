@@ -1,0 +1,7 @@
+"""State-space models that are written as functions, and need not be linear or Gaussian."""
+
+from functools import partial
+
+from bayesmodels._stored import old_name
+
+__getattr__ = partial(old_name, __name__)  # this was a module when format 1 was written
