@@ -1,22 +1,23 @@
-"""The adjoint of the filter: one backward sweep gives the gradient for every piece.
+"""The adjoint of the filter: one backward sweep gives the gradient in every system matrix.
 
 r is the gradient of the log-likelihood in the state's mean, and ½(r rᵀ − N) that in its
 covariance; r1 and N1 are their terms in 1/κ. docs/gradients.md has the derivation.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import inlined
 from bayesmodels.exact.kalman import algebra as la
-from bayesmodels.exact.kalman.forward import Tape, pattern_changed
+from bayesmodels.exact.kalman.forward import Allocator, Tape, pattern_changed
+from bayesmodels.exact.kalman.system import Arrays
 
 
 @inlined
-def _absorb(N: ndarray, Z: ndarray, j: int, g: ndarray, D: float) -> None:
-    """N += D z zᵀ − z gᵀ − g zᵀ, which takes N back through one entry. It uses up `g`."""
+def _back_through_entry(N: ndarray, Z: ndarray, j: int, g: ndarray, D: float) -> None:
+    """N += D z zᵀ − z gᵀ − g zᵀ, which takes N back through one entry. It overwrites `g`."""
     la.add_outer(N, -1.0, g, 0, Z, j)
     for k in range(len(g)):
         g[k] = D * Z[j, k] - g[k]
@@ -24,7 +25,7 @@ def _absorb(N: ndarray, Z: ndarray, j: int, g: ndarray, D: float) -> None:
 
 
 @inlined
-def _retreat(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -> None:
+def _back_through_transition(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -> None:
     """NA = N A, and then N = Aᵀ N A."""
     la.product(W, AT, N, False)
     la.transpose(NA, W)
@@ -33,7 +34,7 @@ def _retreat(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -> None:
 
 
 @inlined
-def _unmix(L: ndarray, X: ndarray) -> None:
+def _solve_transposed(L: ndarray, X: ndarray) -> None:
     """X = L⁻ᵀ X, which undoes `decorrelate` for a gradient."""
     for j in range(len(L) - 1, 0, -1):
         for k in range(j):
@@ -42,15 +43,12 @@ def _unmix(L: ndarray, X: ndarray) -> None:
 
 
 @inlined
-def _steady_state_steps(
-    step: int, filter_: Any, r: ndarray, work: ndarray, u: ndarray, tape: Tape, moments: bool,
-    sums: Any,
-) -> int:  # fmt: skip
-    """Take r alone back to the step at which the filter settled, and return that step.
+def _steady_state_steps(step: int, arrays: Arrays, tape: Tape, moments: bool, sums: Arrays) -> int:
+    """Take r alone back to the first step of the filter's steady state, and return that step.
 
     `sums` gets Σ r rᵀ, Σ r meanᵀ (if `moments`), Σ u uᵀ, Σ r, and in its first column Σ u.
     """
-    At, Z, K = filter_
+    At, Z, K, r, work, u = arrays
     rr, rm, uu, r_sum, u_sum = sums
     (p, m), source = Z.shape, tape.source[step + 1]
     la.clear(rr)
@@ -60,14 +58,14 @@ def _steady_state_steps(
     for i in range(m):
         r_sum[i] = 0.0
     while step > source:
-        at = np.uintp(step)  # unsigned: no wrapping around
+        at = np.uintp(step)  # skips the negative-index check
         for i in range(m):
             work[i] = r[i]
             r_sum[i] += r[i]
         la.add_outer(rr, 1.0, work, 0, work, 0)
         if moments:
             la.add_outer(rm, 1.0, work, 0, tape.mean, step)
-        la.combine(r, work, 0, At)
+        la.row_product(r, work, 0, At)
         for j in range(p - 1, -1, -1):
             u[j, 0] = tape.innovation[at, j] * tape.precision[np.uintp(source), j] - la.dot(K, j, r)
             for i in range(m):
@@ -80,26 +78,31 @@ def _steady_state_steps(
     return step
 
 
-def build_adjoint(states: int, series: int, scratch: Any) -> Any:
-    """The sweep for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
+def build_adjoint(states: int, series: int, empty: Allocator) -> Callable[..., None]:
+    """The sweep for these sizes, or for any where they are 0."""
 
     def adjoint(
-        y: ndarray, rows: ndarray, copy: int, system: Any, tape: Tape, diffuse_steps: int, out: Any
+        y: ndarray,
+        rows: ndarray,
+        copy: int,
+        system: Arrays,
+        tape: Tape,
+        n_diffuse: int,
+        out: Arrays,
     ) -> None:
         """Add one sequence's gradients to those arrays of `out` that are not empty."""
         A, _, _, B, _, R, _, _ = system
         gy, gA, gc, gQ, gB, gd, gR, ga0, gP0 = out
         m = states if states else A.shape[1]
         p = series if series else B.shape[1]
-        r, r1, s, g, g1, work = (
-            scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,)), scratch((m,))
-        )  # fmt: skip
-        N, N1, after, AT = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
-        NA, NA1, W, NAP = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
-        P, Pinf, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
-        C, G, GN, GB = scratch((p, m)), scratch((p, m)), scratch((p, m)), scratch((p, m))
-        At, u, D, Dt = scratch((m, m)), scratch((p, 1)), scratch((p, p)), scratch((p, p))
-        L, Z_all, h_all = scratch((p, p)), scratch((1, p, m)), scratch((p,))
+        r, r1, s = empty((m,)), empty((m,)), empty((m,))
+        g, g1, work = empty((m,)), empty((m,)), empty((m,))
+        N, N1, after, AT = empty((m, m)), empty((m, m)), empty((m, m)), empty((m, m))
+        NA, NA1, W, NAP = empty((m, m)), empty((m, m)), empty((m, m)), empty((m, m))
+        P, Pinf, K, Z = empty((m, m)), empty((m, m)), empty((p, m)), empty((p, m))
+        C, G, GN, GB = empty((p, m)), empty((p, m)), empty((p, m)), empty((p, m))
+        At, u, D, Dt = empty((m, m)), empty((p, 1)), empty((p, p)), empty((p, p))
+        L, Z_all, h_all = empty((p, p)), empty((1, p, m)), empty((p,))
 
         first, n = copy * p, len(rows)
         moments = gA.size > 0 or gB.size > 0
@@ -107,16 +110,16 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
             r[i] = r1[i] = 0.0
         la.clear(N)
         la.clear(N1)
-        frozen = correlated = False  # frozen: N has settled, and so has all that depends on it
-        plain = gy.size == 0 and gB.size == 0 and len(gc) <= 1 and len(gd) <= 1
+        steady = correlated = False  # steady: N has converged, and so has all that depends on it
+        summable = gy.size == 0 and gB.size == 0 and len(gc) <= 1 and len(gd) <= 1
         step = n
         while step > 0:
             step -= 1
-            if frozen and plain and not correlated:
-                # Sums over a settled stretch, which are turned into gradients once.
+            if steady and summable and not correlated:
+                # Sum over the steps of the steady state, then turn the sums into gradients.
                 start = step
                 step = _steady_state_steps(
-                    step, (At, Z, K), r, work, u, tape, gA.size > 0, (W, NA1, Dt, g, C)
+                    step, (At, Z, K, r, work, u), tape, gA.size > 0, (W, NA1, Dt, g, C)
                 )
                 if gA.size:
                     la.product(N1, At, P, False)
@@ -136,9 +139,9 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                     if gd.size:
                         gd[0, j] += C[j, 0]
             t, source = rows[step], tape.source[step]
-            last, diffuse = step == n - 1, step < diffuse_steps
+            last, diffuse = step == n - 1, step < n_diffuse
             shared = not last and source == tape.source[step + 1]
-            frozen = shared and step < n - 2 and (frozen or la.settled(N, after))
+            steady = shared and step < n - 2 and (steady or la.has_converged(N, after))
             if not shared:
                 if (
                     last
@@ -158,22 +161,22 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
             if last or len(A) > 1:
                 la.load(A, t if len(A) > 1 else 0, At)
                 la.transpose(AT, At)
-            if not frozen:
+            if not steady:
                 la.assign(after, N)
-                _retreat(N, AT, NA, W)
+                _back_through_transition(N, AT, NA, W)
                 if diffuse:
-                    _retreat(N1, AT, NA1, W)
+                    _back_through_transition(N1, AT, NA1, W)
                 if gA.size:
                     la.product(NAP, NA, P, False)
                     if diffuse:
                         la.product(NAP, NA1, Pinf, True)
             for i in range(m):
                 work[i] = r[i]
-            la.combine(r, work, 0, At)
+            la.row_product(r, work, 0, At)
             if diffuse:
                 for i in range(m):
                     g[i] = r1[i]
-                la.combine(r1, g, 0, At)
+                la.row_product(r1, g, 0, At)
             if moments:
                 for i in range(m):  # the smoothed state
                     s[i] = tape.mean[step, i] + la.dot(P, i, r)
@@ -193,7 +196,7 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                     gc[at, i] += work[i]
 
             # G holds the gains of the whole row, and GB = G (N P − I).
-            if gB.size and not frozen:
+            if gB.size and not steady:
                 la.assign(G, K)
                 for j in range(1, p):
                     for i in range(m):
@@ -211,18 +214,18 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                     la.product(GN, G, N1, False)
                     la.product(GB, GN, Pinf, True)
                 if correlated:
-                    _unmix(L, GB)
+                    _solve_transposed(L, GB)
 
             # Back through the row's entries. D is the covariance of u, and C[k] that of r and u[k].
             for j in range(p - 1, -1, -1):
                 v, precision = tape.innovation[step, j], tape.precision[source, j]
                 u[j, 0] = v * precision - la.dot(K, j, r)
-                if not frozen:
-                    la.combine(g, K, j, N)
+                if not steady:
+                    la.row_product(g, K, j, N)
                     D[j, j] = precision + la.dot(K, j, g)
                     if diffuse:
                         infinite = tape.diffuse_precision[step, j]
-                        la.combine(g1, K, j, N1)
+                        la.row_product(g1, K, j, N1)
                         u1, D1 = v * infinite - la.dot(K, j, r1), infinite + la.dot(K, j, g1)
                         for i in range(m if infinite > 0.0 else 0):
                             K1 = tape.diffuse_gain[step, j, i]
@@ -232,7 +235,7 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                                 g1[k] += K1 * N[i, k]
                         for i in range(m):
                             r1[i] += Z[j, i] * u1
-                        _absorb(N1, Z, j, g1, D1)
+                        _back_through_entry(N1, Z, j, g1, D1)
                     if gR.size and p > 1:
                         for i in range(m):
                             work[i] = K[j, i]
@@ -241,15 +244,15 @@ def build_adjoint(states: int, series: int, scratch: Any) -> Any:
                             D[j, k] = D[k, j] = -la.dot(C, k, work)
                             for i in range(m):
                                 C[k, i] += Z[j, i] * D[j, k]
-                    _absorb(N, Z, j, g, D[j, j])
+                    _back_through_entry(N, Z, j, g, D[j, j])
                 for i in range(m):
                     r[i] += Z[j, i] * u[j, 0]
             if correlated:
-                _unmix(L, u)
-                if gR.size and not frozen:
-                    _unmix(L, D)
+                _solve_transposed(L, u)
+                if gR.size and not steady:
+                    _solve_transposed(L, D)
                     la.transpose(Dt, D)
-                    _unmix(L, Dt)
+                    _solve_transposed(L, Dt)
                     la.assign(D, Dt)
 
             for j in range(p):

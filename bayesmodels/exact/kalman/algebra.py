@@ -4,29 +4,28 @@ import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, inlined
-from bayesmodels.exact.kalman import simd, simd_products
+from bayesmodels.exact.kalman import simd_products
+from bayesmodels.exact.kalman.simd import load_scalar, store_scalar
 
-CANCELLED = 1e-11
-"""A sum this small beside its terms is a zero plus rounding error. Units do not matter to it."""
-
+_CANCELLED = 1e-11  # a sum this small, relative to its terms, is only rounding error
 _ZERO_PIVOT = 1e-14
 _NEGATIVE_PIVOT = 1e-9
-_SETTLED = 4e-15  # for each state
+_CONVERGED = 4e-15  # the relative change of a covariance in its steady state, per state
 
 
 @inlined
-def snap(total: float, terms: float) -> float:
-    """`total`, or zero if that is all rounding error beside the absolute sum of its `terms`."""
-    return 0.0 if abs(total) <= CANCELLED * terms else total
+def zero_if_cancelled(total: float, terms: float) -> float:
+    """`total`, or zero if it is only rounding error. `terms` is the sum of its terms' sizes."""
+    return 0.0 if abs(total) <= _CANCELLED * terms else total
 
 
 @inlined
 def _copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
-    if count >= simd_products.LEAST**2:
+    if count >= simd_products.MIN_COLUMNS**2:
         simd_products.copy(out, to, source, start, count)
         return
     for i in range(count):
-        simd.put_one(out, to + i, simd.one(source, start + i))
+        store_scalar(out, to + i, load_scalar(source, start + i))
 
 
 @inlined
@@ -51,13 +50,13 @@ def assign(out: ndarray, matrix: ndarray) -> None:
 def clear(out: ndarray) -> None:
     """out = 0."""
     for i in range(out.size):
-        simd.put_one(out, i, 0.0)
+        store_scalar(out, i, 0.0)
 
 
 @inlined
 def transpose(out: ndarray, matrix: ndarray) -> None:
     """out = matrixᵀ, for a square matrix."""
-    if len(out) >= simd_products.LEAST:
+    if len(out) >= simd_products.MIN_COLUMNS:
         simd_products.transpose(out, matrix)
         return
     for i in range(out.shape[0]):
@@ -68,7 +67,7 @@ def transpose(out: ndarray, matrix: ndarray) -> None:
 @inlined
 def symmetrise(matrix: ndarray) -> None:
     """matrix = (matrix + matrixᵀ) / 2."""
-    if len(matrix) >= simd_products.LEAST:
+    if len(matrix) >= simd_products.MIN_COLUMNS:
         simd_products.symmetrise(matrix)
         return
     for i in range(matrix.shape[0]):
@@ -79,7 +78,7 @@ def symmetrise(matrix: ndarray) -> None:
 @inlined
 def product(out: ndarray, left: ndarray, right: ndarray, add: bool) -> None:
     """out = left @ right, for a square `right`; or with `add`, out += that."""
-    if out.shape[1] >= simd_products.LEAST:
+    if out.shape[1] >= simd_products.MIN_COLUMNS:
         simd_products.product(out, left, np.intp(0), len(out), right, np.bool_(add))
         return
     for i in range(out.shape[0]):
@@ -94,34 +93,34 @@ def product(out: ndarray, left: ndarray, right: ndarray, add: bool) -> None:
 def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, row_v: int) -> None:
     """out += factor · u[row_u] v[row_v]ᵀ, for a square `out`. A vector is its own row 0."""
     n = len(out)
-    if n >= simd_products.LEAST:
+    if n >= simd_products.MIN_COLUMNS:
         simd_products.add_outer(out, factor, u, np.intp(row_u), v, np.intp(row_v))
         return
     for i in range(n):
         for j in range(n):
-            out[i, j] += factor * simd.one(u, row_u * n + i) * simd.one(v, row_v * n + j)
+            out[i, j] += factor * load_scalar(u, row_u * n + i) * load_scalar(v, row_v * n + j)
 
 
 @inlined
-def combine(out: ndarray, weights: ndarray, row: int, matrix: ndarray) -> None:
+def row_product(out: ndarray, weights: ndarray, row: int, matrix: ndarray) -> None:
     """out = weights[row] @ matrix, for a square matrix. A vector is its own row 0."""
     n = len(out)
-    if n >= simd_products.LEAST:
+    if n >= simd_products.MIN_COLUMNS:
         simd_products.product(out, weights, np.intp(row), np.intp(1), matrix, np.bool_(False))
         return
     for j in range(n):
-        out[j] = simd.one(weights, row * n) * matrix[0, j]
+        out[j] = load_scalar(weights, row * n) * matrix[0, j]
     for k in range(1, n):
         for j in range(n):
-            out[j] += simd.one(weights, row * n + k) * matrix[k, j]
+            out[j] += load_scalar(weights, row * n + k) * matrix[k, j]
 
 
 @inlined
 def accumulate(out: ndarray, t: int, factor: float, plus: ndarray, minus: ndarray) -> None:
     """out[t] += factor · (plus − minus)."""
     for i in range(plus.size):
-        at, change = t * plus.size + i, simd.one(plus, i) - simd.one(minus, i)
-        simd.put_one(out, at, simd.one(out, at) + factor * change)
+        at, change = t * plus.size + i, load_scalar(plus, i) - load_scalar(minus, i)
+        store_scalar(out, at, load_scalar(out, at) + factor * change)
 
 
 @inlined
@@ -142,9 +141,9 @@ def all_positive(vector: ndarray) -> bool:
 
 
 @inlined
-def settled(new: ndarray, old: ndarray) -> bool:
+def has_converged(new: ndarray, old: ndarray) -> bool:
     """Whether two covariances differ by rounding error only, each entry on its own scale."""
-    tolerance = _SETTLED * len(new)
+    tolerance = _CONVERGED * len(new)
     for i in range(new.shape[0]):
         if not abs(new[i, i] - old[i, i]) <= tolerance * new[i, i]:
             return False
@@ -226,14 +225,14 @@ def decorrelate(
             for i in range(j if mixed else 0):
                 total -= L[j, i] * Z[i, k]
                 terms += abs(L[j, i] * Z[i, k])
-            Z[j, k] = snap(total, terms)
+            Z[j, k] = zero_if_cancelled(total, terms)
         correlated = correlated or mixed
     return correlated
 
 
 @helper
 def rotate(X: ndarray, keep: int, drop: int, f: float, g: float, n: int, exact: bool) -> float:
-    """Rotate two rows of X so that a pair of loadings (f, g) on them becomes (length, 0).
+    """The Givens rotation of two rows of X that takes their loadings (f, g) to (length, 0).
 
     Touches the first n columns, and returns the length. With `exact`, cancelled sums become zero.
     """
@@ -245,8 +244,8 @@ def rotate(X: ndarray, keep: int, drop: int, f: float, g: float, n: int, exact: 
         u, v = X[keep, j], X[drop, j]
         X[keep, j], X[drop, j] = cos * u + sin * v, cos * v - sin * u
         if exact:
-            X[keep, j] = snap(X[keep, j], abs(cos * u))
-            X[drop, j] = snap(X[drop, j], abs(sin * u))
+            X[keep, j] = zero_if_cancelled(X[keep, j], abs(cos * u))
+            X[drop, j] = zero_if_cancelled(X[drop, j], abs(sin * u))
     return length
 
 
@@ -257,23 +256,23 @@ def loading(matrix: ndarray, row: int, X: ndarray, column: int) -> float:
     for j in range(matrix.shape[1]):
         total += matrix[row, j] * X[column, j]
         terms += abs(matrix[row, j] * X[column, j])
-    return snap(total, terms)
+    return zero_if_cancelled(total, terms)
 
 
 @helper
-def concentrate(X: ndarray, count: int, Z: ndarray, j: int, n: int) -> float:
+def eliminate_loadings(X: ndarray, count: int, Z: ndarray, j: int, n: int) -> float:
     """Rotate the first `count` rows of X until only the last loads on Z[j]; return that loading."""
     last = count - 1
     length = loading(Z, j, X, last)
     for row in range(last):
-        seen = loading(Z, j, X, row)
-        if seen != 0.0:
-            length = rotate(X, last, row, length, seen, n, True)
+        other = loading(Z, j, X, row)
+        if other != 0.0:
+            length = rotate(X, last, row, length, other, n, True)
     return length
 
 
 @helper
-def advance(X: ndarray, count: int, A: ndarray, work: ndarray) -> None:
+def apply_transition(X: ndarray, count: int, A: ndarray, work: ndarray) -> None:
     """Replace the state part x of each of the first `count` rows of X by A x."""
     for row in range(count):
         for i in range(len(A)):

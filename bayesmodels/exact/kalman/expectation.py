@@ -15,18 +15,18 @@ from bayesmodels.exact.kalman.system import Sequences, System
 
 
 class Equation(NamedTuple):
-    """Smoothed moments of one regression, for each step or summed over all. Axis 0 is that."""
+    """Smoothed moments of one regression, for each step along axis 0, or summed over all."""
 
-    terms: ndarray  # how many
+    terms: ndarray  # how many steps each sum has
     matrix: ndarray  # M, with the offset as its last column
     noise: ndarray  # Σ E[w wᵀ]
     cross: ndarray  # Σ E[w zᵀ]
     regressors: ndarray  # Σ E[z zᵀ]
     scale: ndarray  # each row's noise sd, or 1 where it has none
-    silent: ndarray  # the projector on directions without noise, in units of `scale`
+    null_projector: ndarray  # projects on the directions without noise, in units of `scale`
 
 
-def expectations(system: System, data: Sequences) -> list[Equation]:
+def expectations(system: System[ndarray], data: Sequences) -> list[Equation]:
     """The moments of the transition, the observation and the start."""
     steps, copies = len(data.y), len(system.initial_mean)
     per_step = [any(len(piece) > 1 for piece in system[i : i + 3]) for i in (0, 3)]
@@ -35,7 +35,7 @@ def expectations(system: System, data: Sequences) -> list[Equation]:
         for i, piece in enumerate(system[:6])
     ]
     system = System._make([*spread, *system[6:]]).packed()
-    pull = likelihood.gradient(system, data)[1]
+    gradient = likelihood.gradient(system, data)[1]
     states = square_root.smooth_states(system, data)
     if np.isinf(states.cov).any():
         raise ValueError("EM needs data that pin down every diffuse state; these do not")
@@ -51,20 +51,28 @@ def expectations(system: System, data: Sequences) -> list[Equation]:
     ]
     equations = []
     for zz, (M, V), (gM, gV) in zip(
-        [*regressors, starts], _regressions(system), _regressions(pull), strict=True
+        [*regressors, starts], _regressions(system), _regressions(gradient), strict=True
     ):
         count = zz[:, -1, -1]
         scale = np.sqrt(np.einsum("tii->ti", V))
         scale = np.where(scale > 0, scale, 1)
         values, vectors = np.linalg.eigh(V / scale[:, :, None] / scale[:, None, :])
-        silent = (vectors * (values < 1e-13)[:, None, :]) @ vectors.mT
+        null_projector = (vectors * (values < 1e-13)[:, None, :]) @ vectors.mT
         equations.append(
-            Equation(count, M, count[:, None, None] * V + 2 * V @ gV @ V, V @ gM, zz, scale, silent)
+            Equation(
+                count,
+                M,
+                count[:, None, None] * V + 2 * V @ gV @ V,
+                V @ gM,
+                zz,
+                scale,
+                null_projector,
+            )
         )
     return equations
 
 
-def expected_log_density(equations: list[Equation], systems: System) -> ndarray:
+def expected_log_density(equations: list[Equation], systems: System[ndarray]) -> ndarray:
     """E[log p(states, y)] up to a constant, for each system of a stack."""
     total = np.zeros(())
     for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
@@ -74,7 +82,7 @@ def expected_log_density(equations: list[Equation], systems: System) -> ndarray:
         mixed = shift @ equation.cross.mT
         squares = equation.noise - mixed - mixed.mT + shift @ equation.regressors @ shift.mT
         units = equation.scale[:, :, None] * equation.scale[:, None, :]
-        full = V / units + equation.silent
+        full = V / units + equation.null_projector
         sign, log_det = np.linalg.slogdet(full)
         usable = (sign > 0) & np.isfinite(log_det)
         full = np.where(usable[..., None, None], full, np.eye(full.shape[-1]))
@@ -85,7 +93,7 @@ def expected_log_density(equations: list[Equation], systems: System) -> ndarray:
     return total
 
 
-def moves_without_noise(equations: list[Equation], systems: System) -> ndarray:
+def moves_without_noise(equations: list[Equation], systems: System[ndarray]) -> ndarray:
     """Whether each system of a stack changes an equation where it has no noise.
 
     The smoothed states satisfy such an equation exactly, so EM could never change it.
@@ -94,20 +102,23 @@ def moves_without_noise(equations: list[Equation], systems: System) -> ndarray:
     for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
         for change in (M - equation.matrix, V - V[:1] if V.ndim > 3 else 0 * V):
             change = change / equation.scale[:, :, None] * (equation.terms > 0)[:, None, None]
-            size, silent = (
-                np.abs(x).max(axis=(-3, -2, -1)) for x in (change, equation.silent @ change)
-            )
-            moved = moved | (silent > 1e-6 * size)
+            noiseless = np.abs(equation.null_projector @ change).max(axis=(-3, -2, -1))
+            moved = moved | (noiseless > 1e-6 * np.abs(change).max(axis=(-3, -2, -1)))
     return moved
 
 
-def _regressions(system: System) -> list[tuple[ndarray, ndarray]]:
+def _regressions(system: System[ndarray]) -> list[tuple[ndarray, ndarray]]:
     """(M, V) of each equation. A diffuse state's start counts as having no noise."""
     A, c, Q, B, d, R, a0, P0 = system
-    return [(_beside(A, c), Q), (_beside(B, d), R), (a0[..., None], np.where(np.isinf(P0), 0, P0))]
+    return [
+        (_with_offset(A, c), Q),
+        (_with_offset(B, d), R),
+        (a0[..., None], np.where(np.isinf(P0), 0, P0)),
+    ]
 
 
-def _beside(matrix: ndarray, offset: ndarray) -> ndarray:
+def _with_offset(matrix: ndarray, offset: ndarray) -> ndarray:
+    """`matrix` with `offset` as one more column."""
     lead = np.broadcast_shapes(matrix.shape[:-1], offset.shape)
     parts = [np.broadcast_to(x, (*lead, x.shape[-1])) for x in (matrix, offset[..., None])]
     return np.concatenate(parts, axis=-1)

@@ -2,24 +2,29 @@
 
 The state's covariance is P + κ UᵀU as κ → ∞, where the rows of U span what is still diffuse.
 An entry that sees U removes exactly one of its rows, so no threshold depends on the data's units.
-Once a time-invariant filter's covariance has settled, only the mean is updated.
+Once a time-invariant filter's covariance has reached its steady state, only the mean is updated.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from bayesmodels.exact.jit import inlined
 from bayesmodels.exact.kalman import algebra as la
+from bayesmodels.exact.kalman.system import Arrays
 
 LOG_2PI = float(np.log(2 * np.pi))
 
+type Allocator = Callable[[tuple[int, ...]], ndarray]
+"""`np.empty`, or its like for the stack."""
+
 
 class Tape(NamedTuple):
-    """What the filter leaves for its adjoint. Axis 0 counts the steps of one sequence."""
+    """The forward values that reverse-mode differentiation needs, by step of one sequence."""
 
-    source: ndarray  # the step whose gains and covariance this one shares: itself, until settled
+    source: ndarray  # the step that holds its gains and covariance: itself, until the steady state
     gain: ndarray  # K: (step, p, m)
     precision: ndarray  # 1/F: (step, p); 0 for a gap or a diffuse entry
     innovation: ndarray  # v: (step, p)
@@ -45,7 +50,7 @@ def _condition(
 ) -> None:
     """P = (I − K z) P (I − K z)ᵀ + h K Kᵀ, in an order that stays accurate when h is tiny."""
     la.add_outer(P, -1.0, M, 0, K, j)
-    la.combine(work, Z, j, P)
+    la.row_product(work, Z, j, P)
     for k in range(len(M)):
         work[k] -= h * K[j, k]
     la.add_outer(P, -1.0, K, j, work, 0)
@@ -53,7 +58,7 @@ def _condition(
 
 
 @inlined
-def _forget_rounding(P: ndarray, before: ndarray) -> None:
+def _zero_known_states(P: ndarray, before: ndarray) -> None:
     """After a noise-free entry, give states that it has fixed a variance of exactly zero."""
     for i in range(len(P)):
         if P[i, i] <= 1e-14 * before[i, i]:
@@ -63,14 +68,22 @@ def _forget_rounding(P: ndarray, before: ndarray) -> None:
 
 @inlined
 def _steady_state_steps(
-    y: ndarray, rows: ndarray, step: int, first: int, filter_: Any, a: ndarray, work: ndarray,
-    tape: Tape, keep: bool, terms: ndarray,
-) -> tuple[int, float]:  # fmt: skip
+    y: ndarray,
+    rows: ndarray,
+    step: int,
+    first: int,
+    matrices: Arrays,
+    a: ndarray,
+    work: ndarray,
+    tape: Tape,
+    keep: bool,
+    terms: ndarray,
+) -> tuple[int, float]:
     """Update the mean alone, up to the next gap or the last step. Returns that step and Σ v²/F."""
-    AT, c, Z, d, K, precision = filter_
+    AT, c, Z, d, K, precision = matrices
     (p, m), source, squares = Z.shape, tape.source[step - 1], 0.0
     while step < len(rows) - 1:
-        at, t = np.uintp(step), np.uintp(rows[np.uintp(step)])  # unsigned: no wrapping around
+        at, t = np.uintp(step), np.uintp(rows[np.uintp(step)])  # skips the negative-index check
         gap = False
         for j in range(p):
             gap |= np.isnan(y[t, np.uintp(first + j)])
@@ -88,18 +101,18 @@ def _steady_state_steps(
         tape.source[at] = source
         for i in range(m if keep else 0):
             tape.mean[at, i] = a[i]
-        la.combine(work, a, 0, AT)
+        la.row_product(work, a, 0, AT)
         for i in range(m):
             a[i] = c[tc, i] + work[i]
         step += 1
     return step, squares
 
 
-def build_forward(states: int, series: int, scratch: Any) -> Any:
-    """The filter for these sizes, or for any where they are 0. `scratch` allocates like `empty`."""
+def build_forward(states: int, series: int, empty: Allocator) -> Callable[..., tuple[float, int]]:
+    """The filter for these sizes, or for any where they are 0."""
 
     def forward(
-        y: ndarray, rows: ndarray, copy: int, system: Any, tape: Tape, keep: bool, terms: ndarray
+        y: ndarray, rows: ndarray, copy: int, system: Arrays, tape: Tape, keep: bool, terms: ndarray
     ) -> tuple[float, int]:
         """Filter one sequence. Returns its log-likelihood and its number of diffuse steps.
 
@@ -108,19 +121,14 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
         A, c, Q, B, d, R, a0, P0 = system
         m = states if states else A.shape[1]
         p = series if series else B.shape[1]
-        a, M, work, e, variance = (
-            scratch((m,)),
-            scratch((m,)),
-            scratch((m,)),
-            scratch((p,)),
-            scratch((p,)),
-        )
-        P, before, At, Qt = scratch((m, m)), scratch((m, m)), scratch((m, m)), scratch((m, m))
-        W, Wt, K, Z = scratch((m, m)), scratch((m, m)), scratch((p, m)), scratch((p, m))
-        AT, h, precision = scratch((m, m)), scratch((p,)), scratch((p,))
-        # Arrays that helpers see are kept apart, so that the others can live in registers.
-        U, L, Z_all, h_all = scratch((m, m)), scratch((p, p)), scratch((1, p, m)), scratch((p,))
-        A_all, spare = scratch((1, m, m)), scratch((m,))
+        a, M, work = empty((m,)), empty((m,)), empty((m,))
+        e, variance = empty((p,)), empty((p,))
+        P, before, At, Qt = empty((m, m)), empty((m, m)), empty((m, m)), empty((m, m))
+        W, Wt, K, Z = empty((m, m)), empty((m, m)), empty((p, m)), empty((p, m))
+        AT, h, precision = empty((m, m)), empty((p,)), empty((p,))
+        # Only these are passed to functions that are not inlined, so the rest can use registers.
+        U, L, Z_all, h_all = empty((m, m)), empty((p, p)), empty((1, p, m)), empty((p,))
+        A_all, spare = empty((1, m, m)), empty((m,))
 
         first, n = copy * p, len(rows)
         invariant = len(A) == 1 and len(Q) == 1 and len(B) == 1 and len(R) == 1
@@ -171,7 +179,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                 v = e[j] - la.dot(Z, j, a) if seen else 0.0
                 infinite = 0.0
                 if not steady:
-                    la.combine(M, Z, j, P)
+                    la.row_product(M, Z, j, P)
                     F = la.dot(Z, j, M) + h[j] if seen else 0.0
                     if h[j] == 0.0:
                         size = 0.0
@@ -179,7 +187,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                             size += Z[j, i] * Z[j, i] * before[i, i]
                         F = 0.0 if 1e-14 * size >= F else F
                     if seen and diffuse > 0:
-                        length = la.concentrate(U, diffuse, Z_all[0], j, m)
+                        length = la.eliminate_loadings(U, diffuse, Z_all[0], j, m)
                         infinite = length * length
                         if infinite > 0.0:
                             diffuse -= 1
@@ -201,7 +209,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                     if variance[j] != 0.0:
                         _condition(P, M, K, Z, j, h[j], work)
                         if h[j] == 0.0:
-                            _forget_rounding(P, before)
+                            _zero_known_states(P, before)
                     tape.precision[step, j] = precision[j]
                     for i in range(m):
                         tape.gain[step, j, i] = K[j, i]
@@ -209,7 +217,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                 if variance[j] != 0.0:
                     count += 1
                     total += v * v * precision[j]
-                    # One logarithm serves many steps.
+                    # Variances are multiplied up, so that few logarithms are taken.
                     if 1e-200 < product * variance[j] < 1e200:
                         product *= variance[j]
                     else:
@@ -219,8 +227,8 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                     size = abs(y[t, first + j]) + abs(d[td, j])
                     for i in range(m):
                         size += abs(Z[j, i] * a[i])
-                    if la.snap(v, size) != 0.0:
-                        return -np.inf, 0  # known for certain, and observed to be otherwise
+                    if la.zero_if_cancelled(v, size) != 0.0:
+                        return -np.inf, 0  # the prediction has no variance, and y differs from it
                 for i in range(m):
                     a[i] += K[j, i] * v
                 tape.innovation[step, j] = v
@@ -248,7 +256,7 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                 la.load(A, t if len(A) > 1 else 0, At)
                 la.transpose(AT, At)
             tc = t if len(c) > 1 else 0
-            la.combine(work, a, 0, AT)
+            la.row_product(work, a, 0, AT)
             for i in range(m):
                 a[i] = c[tc, i] + work[i]
             if not steady:
@@ -261,8 +269,8 @@ def build_forward(states: int, series: int, scratch: Any) -> Any:
                 la.symmetrise(P)
                 if diffuse > 0:
                     la.store(At, A_all, 0)
-                    la.advance(U, diffuse, A_all[0], spare)
-                steady = invariant and step >= diffuse_steps and la.settled(P, before)
+                    la.apply_transition(U, diffuse, A_all[0], spare)
+                steady = invariant and step >= diffuse_steps and la.has_converged(P, before)
         return -0.5 * (total + np.log(product) + count * LOG_2PI), diffuse_steps
 
     return forward

@@ -1,9 +1,10 @@
 """The log-likelihood of a linear Gaussian model with its gradient, as one compiled kernel."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, kernel, on_stack, part
@@ -12,7 +13,7 @@ from bayesmodels.exact.kalman.algebra import factorise
 from bayesmodels.exact.kalman.forward import Tape, build_forward
 from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
 
-_PIECES = 0b111111110  # bit 0 asks for the gradient in y, and bits 1 to 8 for those in the system
+_SYSTEM = 0b111111110  # bit 0 asks for the gradient in y, and bits 1 to 8 for those in the system
 TERMS = 1 << 9
 _NEEDS_MOMENTS = 0b10010  # the gradients in A and B
 
@@ -25,28 +26,28 @@ class OneStep(NamedTuple):
     diffuse_variance: ndarray  # the factor of κ in an infinite variance, else 0
 
 
-def log_likelihood(system: System, data: Sequences) -> float:
+def log_likelihood(system: System[ndarray], data: Sequences) -> float:
     """log p(y), or −inf if the system is impossible. Diffuse entries count as in statsmodels."""
     return _run(system, data, 0)[0]
 
 
-def gradient(system: System, data: Sequences) -> tuple[float, System]:
-    """The log-likelihood, and its gradient in each piece."""
-    results = _run(system, data, _PIECES)
+def gradient(system: System[ndarray], data: Sequences) -> tuple[float, System[ndarray]]:
+    """The log-likelihood, and its gradient in each array of the system."""
+    results = _run(system, data, _SYSTEM)
     return results[0], System(*results[2:10])
 
 
-def one_step(system: System, data: Sequences) -> OneStep:
+def one_step(system: System[ndarray], data: Sequences) -> OneStep:
     """The one-step-ahead predictions, whose densities multiply to the likelihood."""
     return OneStep(*_run(system, data, TERMS)[10])
 
 
-def _run(system: System, data: Sequences, wanted: int) -> Any:
+def _run(system: System[ndarray], data: Sequences, wanted: int) -> tuple:
     _, series, states = system.observation.shape
     return kernel_for(states, series)(data.y, *system, data.order, data.bounds, wanted)
 
 
-def kernel_for(states: int | None, series: int | None) -> Any:
+def kernel_for(states: int | None, series: int | None) -> Dispatcher:
     """The kernel for these sizes. Each costs seconds to compile, so few have one of their own."""
     return _build(states, 1) if series == 1 and states in (1, 2, 3) else _build(0, 0)
 
@@ -68,17 +69,27 @@ def _zeros(like: ndarray, wanted: int) -> ndarray:
 
 
 @cache
-def _build(states: int, series: int) -> Any:
-    scratch = on_stack(states * states) if states else np.empty
+def _build(states: int, series: int) -> Dispatcher:
+    empty = on_stack(states * states) if states else np.empty
     variant = f"_{states}_{series}"
-    forward = part(build_forward(states, series, scratch), variant)
-    adjoint = part(build_adjoint(states, series, scratch), variant)
+    forward = part(build_forward(states, series, empty), variant)
+    adjoint = part(build_adjoint(states, series, empty), variant)
 
     def kalman(
-        y: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
-        a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, wanted: int,
-    ) -> Any:  # fmt: skip
-        """The log-likelihood, its gradients in y and in each piece, and the one-step terms.
+        y: ndarray,
+        A: ndarray,
+        c: ndarray,
+        Q: ndarray,
+        B: ndarray,
+        d: ndarray,
+        R: ndarray,
+        a0: ndarray,
+        P0: ndarray,
+        order: ndarray,
+        bounds: ndarray,
+        wanted: int,
+    ) -> tuple:
+        """The log-likelihood, its gradients in y and in the system, and the one-step terms.
 
         What the bits of `wanted` do not ask for comes back empty.
         """
@@ -87,11 +98,10 @@ def _build(states: int, series: int) -> Any:
         order, bounds = checked_rows(y, system, order, bounds)
         if states and (m != states or p != series):
             raise ValueError("this kernel was built for a state-space model of other sizes")
-        out = (
-            _zeros(y, wanted & 1), _zeros(A, wanted & 2), _zeros(c, wanted & 4),
-            _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32),
-            _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256),
-        )  # fmt: skip
+        gy, gA, gc = _zeros(y, wanted & 1), _zeros(A, wanted & 2), _zeros(c, wanted & 4)
+        gQ, gB, gd = _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32)
+        gR, ga0, gP0 = _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256)
+        out = (gy, gA, gc, gQ, gB, gd, gR, ga0, gP0)
         terms = np.zeros((3 if wanted & TERMS else 0, *y.shape))
         root, rest = np.empty((max(m, p), max(m, p))), np.empty((max(m, p), max(m, p)))
         if not (
@@ -107,11 +117,10 @@ def _build(states: int, series: int) -> Any:
         keep = wanted & _NEEDS_MOMENTS != 0
         kept = n if keep else 0
         # Pages that are never written, as for the diffuse terms past the start, cost no memory.
-        tape = Tape(
-            np.empty(n, np.int64), np.empty((n, p, m)), np.empty((n, p)), np.empty((n, p)),
-            np.empty((kept, m)), np.empty((kept, m, m)),
-            np.empty((n, p, m)), np.empty((n, p)), np.empty((kept, m, m)),
-        )  # fmt: skip
+        every_step = np.empty(n, np.int64), np.empty((n, p, m)), np.empty((n, p)), np.empty((n, p))
+        moments = np.empty((kept, m)), np.empty((kept, m, m))
+        diffuse = np.empty((n, p, m)), np.empty((n, p)), np.empty((kept, m, m))
+        tape = Tape(*(every_step + moments + diffuse))
         total = 0.0
         for g in range(len(bounds) - 1):
             rows = order[bounds[g] : bounds[g + 1]]

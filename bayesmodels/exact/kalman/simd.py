@@ -1,144 +1,145 @@
-"""Four floats at a time, as one value for the processor's vector instructions.
+"""SIMD operations on vectors of four floats, as Numba intrinsics.
 
-The compiler's own vector loops are built for long rows, and fall back to one float at a time on
-the rows of a dozen that a state has. Offsets count floats from the start of a C-ordered array.
+The compiler vectorises only long loops, and a row of a state's covariance has a dozen entries or
+so. Offsets count floats from the start of a C-ordered array.
 """
 
-from typing import Any
+from collections.abc import Callable
+from itertools import product
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
+from numba.types import Type
 
-_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+type _Emitter = Callable[..., ir.Value]
+type _Definition = tuple[Signature, _Emitter]
+
+_LLVM_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+_ZEROS = ir.Constant(_LLVM_VECTOR, None)
 
 
-class _Four(types.Type):
+class Vector(Type):
+    """Numba's type for four floats in one register."""
+
     def __init__(self) -> None:
         super().__init__(name="four floats")
 
 
-_FOUR = _Four()
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: DataModelManager, kind: Vector) -> None:
+        super().__init__(manager, kind, _LLVM_VECTOR)
 
 
-@register_model(_Four)
-class _FourModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+_VECTOR = Vector()
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    if signature.args[0].layout != "C":
-        raise TypeError(f"lanes need a C-ordered array; got {signature.args[0]}")
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [arguments[1]])
+def _define(signature: Signature, emit: _Emitter) -> _Definition:
+    """An intrinsic whose code is `emit(builder, *arguments)`.
+
+    An array and the offset that follows it reach `emit` as one pointer.
+    """
+
+    def build(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: tuple) -> ir.Value:
+        if values and isinstance(array := signature.args[0], types.Array):
+            if array.layout != "C":
+                raise TypeError(f"SIMD needs a C-ordered array; got {array}")
+            data = context.make_array(array)(context, builder, values[0]).data
+            values = (builder.gep(data, [values[1]]), *values[2:])
+        result = emit(builder, *values)
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    return signature, build
 
 
-def _shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), 4), lanes))
-
-
-def _repeated(builder: Any, x: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, None), x, ir.IntType(32)(0))
-    return _shuffled(builder, first, first, [0, 0, 0, 0])
+def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, indices: list[int]) -> ir.Value:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), 4), indices))
 
 
 @intrinsic
-def one(_typing: Any, array: Any, offset: Any) -> Any:
+def load_scalar(_typing: object, array: Type, offset: Type) -> _Definition:
     """The float at `offset`."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments))
-
-    return types.float64(array, types.intp), build
+    return _define(types.float64(array, types.intp), ir.IRBuilder.load)
 
 
 @intrinsic
-def put_one(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
+def store_scalar(_typing: object, array: Type, offset: Type, value: Type) -> _Definition:
     """Write the float at `offset`."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments))
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, types.float64), build
+    signature = types.none(array, types.intp, types.float64)
+    return _define(signature, lambda builder, pointer, x: builder.store(x, pointer))
 
 
 @intrinsic
-def get(_typing: Any, array: Any, offset: Any) -> Any:
+def load(_typing: object, array: Type, offset: Type) -> _Definition:
     """The four floats from `offset` on."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _pointer(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(pointer, _VECTOR.as_pointer()), align=8)
+    def emit(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
+        return builder.load(builder.bitcast(pointer, _LLVM_VECTOR.as_pointer()), align=8)
 
-    return _FOUR(array, types.intp), build
+    return _define(_VECTOR(array, types.intp), emit)
 
 
 @intrinsic
-def put(_typing: Any, array: Any, offset: Any, four: Any) -> Any:
+def store(_typing: object, array: Type, offset: Type, vector: Type) -> _Definition:
     """Write four floats from `offset` on."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _pointer(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(pointer, _VECTOR.as_pointer()), align=8)
-        return context.get_dummy_value()
+    def emit(builder: ir.IRBuilder, pointer: ir.Value, x: ir.Value) -> ir.Value:
+        return builder.store(x, builder.bitcast(pointer, _LLVM_VECTOR.as_pointer()), align=8)
 
-    return types.none(array, types.intp, _FOUR), build
+    return _define(types.none(array, types.intp, _VECTOR), emit)
 
 
 @intrinsic
-def zeros(_typing: Any) -> Any:
-    return _FOUR(), lambda *_: ir.Constant(_VECTOR, None)
+def zeros(_typing: object) -> _Definition:
+    return _define(_VECTOR(), lambda _: _ZEROS)
 
 
 @intrinsic
-def plus(_typing: Any, total: Any, factor: Any, four: Any) -> Any:
-    """total + factor · four."""
+def multiply_add(_typing: object, total: Type, factor: Type, vector: Type) -> _Definition:
+    """total + factor · vector, for a scalar factor."""
 
-    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        term = builder.fmul(_repeated(builder, arguments[1]), arguments[2], flags=["contract"])
-        return builder.fadd(arguments[0], term, flags=["contract"])
+    def emit(builder: ir.IRBuilder, y: ir.Value, a: ir.Value, x: ir.Value) -> ir.Value:
+        first = builder.insert_element(_ZEROS, a, ir.IntType(32)(0))
+        term = builder.fmul(_shuffle(builder, first, first, [0] * 4), x, flags=["contract"])
+        return builder.fadd(y, term, flags=["contract"])
 
-    return _FOUR(_FOUR, types.float64, _FOUR), build
+    return _define(_VECTOR(_VECTOR, types.float64, _VECTOR), emit)
 
 
 @intrinsic
-def mean(_typing: Any, a: Any, b: Any) -> Any:
+def mean(_typing: object, a: Type, b: Type) -> _Definition:
     """(a + b) / 2."""
-
-    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.fmul(builder.fadd(*arguments), ir.Constant(_VECTOR, [0.5] * 4))
-
-    return _FOUR(_FOUR, _FOUR), build
+    signature, half = _VECTOR(_VECTOR, _VECTOR), ir.Constant(_LLVM_VECTOR, [0.5] * 4)
+    return _define(signature, lambda builder, x, y: builder.fmul(builder.fadd(x, y), half))
 
 
 @intrinsic
-def nonzero(_typing: Any, four: Any) -> Any:
-    """A bit for each lane that is not zero. NaN is not."""
+def nonzero(_typing: object, vector: Type) -> _Definition:
+    """A mask with one bit set for each entry that is not zero, NaN included."""
 
-    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_unordered("!=", arguments[0], ir.Constant(_VECTOR, None))
+    def emit(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+        flags = builder.fcmp_unordered("!=", x, _ZEROS)
         return builder.zext(builder.bitcast(flags, ir.IntType(4)), ir.IntType(64))
 
-    return types.int64(_FOUR), build
+    return _define(types.int64(_VECTOR), emit)
 
 
 @intrinsic
-def transposed(_typing: Any, rows: Any) -> Any:
+def transposed(_typing: object, rows: Type) -> _Definition:
     """The columns of a 4 by 4 block, from a tuple of its rows."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, c, d = cgutils.unpack_tuple(builder, arguments[0])
+    def emit(builder: ir.IRBuilder, block: ir.Value) -> ir.Value:
+        a, b, c, d = (builder.extract_value(block, i) for i in range(4))
         pairs = [
-            [_shuffled(builder, *two, lanes) for two in ((a, b), (c, d))]
-            for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])
+            [_shuffle(builder, *two, indices) for two in ((a, b), (c, d))]
+            for indices in ([0, 4, 2, 6], [1, 5, 3, 7])
         ]
-        columns = [
-            _shuffled(builder, top, bottom, lanes)
-            for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])
-            for top, bottom in pairs
-        ]
-        return context.make_tuple(builder, signature.return_type, columns)
+        for i, (indices, pair) in enumerate(product(([0, 1, 4, 5], [2, 3, 6, 7]), pairs)):
+            block = builder.insert_value(block, _shuffle(builder, pair[0], pair[1], indices), i)
+        return block
 
-    return rows(rows), build
+    return _define(rows(rows), emit)

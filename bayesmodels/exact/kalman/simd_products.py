@@ -1,65 +1,70 @@
-"""The products of `algebra` for matrices of four columns or more, sixteen columns at a time.
+"""SIMD versions of the products in `algebra`, for matrices of four columns or more.
 
-Where the columns do not divide by four, the last four overlap those before them. Overlapping
-lanes are all read before any is written, and so compute the same number twice.
+They work on tiles of four vectors, which cover up to sixteen columns. Where the columns do not
+divide by four, the last vector overlaps the one before. A whole tile is read before any of it is
+written, so an overlap only computes the same number twice.
 """
-
-from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, inlined
-from bayesmodels.exact.kalman.simd import get, mean, nonzero, one, plus, put, transposed, zeros
+from bayesmodels.exact.kalman import simd
+from bayesmodels.exact.kalman.simd import load, mean, multiply_add, nonzero, store, transposed
 
-LEAST = 4
+MIN_COLUMNS = 4
+
+type _Tile = tuple[simd.Vector, ...]
+type _Offsets = tuple[int, ...]  # where each vector of a tile begins
 
 
 @inlined
-def _stretch(start: int, n: int) -> tuple[int, int, int, int]:
-    """Where four lanes begin that cover columns from `start` on, leaving none or at least four."""
+def _tile(start: int, n: int) -> _Offsets:
+    """The tile that covers the columns from `start` on, and leaves none or at least four."""
     last = n - 4 if n - start <= 16 else min(start + 12, n - 8)
     return start, min(start + 4, last), min(start + 8, last), last
 
 
 @inlined
-def _read(array: ndarray, row: int, at: Any) -> Any:
-    return (
-        get(array, row + at[0]), get(array, row + at[1]), get(array, row + at[2]),
-        get(array, row + at[3]),
-    )  # fmt: skip
+def _read(array: ndarray, row: int, at: _Offsets) -> _Tile:
+    a, b, c, d = row + at[0], row + at[1], row + at[2], row + at[3]
+    return load(array, a), load(array, b), load(array, c), load(array, d)
 
 
 @inlined
-def _write(array: ndarray, row: int, at: Any, x: Any, middle: bool) -> None:
-    """Without the `middle` two lanes, the compiler drops the work that led to them."""
-    put(array, row + at[0], x[0])
+def _write(array: ndarray, row: int, at: _Offsets, x: _Tile, middle: bool) -> None:
+    """If the `middle` two vectors are not stored, the compiler also drops their arithmetic."""
+    store(array, row + at[0], x[0])
     if middle:
-        put(array, row + at[1], x[1])
-        put(array, row + at[2], x[2])
-    put(array, row + at[3], x[3])
+        store(array, row + at[1], x[1])
+        store(array, row + at[2], x[2])
+    store(array, row + at[3], x[3])
 
 
 @inlined
-def _plus(total: Any, w: float, x: Any) -> Any:
-    return (
-        plus(total[0], w, x[0]), plus(total[1], w, x[1]), plus(total[2], w, x[2]),
-        plus(total[3], w, x[3]),
-    )  # fmt: skip
+def _multiply_add(total: _Tile, w: float, x: _Tile) -> _Tile:
+    a, b = multiply_add(total[0], w, x[0]), multiply_add(total[1], w, x[1])
+    return a, b, multiply_add(total[2], w, x[2]), multiply_add(total[3], w, x[3])
 
 
 @inlined
-def _stretch_of_product(
-    out: ndarray, left: ndarray, first: int, rows: int, right: ndarray, add: bool, at: Any,
+def _product_tile(
+    out: ndarray,
+    left: ndarray,
+    first: int,
+    rows: int,
+    right: ndarray,
+    add: bool,
+    at: _Offsets,
     middle: bool,
-) -> None:  # fmt: skip
-    n = len(right)
+) -> None:
+    n, zero = len(right), simd.zeros()
     for i in range(rows):
-        total = _read(out, i * n, at) if add else (zeros(), zeros(), zeros(), zeros())
+        total = _read(out, i * n, at) if add else (zero, zero, zero, zero)
         row, block = (first + i) * n, 0
         while block < n:  # visit only the entries of `left` that are not zero
-            among = _stretch(block, n)
+            among = _tile(block, n)
             entries = _read(left, row, among)
             bits = nonzero(entries[0]) | nonzero(entries[3]) << among[3] - block
             if middle:
@@ -67,7 +72,9 @@ def _stretch_of_product(
                 bits |= nonzero(entries[2]) << among[2] - block
             while bits:
                 k = block + trailing_zeros(bits)
-                total = _plus(total, one(left, row + k), _read(right, k * n, at))
+                total = _multiply_add(
+                    total, simd.load_scalar(left, row + k), _read(right, k * n, at)
+                )
                 bits &= bits - 1
             block = among[3] + 4
         _write(out, i * n, at, total, middle)
@@ -78,11 +85,11 @@ def product(out: ndarray, left: ndarray, first: int, rows: int, right: ndarray, 
     """out = left[first:first + rows] @ right, for a square `right`; or with `add`, out += that."""
     n, start = len(right), 0
     if n <= 8:
-        _stretch_of_product(out, left, first, rows, right, add, _stretch(0, n), np.bool_(False))
+        _product_tile(out, left, first, rows, right, add, _tile(0, n), np.bool_(False))
         return
     while start < n:
-        at = _stretch(start, n)
-        _stretch_of_product(out, left, first, rows, right, add, at, np.bool_(True))
+        at = _tile(start, n)
+        _product_tile(out, left, first, rows, right, add, at, np.bool_(True))
         start = at[3] + 4
 
 
@@ -91,12 +98,12 @@ def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, r
     """out += factor · u[row_u] v[row_v]ᵀ, for a square `out`. A vector is its own row 0."""
     n, start = len(out), 0
     while start < n:
-        at = _stretch(start, n)
+        at = _tile(start, n)
         row = _read(v, row_v * n, at)
         for i in range(n):
-            w = factor * one(u, row_u * n + i)
+            w = factor * simd.load_scalar(u, row_u * n + i)
             if w != 0.0:
-                _write(out, i * n, at, _plus(_read(out, i * n, at), w, row), n > 8)
+                _write(out, i * n, at, _multiply_add(_read(out, i * n, at), w, row), n > 8)
         start = at[3] + 4
 
 
@@ -104,7 +111,7 @@ def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, r
 def copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
     """Copy `count` floats, between arrays that do not overlap."""
     for j in range(0, count, 4):
-        put(out, to + min(j, count - 4), get(source, start + min(j, count - 4)))
+        store(out, to + min(j, count - 4), load(source, start + min(j, count - 4)))
 
 
 @helper

@@ -1,18 +1,17 @@
 """Forward draws of states and observations."""
 
-from typing import Any
-
 import numpy as np
 from numpy import ndarray
+from numpy.random import Generator
 
 from bayesmodels.exact.jit import kernel, part
 from bayesmodels.exact.kalman.algebra import factorise
 from bayesmodels.exact.kalman.square_root import DRAW, sweep
-from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
+from bayesmodels.exact.kalman.system import Arrays, Sequences, System, checked_rows
 
 
 def simulate(
-    system: System, data: Sequences, rng: np.random.Generator, known: ndarray | None = None
+    system: System[ndarray], data: Sequences, rng: Generator, known: ndarray | None = None
 ) -> tuple[ndarray, ndarray]:
     """States (T, k, m) and observations (T, k·p) for the rows of `data`, whose values go unused.
 
@@ -21,11 +20,11 @@ def simulate(
     """
     shape = (len(data.y), *system.initial_mean.shape)
     states = np.full(shape, np.nan) if known is None else np.array(known, order="C")
-    return states, _simulate(states, *system, data.order, data.bounds, rng)
+    return states, _simulate(states, tuple(system), data.order, data.bounds, rng)
 
 
 @part
-def _add_noise(out: ndarray, root: ndarray, rank: int, rng: Any) -> None:
+def _add_noise(out: ndarray, root: ndarray, rank: int, rng: Generator) -> None:
     for row in range(abs(rank)):
         shock = rng.standard_normal() if rank > 0 else np.nan
         for i in range(len(out)):
@@ -42,9 +41,9 @@ def _affine(out: ndarray, matrices: ndarray, offsets: ndarray, t: int, x: ndarra
 
 @kernel
 def _simulate(
-    states: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
-    a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, rng: Any,
-) -> ndarray:  # fmt: skip
+    states: ndarray, system: Arrays, order: ndarray, bounds: ndarray, rng: Generator
+) -> ndarray:
+    A, c, Q, B, d, R, a0, P0 = system
     (_, p, m), copies = B.shape, len(a0)
     y = np.empty((len(states), copies, p))
     Q_root, R_root, P_root = np.zeros((m, m)), np.zeros((p, p)), np.zeros((m, m))
@@ -74,17 +73,28 @@ def _simulate(
 
 @kernel
 def replicate(
-    like: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
-    a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, rng: Any,
-) -> ndarray:  # fmt: skip
+    like: ndarray,
+    A: ndarray,
+    c: ndarray,
+    Q: ndarray,
+    B: ndarray,
+    d: ndarray,
+    R: ndarray,
+    a0: ndarray,
+    P0: ndarray,
+    order: ndarray,
+    bounds: ndarray,
+    rng: Generator,
+) -> ndarray:
     """A new series shaped as `like`, whose smoothed first state stands in for a diffuse start."""
     if len(like) == 0:
         raise ValueError("steps is needed, to say how many rows to draw")
-    order, bounds = checked_rows(like, (A, c, Q, B, d, R, a0, P0), order, bounds)
+    system = (A, c, Q, B, d, R, a0, P0)
+    order, bounds = checked_rows(like, system, order, bounds)
     copies, m = a0.shape
     states = np.full((len(like), copies, m), np.nan)
     if np.isinf(P0).any():
-        path, _, value = sweep(like, A, c, Q, B, d, R, a0, P0, order, bounds, np.int64(DRAW), rng)
+        path, _, value = sweep(like, system, order, bounds, np.int64(DRAW), rng)
         for t in order[bounds[:-1]]:
             for copy in range(copies):
                 for i in range(m):
@@ -94,4 +104,4 @@ def replicate(
                             "give initial_cov a proper value"
                         )
                     states[t, copy, i] = path[t, copy, i]
-    return _simulate(states, A, c, Q, B, d, R, a0, P0, order, bounds, rng)
+    return _simulate(states, system, order, bounds, rng)

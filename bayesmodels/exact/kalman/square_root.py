@@ -1,4 +1,4 @@
-"""Filtered and smoothed states, and draws of the path, by rotations alone.
+"""The square-root filter and smoother, and draws of the path, by Givens rotations.
 
 The state is kept as mean + Sᵀu + Uᵀδ, with u standard normal and δ flat. Each step rotates these
 latent coordinates and records the old ones as a linear function of the new. Going backward
@@ -6,21 +6,22 @@ through those records needs no inverse and subtracts no covariances, so singular
 scaling do no harm and every covariance is positive semi-definite by construction.
 
 A row of S or U holds one latent coordinate's effect on the state (the first m columns) and on
-the previous step's latent coordinates (the rest).
+the previous step's latent coordinates (the rest). The records go into one flat array, the tape.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from numpy.random import Generator
 
 from bayesmodels.exact.jit import helper, kernel, part
 from bayesmodels.exact.kalman import algebra as la
 from bayesmodels.exact.kalman.forward import LOG_2PI, pattern_changed
-from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
+from bayesmodels.exact.kalman.system import Arrays, Sequences, System, checked_rows
 
 FILTER, SMOOTH, DRAW = 0, 1, 2
-_UNUSED = np.random.default_rng(0)
+_UNUSED_RNG = np.random.default_rng(0)
 
 
 class States(NamedTuple):
@@ -29,57 +30,57 @@ class States(NamedTuple):
     log_likelihood: float  # −inf if the data are impossible; the moments are then meaningless
 
 
-def filter_states(system: System, data: Sequences) -> States:
+def filter_states(system: System[ndarray], data: Sequences) -> States:
     """Each state given the observations up to and including its own step."""
-    return States(*sweep(data.y, *system, data.order, data.bounds, FILTER, _UNUSED))
+    return States(*sweep(data.y, tuple(system), data.order, data.bounds, FILTER, _UNUSED_RNG))
 
 
-def smooth_states(system: System, data: Sequences) -> States:
+def smooth_states(system: System[ndarray], data: Sequences) -> States:
     """Each state given all observations."""
-    return States(*sweep(data.y, *system, data.order, data.bounds, SMOOTH, _UNUSED))
+    return States(*sweep(data.y, tuple(system), data.order, data.bounds, SMOOTH, _UNUSED_RNG))
 
 
-def draw_states(system: System, data: Sequences, rng: np.random.Generator) -> ndarray:
+def draw_states(system: System[ndarray], data: Sequences, rng: Generator) -> ndarray:
     """One joint draw of all states, (T, k, m). It is NaN where the data leave a state diffuse."""
-    path, _, value = sweep(data.y, *system, data.order, data.bounds, DRAW, rng)
+    path, _, value = sweep(data.y, tuple(system), data.order, data.bounds, DRAW, rng)
     return path if value > -np.inf else np.full_like(path, np.nan)
 
 
 @helper
 def _triangularise(X: ndarray, count: int, m: int, width: int) -> int:
     """Rotate `count` rows of X until at most m touch the first m columns; return how many do."""
-    live = 0
+    active = 0
     for column in range(m):
-        for row in range(live + 1, count):
+        for row in range(active + 1, count):
             if X[row, column] != 0.0:
-                la.rotate(X, live, row, X[live, column], X[row, column], width, False)
+                la.rotate(X, active, row, X[active, column], X[row, column], width, False)
                 X[row, column] = 0.0
-        if live < count and X[live, column] != 0.0:
-            live += 1
-    return live
+        if active < count and X[active, column] != 0.0:
+            active += 1
+    return active
 
 
 @helper
 def _observe(
-    mean: ndarray, S: ndarray, U: ndarray, sizes: Any, Z: ndarray, j: int, noise: float, v: float
+    mean: ndarray, S: ndarray, U: ndarray, sizes: tuple, Z: ndarray, j: int, noise: float, v: float
 ) -> tuple[int, int, float, float]:
     """Condition on Z[j]·state + noise·e, found to be v above its mean.
 
     Returns the new numbers of rows of S and U, the variance (F or F∞) and v²/F.
     """
     g, k, width = sizes
-    length = la.concentrate(U, k, Z, j, width) if k else 0.0
+    length = la.eliminate_loadings(U, k, Z, j, width) if k else 0.0
     if length != 0.0:  # solve for one flat coordinate; the noise e stays, as a new row of S
         for row in range(g):
             share = la.loading(Z, j, S, row) / length
             for i in range(width):
-                S[row, i] = la.snap(S[row, i] - share * U[k - 1, i], abs(S[row, i]))
+                S[row, i] = la.zero_if_cancelled(S[row, i] - share * U[k - 1, i], abs(S[row, i]))
         for i in range(width):
             mean[i] += U[k - 1, i] * v / length
             S[g, i] = -U[k - 1, i] * noise / length
         return g + (noise != 0.0), k - 1, length * length, 0.0
     if noise == 0.0:
-        length = la.concentrate(S, g, Z, j, width) if g else 0.0
+        length = la.eliminate_loadings(S, g, Z, j, width) if g else 0.0
         if length == 0.0:
             return g, k, 0.0, 0.0
         g -= 1
@@ -88,11 +89,11 @@ def _observe(
         for i in range(width):
             S[g, i] = 0.0
         for row in range(g):
-            seen = 0.0
+            loading = 0.0
             for i in range(Z.shape[1]):
-                seen += Z[j, i] * S[row, i]
-            if seen != 0.0:
-                length = la.rotate(S, g, row, length, seen, width, False)
+                loading += Z[j, i] * S[row, i]
+            if loading != 0.0:
+                length = la.rotate(S, g, row, length, loading, width, False)
     for i in range(width):
         mean[i] += S[g, i] * (v / length)
     return g, k, length * length, (v / length) ** 2
@@ -109,7 +110,7 @@ def _write_cov(out: ndarray, t: int, copy: int, S: ndarray, g: int, U: ndarray, 
             for row in range(k):
                 flat += U[row, i] * U[row, j]
                 terms += abs(U[row, i] * U[row, j])
-            if la.snap(flat, terms) != 0.0:
+            if la.zero_if_cancelled(flat, terms) != 0.0:
                 total = flat * np.inf
             out[t, copy, i, j] = out[t, copy, j, i] = total
 
@@ -137,14 +138,16 @@ def _expand(
                 term = X[row, m + j] * tape[at + j * width + i]
                 total += term
                 terms += abs(term)
-            out[row, i] = la.snap(total, terms) if exact else total
+            out[row, i] = la.zero_if_cancelled(total, terms) if exact else total
 
 
 @helper
-def _open_step(X: ndarray, count: int, A: ndarray, work: ndarray, first: int, width: int) -> None:
-    """Move rows through the transition, and mark each as its own earlier self."""
+def _predict_rows(
+    X: ndarray, count: int, A: ndarray, work: ndarray, first: int, width: int
+) -> None:
+    """Move rows through the transition, and set their later columns to the identity."""
     m = len(A)
-    la.advance(X, count, A, work)
+    la.apply_transition(X, count, A, work)
     for row in range(count):
         for i in range(m, width):
             X[row, i] = i == m + first + row
@@ -152,7 +155,7 @@ def _open_step(X: ndarray, count: int, A: ndarray, work: ndarray, first: int, wi
 
 @part
 def _forward(
-    y: ndarray, rows: ndarray, copy: int, system: Any, mode: int, means: ndarray, covs: ndarray
+    y: ndarray, rows: ndarray, copy: int, system: Arrays, mode: int, means: ndarray, covs: ndarray
 ) -> tuple[float, ndarray, ndarray]:
     """Filter one sequence. Returns its log-likelihood, the tape, and the layout of each record."""
     A, c, Q, B, d, R, a0, P0 = system
@@ -189,34 +192,34 @@ def _forward(
             g, k, variance, square = _observe(center, S, U, (g, k, width), Z, j, np.sqrt(h[j]), v)
             if variance != 0.0:
                 total -= 0.5 * (LOG_2PI + np.log(variance) + square)
-            elif la.snap(v, size) != 0.0:
+            elif la.zero_if_cancelled(v, size) != 0.0:
                 return -np.inf, tape, layout
-        live = _triangularise(S, g, m, width)
+        active = _triangularise(S, g, m, width)
 
         if mode == FILTER:
             for i in range(m):
                 means[t, copy, i] = center[i]
-            _write_cov(covs, t, copy, S, live, U, k)
+            _write_cov(covs, t, copy, S, active, U, k)
         else:
             if at + (1 + g + k) * width > len(tape):  # records are longer while a state is diffuse
                 longer = np.empty(len(tape) + len(tape) // 4 + (1 + g + k) * width)
                 for i in range(at):
                     longer[i] = tape[i]
                 tape = longer
-            layout[step, 0], layout[step, 1], layout[step, 2] = at, live, k
-            layout[step, 3], layout[step, 4] = g - live, width
+            layout[step, 0], layout[step, 1], layout[step, 2] = at, active, k
+            layout[step, 3], layout[step, 4] = g - active, width
             at = _record(tape, at, mean, 0, 1, width)
-            at = _record(tape, at, S, 0, live, width)
+            at = _record(tape, at, S, 0, active, width)
             at = _record(tape, at, U, 0, k, width)
-            at = _record(tape, at, S, live, g, width)
+            at = _record(tape, at, S, active, g, width)
         if step == n - 1:
             break
 
         if len(A) > 1:
             At = A[t]
-        width = m if mode == FILTER else m + live + k
-        _open_step(S, live, At, work, 0, width)
-        _open_step(U, k, At, work, live, width)
+        width = m if mode == FILTER else m + active + k
+        _predict_rows(S, active, At, work, 0, width)
+        _predict_rows(U, k, At, work, active, width)
         for i in range(m):
             work[i] = c[t if len(c) > 1 else 0, i]
             for j in range(m):
@@ -227,28 +230,28 @@ def _forward(
             rank = la.factorise(Q, t if len(Q) > 1 else 0, root, rest)
         for row in range(rank):
             for i in range(width):
-                S[live + row, i] = root[row, i] if i < m else 0.0
-        g = live + rank
+                S[active + row, i] = root[row, i] if i < m else 0.0
+        g = active + rank
     return total if np.isfinite(total) else -np.inf, tape, layout
 
 
 @part
 def _backward(
-    rows: ndarray, copy: int, tape: ndarray, layout: ndarray, mode: int, rng: Any,
-    means: ndarray, covs: ndarray,
-) -> None:  # fmt: skip
+    rows: ndarray, copy: int, tape: ndarray, layout: ndarray, mode: int, rng: Generator, out: Arrays
+) -> None:
     """Carry the last step's latent coordinates back to the first, as moments or as one draw."""
+    means, covs = out
     m = means.shape[2]
     mean, S, U = np.zeros((1, 3 * m)), np.zeros((4 * m + 1, 3 * m)), np.zeros((m, 3 * m))
     new_mean, new_S, new_U = np.zeros((1, 3 * m)), np.zeros(S.shape), np.zeros(U.shape)
     latent = np.zeros((4 * m + 1, 2 * m))
-    live, k = layout[-1, 1], layout[-1, 2]
-    g = live if mode == SMOOTH else 0
-    for i in range(live):
+    active, k = layout[-1, 1], layout[-1, 2]
+    g = active if mode == SMOOTH else 0
+    for i in range(active):
         S[i, m + i] = 1.0
         mean[0, m + i] = rng.standard_normal() if mode == DRAW else 0.0
     for i in range(k):
-        U[i, m + live + i] = 1.0
+        U[i, m + active + i] = 1.0
 
     for step in range(len(rows) - 1, -1, -1):
         t, at, width = rows[step], layout[step, 0], layout[step, 4]
@@ -290,13 +293,11 @@ def _backward(
 
 @kernel
 def sweep(
-    y: ndarray, A: ndarray, c: ndarray, Q: ndarray, B: ndarray, d: ndarray, R: ndarray,
-    a0: ndarray, P0: ndarray, order: ndarray, bounds: ndarray, mode: int, rng: Any,
-) -> tuple[ndarray, ndarray, float]:  # fmt: skip
+    y: ndarray, system: Arrays, order: ndarray, bounds: ndarray, mode: int, rng: Generator
+) -> tuple[ndarray, ndarray, float]:
     """Means (or a draw), covariances and the log-likelihood, as `mode` asks."""
-    system = (A, c, Q, B, d, R, a0, P0)
     order, bounds = checked_rows(y, system, order, bounds)
-    copies, m = a0.shape
+    copies, m = system[6].shape  # the initial mean
     means = np.zeros((len(y), copies, m))
     covs = np.zeros((0 if mode == DRAW else len(y), copies, m, m))
     total = 0.0
@@ -308,5 +309,5 @@ def sweep(
                 return means, covs, value
             total += value
             if mode != FILTER:
-                _backward(rows, copy, tape, layout, mode, rng, means, covs)
+                _backward(rows, copy, tape, layout, mode, rng, (means, covs))
     return means, covs, total

@@ -2,40 +2,45 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.jit import part
 
+type Arrays = tuple[ndarray, ...]
+"""How kernels pass several arrays at once, such as those of a `System`."""
 
-class System(NamedTuple):
+
+class System[T](NamedTuple):
     """A model of m states and p series. A leading axis of length 1 means "constant in time".
 
     With k > 1 the model is repeated independently, side by side: y has k·p columns and the state
-    k·m components, and only the start differs between the copies.
+    k·m components, and only the start differs between the copies. The fields hold arrays, or
+    tensors while a PyMC model is being built.
     """
 
-    transition: Any  # A: (1 or T, m, m)
-    transition_offset: Any  # c: (1 or T, m)
-    transition_cov: Any  # Q: (1 or T, m, m)
-    observation: Any  # B: (1 or T, p, m)
-    observation_offset: Any  # d: (1 or T, p)
-    observation_cov: Any  # R: (1 or T, p, p)
-    initial_mean: Any  # a0: (k, m)
-    initial_cov: Any  # P0: (k, m, m); inf on the diagonal makes that state diffuse
+    transition: T  # A: (1 or T, m, m)
+    transition_offset: T  # c: (1 or T, m)
+    transition_cov: T  # Q: (1 or T, m, m)
+    observation: T  # B: (1 or T, p, m)
+    observation_offset: T  # d: (1 or T, p)
+    observation_cov: T  # R: (1 or T, p, p)
+    initial_mean: T  # a0: (k, m)
+    initial_cov: T  # P0: (k, m, m); inf on the diagonal makes that state diffuse
 
-    def packed(self) -> "System":
-        """The same pieces as C-ordered float arrays, so that each kernel is compiled once."""
+    def packed(self: "System") -> "System[ndarray]":
+        """The same system as C-ordered float arrays, so that each kernel is compiled once."""
         return System(*(np.require(piece, np.float64, ["C", "W"]) for piece in self))
 
-    def after(self, first: int) -> "System":
+    def after(self: "System", first: int) -> "System[ndarray]":
         """The system of the rows from `first` on, with the same start."""
         pieces = [piece[first:] if len(piece) > 1 else piece for piece in self[:6]]
         return System._make([*pieces, *self[6:]])
 
-    def unstacked(self, count: int) -> Iterator["System"]:
-        """The `count` systems of a stack, in which any piece may have one more axis in front."""
+    def unstacked(self: "System", count: int) -> Iterator["System[ndarray]"]:
+        """The `count` systems of a stack, in which any array may have one more axis in front."""
         pieces = [
             repeat(piece, count) if piece.ndim == ndim else piece
             for piece, ndim in zip(self.packed(), NDIMS, strict=True)
@@ -43,23 +48,23 @@ class System(NamedTuple):
         return map(System._make, zip(*pieces, strict=True))
 
 
-NDIMS = System(3, 2, 3, 3, 2, 3, 2, 3)
+NDIMS = System(3, 2, 3, 3, 2, 3, 2, 3)  # the number of axes of each array
 
 
 class Sequences(NamedTuple):
     """Observations, and which rows make up each independent sequence."""
 
-    y: np.ndarray  # (T, k·p); NaN is a gap
-    order: np.ndarray  # row numbers, sequence by sequence
-    bounds: np.ndarray  # sequence g is the rows order[bounds[g]:bounds[g + 1]]
+    y: ndarray  # (T, k·p); NaN is a gap
+    order: ndarray  # row numbers, sequence by sequence
+    bounds: ndarray  # sequence g is the rows order[bounds[g]:bounds[g + 1]]
 
     @classmethod
-    def single(cls, y: np.ndarray) -> "Sequences":
+    def single(cls, y: ndarray) -> "Sequences":
         return cls(np.require(y, np.float64, ["C", "W"]), np.arange(len(y)), np.array([0, len(y)]))
 
 
 @part
-def checked_rows(y: np.ndarray, system: Any, order: np.ndarray, bounds: np.ndarray) -> Any:
+def checked_rows(y: ndarray, system: Arrays, order: ndarray, bounds: ndarray) -> Arrays:
     """Refuse shapes that do not fit, since kernels check no index. Returns (order, bounds).
 
     An empty `order` stands for one sequence of any length.

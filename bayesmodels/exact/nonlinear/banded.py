@@ -1,7 +1,7 @@
 """A Gaussian over a whole path whose precision is banded, as a map from standard normal draws.
 
-Step t holds some rows a over the stacked states (x[t − 1], x[t]), each with a weight w and a pull
-c. The precision is P = Σ w a aᵀ = L Lᵀ, the linear term is b = Σ c a, and
+Step t holds some rows a over the stacked states (x[t − 1], x[t]), each with a weight w and a linear
+coefficient c. The precision is P = Σ w a aᵀ = L Lᵀ, the linear term is b = Σ c a, and
 
     x = L⁻ᵀ (L⁻¹ b + u)
 
@@ -10,16 +10,13 @@ as band[i, k] = P[i, i − k]; the rows of step 0 must be zero in their first ha
 """
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, kernel, part
 
-__all__ = ["colour", "pull_back", "whiten"]
-
 
 @part
-def _factor(
-    rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _factor(rows: ndarray, weights: ndarray, linear: ndarray) -> tuple[ndarray, ndarray]:
     """L and L⁻¹ b."""
     steps, count, width = rows.shape
     m = width // 2
@@ -28,7 +25,7 @@ def _factor(
         low = 0 if t else m
         for r in range(count):
             for i in range(low, width):
-                z[(t - 1) * m + i] += pulls[t, r] * rows[t, r, i]
+                z[(t - 1) * m + i] += linear[t, r] * rows[t, r, i]
                 for j in range(low, i + 1):
                     L[(t - 1) * m + i, i - j] += weights[t, r] * rows[t, r, i] * rows[t, r, j]
     for i in range(len(z)):
@@ -43,7 +40,7 @@ def _factor(
 
 
 @helper
-def _solve_lower(L: np.ndarray, x: np.ndarray) -> None:
+def _solve_lower(L: ndarray, x: ndarray) -> None:
     for i in range(len(x)):
         for k in range(1, min(L.shape[1], i + 1)):
             x[i] -= L[i, k] * x[i - k]
@@ -51,7 +48,7 @@ def _solve_lower(L: np.ndarray, x: np.ndarray) -> None:
 
 
 @helper
-def _solve_upper(L: np.ndarray, x: np.ndarray) -> None:
+def _solve_upper(L: ndarray, x: ndarray) -> None:
     for i in range(len(x) - 1, -1, -1):
         x[i] /= L[i, 0]
         for k in range(1, min(L.shape[1], i + 1)):
@@ -59,9 +56,9 @@ def _solve_upper(L: np.ndarray, x: np.ndarray) -> None:
 
 
 @kernel
-def colour(rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, u: np.ndarray) -> tuple:
+def colour(rows: ndarray, weights: ndarray, linear: ndarray, u: ndarray) -> tuple:
     """x, flat like u, and log |dx/du| as an array of one."""
-    L, x = _factor(rows, weights, pulls)
+    L, x = _factor(rows, weights, linear)
     log_det = np.zeros(1)
     for i in range(len(x)):
         x[i] += u[i]
@@ -71,9 +68,9 @@ def colour(rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, u: np.ndarr
 
 
 @kernel
-def whiten(rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, x: np.ndarray) -> tuple:
+def whiten(rows: ndarray, weights: ndarray, linear: ndarray, x: ndarray) -> tuple:
     """The u that `colour` maps to x."""
-    L, u = _factor(rows, weights, pulls)
+    L, u = _factor(rows, weights, linear)
     for i in range(len(u)):
         u[i] = -u[i]
     for i in range(len(u)):
@@ -84,13 +81,12 @@ def whiten(rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, x: np.ndarr
 
 @kernel
 def pull_back(
-    rows: np.ndarray, weights: np.ndarray, pulls: np.ndarray, x: np.ndarray, dx: np.ndarray,
-    d_log_det: np.ndarray,
-) -> tuple:  # fmt: skip
+    rows: ndarray, weights: ndarray, linear: ndarray, x: ndarray, dx: ndarray, d_log_det: ndarray
+) -> tuple:
     """The gradients in `colour`'s four inputs, from its output x and those in its outputs."""
     steps, count, width = rows.shape
     m = width // 2
-    L, z = _factor(rows, weights, pulls)
+    L, z = _factor(rows, weights, linear)
     du, db, dL = np.zeros(len(x)), np.zeros(len(x)), np.zeros(L.shape)
     for i in range(len(x)):
         du[i] = dx[i]
@@ -112,16 +108,20 @@ def pull_back(
                 dL[i, i - k] -= total * L[j, j - k]
                 dL[j, j - k] -= total * L[i, i - k]
             dL[i, i - j] = total
-    d_rows, d_weights, d_pulls = np.zeros(rows.shape), np.zeros(pulls.shape), np.zeros(pulls.shape)
+    d_rows, d_weights, d_linear = (
+        np.zeros(rows.shape),
+        np.zeros(linear.shape),
+        np.zeros(linear.shape),
+    )
     for t in range(steps):
         low = 0 if t else m
         for r in range(count):
             for i in range(low, width):
-                d_pulls[t, r] += db[(t - 1) * m + i] * rows[t, r, i]
-                d_rows[t, r, i] += db[(t - 1) * m + i] * pulls[t, r]
+                d_linear[t, r] += db[(t - 1) * m + i] * rows[t, r, i]
+                d_rows[t, r, i] += db[(t - 1) * m + i] * linear[t, r]
                 for j in range(low, i + 1):
                     total = dL[(t - 1) * m + i, i - j]
                     d_weights[t, r] += total * rows[t, r, i] * rows[t, r, j]
                     d_rows[t, r, i] += total * weights[t, r] * rows[t, r, j]
                     d_rows[t, r, j] += total * weights[t, r] * rows[t, r, i]
-    return d_rows, d_weights, d_pulls, du
+    return d_rows, d_weights, d_linear, du

@@ -7,32 +7,33 @@ values; where there is one value it may run over steps, with `t` and `y` one for
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-__all__ = ["Dynamics", "Estimate", "Law", "propagate", "square_root", "weighted_moments"]
+type Steps = int | ndarray  # one time step, or one for each member of the batch
 
 
 class Law(NamedTuple):
     """The distribution of the first state, or of the noise."""
 
-    center: np.ndarray  # (count, m): the mean of a Gaussian that is, or resembles, this law
-    cov: np.ndarray  # (count, m, m): that Gaussian's covariance
-    log_density: Callable[[np.ndarray], np.ndarray]  # values -> (batch, point)
-    draw: Callable[[tuple[int, int], np.random.Generator], np.ndarray]  # (batch, point), rng
-    ends: np.ndarray  # (count, 2, m): the bounds of the support
+    center: ndarray  # (count, m): the mean of a Gaussian that is, or resembles, this law
+    cov: ndarray  # (count, m, m): that Gaussian's covariance
+    log_density: Callable[[ndarray], ndarray]  # values -> (batch, point)
+    draw: Callable[[tuple[int, int], np.random.Generator], ndarray]  # (batch, point), rng
+    ends: ndarray  # (count, 2, m): the bounds of the support
 
 
 class Dynamics(NamedTuple):
     initial: Law
     noise: Law
-    transition: Callable[[np.ndarray, Any], np.ndarray]  # states, t
+    transition: Callable[[ndarray, Steps], ndarray]  # states, t
     # y, states, t -> (batch, point, term): a term for each independent entry, 0 at a gap
-    log_observation: Callable[[np.ndarray, np.ndarray, Any], np.ndarray]
-    draw_observation: Callable[[np.ndarray, Any, np.random.Generator], np.ndarray]
+    log_observation: Callable[[ndarray, ndarray, Steps], ndarray]
+    draw_observation: Callable[[ndarray, Steps, np.random.Generator], ndarray]
     # states, t -> the mean (batch, point, p) and covariance (batch, point, p, p) of y
-    observation_moments: Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]
+    observation_moments: Callable[[ndarray, Steps], tuple[ndarray, ndarray]]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -43,12 +44,12 @@ class Dynamics(NamedTuple):
 class Estimate(NamedTuple):
     """The filtered or smoothed states of one sequence, as weighted points."""
 
-    points: np.ndarray  # (time, point, m)
-    weights: np.ndarray  # (time, point); each row sums to 1
+    points: ndarray  # (time, point, m)
+    weights: ndarray  # (time, point); each row sums to 1
     log_likelihood: float
 
 
-def weighted_moments(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def weighted_moments(points: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
     """The mean and covariance over the axis of points."""
     mean = (weights[..., None, :] @ points)[..., 0, :]
     offsets = points - mean[..., None, :]
@@ -56,7 +57,7 @@ def weighted_moments(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     return mean, (cov + cov.mT) / 2
 
 
-def square_root(cov: np.ndarray) -> np.ndarray:
+def square_root(cov: ndarray) -> ndarray:
     """Cholesky factors, with a zero column for each direction that has no variance."""
     root, rest = np.zeros(cov.shape), np.array(cov)
     for j in range(cov.shape[-1]):
@@ -67,8 +68,8 @@ def square_root(cov: np.ndarray) -> np.ndarray:
 
 
 def propagate(
-    model: Dynamics, before: np.ndarray | None, first: int, steps: int, rng: np.random.Generator
-) -> np.ndarray:
+    model: Dynamics, before: ndarray | None, first: int, steps: int, rng: np.random.Generator
+) -> ndarray:
     """One path (count, steps, m) for each parameter value, from step `first` on.
 
     `before`, (count, m), is the state at step `first` − 1; None starts from the initial law.

@@ -1,4 +1,4 @@
-"""The filter and smoother of a one-dimensional state, by quadrature on a grid that places itself.
+"""The filter and smoother of a one-dimensional state, by quadrature on an adaptive grid.
 
 The grid widens until no filtered or smoothed mass is near its ends, and is refined until every
 other node alone gives the same likelihood, means and standard deviations. That last difference
@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.nonlinear import lattice
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, Estimate, Law
 
-__all__ = ["GridError", "Nodes", "Solution", "solve"]
-
-_GOAL = 1e-5  # for the grid of half the nodes, whose error is about 2 ** ORDER times the larger
+_GOAL = 1e-5  # the error aimed for with half the nodes; with all, it is 2 ** ORDER times less
 _TOLERATED = 1e-3  # the same, once no more nodes are allowed
 _NEGLIGIBLE = 1e-9  # the mass allowed in the outer eighth of the grid
 _FEWEST_NODES, _MOST_NODES, _MOST_CELLS, _MOST_WORK = 128, 2**15, 2e7, 2e10
@@ -23,7 +22,7 @@ _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 class GridError(ValueError):
-    """The grid cannot give an answer that it can vouch for."""
+    """The grid cannot reach the accuracy that is required."""
 
 
 class Nodes(NamedTuple):
@@ -35,10 +34,10 @@ class Nodes(NamedTuple):
     def step(self) -> float:
         return (self.high - self.low) / self.size
 
-    def values(self) -> np.ndarray:
+    def values(self) -> ndarray:
         return self.low + self.step * np.arange(self.size)
 
-    def widened(self, sides: np.ndarray) -> "Nodes":
+    def widened(self, sides: ndarray) -> "Nodes":
         """Half as wide again on each of the two `sides` that is true."""
         below, above = sides * (self.high - self.low) / 2
         return Nodes(self.low - below, self.high + above, self.size)
@@ -46,10 +45,10 @@ class Nodes(NamedTuple):
 
 class Solution(NamedTuple):
     nodes: Nodes
-    filtered: np.ndarray  # (time, node)
-    smoothed: np.ndarray
+    filtered: ndarray  # (time, node)
+    smoothed: ndarray
     log_likelihood: float  # NaN if the nodes are too coarse to tell
-    lost: np.ndarray  # see `lattice.forward`
+    lost: ndarray  # see `lattice.forward`
     error: float = np.inf
 
     def estimate(self, smoothed: bool) -> Estimate:
@@ -59,9 +58,12 @@ class Solution(NamedTuple):
 
 
 def solve(
-    model: Dynamics, y: np.ndarray, start: Nodes | None = None, most_nodes: int = _MOST_NODES,
-    emphasis: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> Solution:  # fmt: skip
+    model: Dynamics,
+    y: ndarray,
+    start: Nodes | None = None,
+    most_nodes: int = _MOST_NODES,
+    emphasis: Callable[[ndarray], ndarray] | None = None,
+) -> Solution:
     """Filter and smooth one sequence (time, p), at one parameter value.
 
     `start` is a grid that served for a similar model. `emphasis` maps the nodes to positive
@@ -78,12 +80,12 @@ def solve(
         with np.errstate(all="ignore"):
             table, images = _tables(model, y, nodes)
             fine = _run(model, nodes, table, images)
-            coarse = _run(
-                model, nodes._replace(size=nodes.size // 2), table[:, ::2], images[:, ::2]
-            )
-            stress = None if emphasis is None else emphasis(nodes.values())
-            error = _difference(fine, coarse, stress)
-            sides = _crowded(fine, stress) | _rival(model, y, fine, table, (center, reach))
+            half = nodes._replace(size=nodes.size // 2)
+            coarse = _run(model, half, table[:, ::2], images[:, ::2])
+            integrand = None if emphasis is None else emphasis(nodes.values())
+            error = _difference(fine, coarse, integrand)
+            sides = _mass_at_ends(fine, integrand)
+            sides |= _rises_beyond_ends(model, y, fine, table, (center, reach))
             smaller = _trimmed(fine, table) if trims else None
         last = 2 * nodes.size > most_nodes
         if sides.any() and (error < 1 or nodes.size > _FEWEST_NODES or not trims):
@@ -103,7 +105,7 @@ def solve(
     )
 
 
-def _tables(model: Dynamics, y: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+def _tables(model: Dynamics, y: ndarray, nodes: Nodes) -> tuple[ndarray, ndarray]:
     """Each row's log-likelihood at each node, and where the transition takes each node."""
     t = np.arange(len(y))
     states = np.broadcast_to(nodes.values()[:, None], (len(y), nodes.size, 1))
@@ -111,14 +113,14 @@ def _tables(model: Dynamics, y: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, n
     return table, model.transition(states[1:], t[:-1])[..., 0]
 
 
-def _masses(law: Law, origin: float, step: float, size: int) -> np.ndarray:
+def _masses(law: Law, origin: float, step: float, size: int) -> ndarray:
     """A law on the nodes origin + step · k, by Gauss-Legendre between nodes and about its peak."""
     center, scale = law.center[0, 0], np.sqrt(law.cov[0, 0, 0])
     edges = origin + step * np.arange(size)
-    rungs = scale * np.concatenate(
+    distances = scale * np.concatenate(
         [2.0 ** np.arange(-4, 0), np.arange(1, 8), 2.0 ** np.arange(3, 80)]
     )
-    extra = [center - rungs, [center], center + rungs]
+    extra = [center - distances, [center], center + distances]
     for end in law.ends[0, :, 0][np.isfinite(law.ends[0, :, 0])]:  # a density may be infinite there
         extra += [[end], end + np.sign(center - end) * scale * 2.0 ** -np.arange(60)]
     cuts = np.concatenate(extra)
@@ -130,7 +132,7 @@ def _masses(law: Law, origin: float, step: float, size: int) -> np.ndarray:
     return lattice.share((points.ravel() - origin) / step, masses.ravel(), size)
 
 
-def _run(model: Dynamics, nodes: Nodes, table: np.ndarray, images: np.ndarray) -> Solution:
+def _run(model: Dynamics, nodes: Nodes, table: ndarray, images: ndarray) -> Solution:
     size, step, drift = nodes.size, nodes.step, model.noise.center[0, 0]
     noise = _masses(model.noise, drift - size * step, step, 2 * size + 1)
     used = np.flatnonzero(np.abs(noise) > 1e-100)
@@ -152,45 +154,44 @@ def _run(model: Dynamics, nodes: Nodes, table: np.ndarray, images: np.ndarray) -
     return Solution(nodes, filtered, smoothed, float(np.sum(np.log(evidence) + top)), lost)
 
 
-def _moments(masses: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+def _moments(masses: ndarray, nodes: Nodes) -> tuple[ndarray, ndarray]:
     """Means and standard deviations, measured from the first node."""
     x = nodes.step * np.arange(nodes.size)
     mean = masses @ x
     return mean, np.sqrt(np.sum(masses * (x - mean[:, None]) ** 2, axis=1))
 
 
-def _difference(fine: Solution, coarse: Solution, stress: np.ndarray | None) -> float:
+def _difference(fine: Solution, coarse: Solution, integrand: ndarray | None) -> float:
     """The largest change in the log-likelihood, or in a mean or sd as a share of that sd."""
     changes = [abs(fine.log_likelihood - coarse.log_likelihood)]
     for ours, theirs in zip(fine[1:3], coarse[1:3], strict=True):
         a, b = np.array(_moments(ours, fine.nodes)), np.array(_moments(theirs, coarse.nodes))
         changes.append(np.max(np.abs(a - b) / a[1]))
-    if stress is not None:
-        ratio = _stressed(coarse.filtered, stress[:, ::2]).sum(1) / _stressed(
-            fine.filtered, stress
-        ).sum(1)
+    if integrand is not None:
+        total = _weighted(fine.filtered, integrand).sum(1)
+        ratio = _weighted(coarse.filtered, integrand[:, ::2]).sum(1) / total
         changes.append(np.max(np.abs(ratio - 1)))
     return float(np.nan_to_num(np.max(changes), nan=np.inf))
 
 
-def _stressed(masses: np.ndarray, stress: np.ndarray) -> np.ndarray:
-    return np.where(masses != 0, masses * stress, 0)
+def _weighted(masses: ndarray, integrand: ndarray) -> ndarray:
+    return np.where(masses != 0, masses * integrand, 0)
 
 
-def _crowded(found: Solution, stress: np.ndarray | None) -> np.ndarray:
-    """Whether the lower and the upper end hold mass that matters, or let it go by."""
-    rim = found.nodes.size // 8
+def _mass_at_ends(found: Solution, integrand: ndarray | None) -> ndarray:
+    """Whether the lower and the upper end hold, or lose, more than a negligible mass."""
+    outer = found.nodes.size // 8
     masses = np.abs(found.filtered) + np.abs(found.smoothed)
-    if stress is not None:
-        stressed = _stressed(masses, stress)
-        masses += np.nan_to_num(stressed / stressed.sum(axis=1, keepdims=True), nan=0)
-    ends = np.array([masses[:, :rim].sum(axis=1).max(), masses[:, -rim:].sum(axis=1).max()])
+    if integrand is not None:
+        weighted = _weighted(masses, integrand)
+        masses += np.nan_to_num(weighted / weighted.sum(axis=1, keepdims=True), nan=0)
+    ends = np.array([masses[:, :outer].sum(axis=1).max(), masses[:, -outer:].sum(axis=1).max()])
     return np.maximum(ends, found.lost[:, :2].max(axis=0)) > _NEGLIGIBLE
 
 
-def _rival(
-    model: Dynamics, y: np.ndarray, found: Solution, table: np.ndarray, prior: tuple[float, float]
-) -> np.ndarray:
+def _rises_beyond_ends(
+    model: Dynamics, y: ndarray, found: Solution, table: ndarray, prior: tuple[float, float]
+) -> ndarray:
     """Whether some row's likelihood rises again beyond each end, at a step that loses mass."""
     rows = np.flatnonzero((found.lost[:, 2] > _NEGLIGIBLE) | np.isneginf(table).all(axis=1))
     if not len(rows):
@@ -201,12 +202,11 @@ def _rival(
     probes = np.broadcast_to(np.concatenate([low - out, high + out])[:, None], (len(rows), 256, 1))
     beyond = np.fmax(model.log_observation(y[rows], probes, rows).sum(axis=-1), -np.inf)
     beyond = beyond.reshape(len(rows), 2, -1)
-    return (beyond[..., 1:] > beyond[..., :-1] + 1e-6 + 1e-9 * np.abs(beyond[..., 1:])).any(
-        axis=(0, 2)
-    )
+    rises = beyond[..., 1:] > beyond[..., :-1] + 1e-6 + 1e-9 * np.abs(beyond[..., 1:])
+    return rises.any(axis=(0, 2))
 
 
-def _trimmed(found: Solution, table: np.ndarray) -> Nodes | None:
+def _trimmed(found: Solution, table: ndarray) -> Nodes | None:
     """A grid at most half as wide that should hold all the mass, if there is one."""
     nodes = found.nodes
     masses = np.abs(found.filtered) + np.abs(found.smoothed)

@@ -10,10 +10,9 @@ spacing, counted from the first node.
 import math
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, kernel
-
-__all__ = ["ORDER", "backward", "forward", "share"]
 
 ORDER = 12
 _SCALES = np.array(
@@ -25,7 +24,7 @@ _SCALES = np.array(
 
 
 @helper
-def _stencil(place: float, size: int, weights: np.ndarray) -> int:
+def _stencil(place: float, size: int, weights: ndarray) -> int:
     """Fill in the weights and return their first node, or −1 if some node would be off the end."""
     if not ORDER // 2 - 1 <= place < size - ORDER // 2:
         return -1
@@ -42,7 +41,7 @@ def _stencil(place: float, size: int, weights: np.ndarray) -> int:
 
 
 @kernel
-def share(places: np.ndarray, masses: np.ndarray, size: int) -> np.ndarray:
+def share(places: ndarray, masses: ndarray, size: int) -> ndarray:
     """Put masses on `size` nodes. Those off the ends are dropped."""
     out, weights = np.zeros(size), np.zeros(ORDER)
     for i in range(len(places)):
@@ -54,7 +53,7 @@ def share(places: np.ndarray, masses: np.ndarray, size: int) -> np.ndarray:
 
 
 @helper
-def _convolve(source: np.ndarray, noise: np.ndarray, offset: int, out: np.ndarray) -> None:
+def _convolve(source: ndarray, noise: ndarray, offset: int, out: ndarray) -> None:
     """out[i + offset + k] += source[i] * noise[k], within bounds."""
     for i in range(len(source)):
         mass = source[i]
@@ -68,7 +67,7 @@ def _convolve(source: np.ndarray, noise: np.ndarray, offset: int, out: np.ndarra
 
 @kernel
 def forward(
-    initial: np.ndarray, places: np.ndarray, noise: np.ndarray, offset: int, likelihood: np.ndarray
+    initial: ndarray, places: ndarray, noise: ndarray, offset: int, likelihood: ndarray
 ) -> tuple:
     """The filtered masses (time, node), each step's evidence, and what it loses off the ends.
 
@@ -108,9 +107,13 @@ def forward(
 
 @kernel
 def backward(
-    filtered: np.ndarray, evidence: np.ndarray, places: np.ndarray, flipped: np.ndarray,
-    offset: int, likelihood: np.ndarray,
-) -> np.ndarray:  # fmt: skip
+    filtered: ndarray,
+    evidence: ndarray,
+    places: ndarray,
+    flipped: ndarray,
+    offset: int,
+    likelihood: ndarray,
+) -> ndarray:
     """The smoothed masses, by the transpose of `forward`. `flipped` is its noise, reversed."""
     steps, size = likelihood.shape
     smoothed, weights = np.zeros((steps, size)), np.zeros(ORDER)

@@ -8,35 +8,34 @@ positive semi-definite. For linear functions this is the Kalman filter.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, square_root, weighted_moments
 
-__all__ = ["Filtered", "run_filter", "sigma_points", "smooth"]
-
 
 class Filtered(NamedTuple):
-    mean: np.ndarray  # (count, time, m); empty along time unless asked for
-    cov: np.ndarray  # (count, time, m, m)
-    error: np.ndarray  # (count, time, p): y less its mean given all earlier entries
-    variance: np.ndarray  # (count, time, p): the variance of that error
+    mean: ndarray  # (count, time, m); empty along time unless asked for
+    cov: ndarray  # (count, time, m, m)
+    error: ndarray  # (count, time, p): y less its mean given all earlier entries
+    variance: ndarray  # (count, time, p): the variance of that error
 
-    def log_terms(self) -> np.ndarray:
+    def log_terms(self) -> ndarray:
         """log p(entry | earlier entries): 0 at a gap, and −inf where the model breaks down."""
         with np.errstate(all="ignore"):
             terms = -0.5 * (self.error**2 / self.variance + np.log(2 * np.pi * self.variance))
         return np.where(np.isnan(terms), -np.inf, terms)
 
 
-def sigma_points(mean: np.ndarray, cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sigma_points(mean: ndarray, cov: ndarray) -> tuple[ndarray, ndarray]:
     """Points (batch, 2m + 1, m) and weights (2m + 1,) with this mean and covariance."""
     m = mean.shape[-1]
-    reach = max(3.0, m)
-    steps = np.sqrt(reach) * square_root(cov).mT
+    radius_squared = max(3.0, m)
+    steps = np.sqrt(radius_squared) * square_root(cov).mT
     points = mean[:, None] + np.concatenate([0 * steps[:, :1], steps, -steps], axis=1)
-    return points, np.array([1 - m / reach, *[0.5 / reach] * (2 * m)])
+    return points, np.array([1 - m / radius_squared, *[0.5 / radius_squared] * (2 * m)])
 
 
-def run_filter(model: Dynamics, y: np.ndarray, keep: bool = True) -> Filtered:
+def run_filter(model: Dynamics, y: ndarray, keep: bool = True) -> Filtered:
     """Filter one sequence (time, p). At a gap the error is 0 and its log term is 0."""
     (count, m), (steps, p) = model.size, y.shape
     kept = steps if keep else 0
@@ -68,7 +67,7 @@ def run_filter(model: Dynamics, y: np.ndarray, keep: bool = True) -> Filtered:
     return out
 
 
-def smooth(model: Dynamics, filtered: Filtered) -> tuple[np.ndarray, np.ndarray]:
+def smooth(model: Dynamics, filtered: Filtered) -> tuple[ndarray, ndarray]:
     """The smoothed means (time, m) and covariances (time, m, m), at one parameter value."""
     mean, cov = filtered.mean[0].copy(), filtered.cov[0].copy()
     if len(mean) == 1:
@@ -83,8 +82,8 @@ def smooth(model: Dynamics, filtered: Filtered) -> tuple[np.ndarray, np.ndarray]
 
 
 def _predict(
-    model: Dynamics, mean: np.ndarray, cov: np.ndarray, t: int | np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    model: Dynamics, mean: ndarray, cov: ndarray, t: int | ndarray
+) -> tuple[ndarray, ndarray, ndarray]:
     """The next state's mean and covariance, and this state's covariance with it."""
     m = mean.shape[-1]
     points, weights = sigma_points(mean, cov)
@@ -93,7 +92,7 @@ def _predict(
     return mean[:, m:] + model.noise.center, cov[:, m:, m:] + model.noise.cov, cov[:, :m, m:]
 
 
-def _standardised(cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _standardised(cov: ndarray) -> tuple[ndarray, ndarray]:
     variances = np.einsum("bii->bi", cov)
     scale = np.sqrt(np.where(variances > 0, variances, 1))
     return scale, cov / scale[:, None] / scale[:, :, None]

@@ -12,23 +12,24 @@ sd |a|² − (d − k + tr V) / sd in sd.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, kernel
 
 
 class Scores(NamedTuple):
-    mean: np.ndarray  # (row, k): E[z | the row]
-    root: np.ndarray  # (row, k, k): its covariance is root @ rootᵀ
-    error: np.ndarray  # (row, column): each entry less its mean given those to its left
-    variance: np.ndarray  # (row, column): of that error; NaN at gaps
+    mean: ndarray  # (row, k): E[z | the row]
+    root: ndarray  # (row, k, k): its covariance is root @ rootᵀ
+    error: ndarray  # (row, column): each entry less its mean given those to its left
+    variance: ndarray  # (row, column): of that error; NaN at gaps
 
     @property
-    def cov(self) -> np.ndarray:
+    def cov(self) -> ndarray:
         return self.root @ self.root.mT
 
 
 @helper
-def _same_gaps(y: np.ndarray, n: int, other: int) -> bool:
+def _same_gaps(y: ndarray, n: int, other: int) -> bool:
     same = True
     for d in range(y.shape[1]):
         same &= np.isnan(y[n, d]) == np.isnan(y[other, d])
@@ -37,9 +38,8 @@ def _same_gaps(y: np.ndarray, n: int, other: int) -> bool:
 
 @helper
 def _gains(
-    row: np.ndarray, W: np.ndarray, sd: float, S: np.ndarray, gain: np.ndarray,
-    variance: np.ndarray, f: np.ndarray,
-) -> None:  # fmt: skip
+    row: ndarray, W: ndarray, sd: float, S: ndarray, gain: ndarray, variance: ndarray, f: ndarray
+) -> None:
     """Fill in what depends only on where the row's gaps are. `f` is scratch."""
     k = len(f)
     for i in range(k):
@@ -67,9 +67,8 @@ def _gains(
 
 @helper
 def _errors(
-    row: np.ndarray, W: np.ndarray, mu: np.ndarray, gain: np.ndarray, m: np.ndarray,
-    error: np.ndarray,
-) -> None:  # fmt: skip
+    row: ndarray, W: ndarray, mu: ndarray, gain: ndarray, m: ndarray, error: ndarray
+) -> None:
     """Fill in the row's errors, and the mean `m` of its z."""
     for i in range(len(m)):
         m[i] = 0.0
@@ -85,8 +84,8 @@ def _errors(
 
 @kernel
 def density(
-    y: np.ndarray, W: np.ndarray, mu: np.ndarray, noise_sd: np.ndarray, wanted: int
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    y: ndarray, W: ndarray, mu: ndarray, noise_sd: ndarray, wanted: int
+) -> tuple[float, ndarray, ndarray, ndarray, ndarray]:
     """log p(y), and its gradients in the arguments if `wanted` is not 0; in y, if it is odd."""
     (columns, k), sd = W.shape, noise_sd[0]
     if y.shape[1] != columns or len(mu) != columns:
@@ -133,10 +132,8 @@ def density(
 
 
 @kernel
-def _condition(
-    y: np.ndarray, W: np.ndarray, mu: np.ndarray, sd: float, mean: np.ndarray, root: np.ndarray,
-    error: np.ndarray, variance: np.ndarray, gain: np.ndarray,
-) -> None:  # fmt: skip
+def _condition(y: ndarray, W: ndarray, mu: ndarray, sd: float, out: tuple, gain: ndarray) -> None:
+    mean, root, error, variance = out
     for n in range(len(y)):
         if n == 0 or not _same_gaps(y, n, n - 1):
             _gains(y[n], W, sd, root[n], gain, variance[n], mean[n])
@@ -152,29 +149,29 @@ def _condition(
 class Point(NamedTuple):
     """One value of the parameters."""
 
-    loadings: np.ndarray  # (column, k)
-    mu: np.ndarray  # (column,)
+    loadings: ndarray  # (column, k)
+    mu: ndarray  # (column,)
     noise_sd: float
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
+def _contiguous(array: ndarray) -> ndarray:
     return np.require(array, float, ["C", "W", "E"])
 
 
-def log_likelihood(y: np.ndarray, at: Point) -> float:
-    return density(*map(_plain, (y, at.loadings, at.mu, np.array([at.noise_sd]))), 0)[0]
+def log_likelihood(y: ndarray, at: Point) -> float:
+    return density(*map(_contiguous, (y, at.loadings, at.mu, np.array([at.noise_sd]))), 0)[0]
 
 
-def gradient(y: np.ndarray, at: Point) -> tuple[float, Point]:
-    arrays = map(_plain, (y, at.loadings, at.mu, np.array([at.noise_sd])))
+def gradient(y: ndarray, at: Point) -> tuple[float, Point]:
+    arrays = map(_contiguous, (y, at.loadings, at.mu, np.array([at.noise_sd])))
     value, _, loadings, mu, noise_sd = density(*arrays, 0b1110)
     return value, Point(loadings, mu, noise_sd[0])
 
 
-def scores(y: np.ndarray, at: Point) -> Scores:
+def scores(y: ndarray, at: Point) -> Scores:
     """The posterior of each row's z."""
     rows, k = len(y), at.loadings.shape[1]
     out = Scores(np.empty((rows, k)), np.empty((rows, k, k)), *np.empty((2, *y.shape)))
-    arrays = map(_plain, (y, at.loadings, at.mu))
-    _condition(*arrays, float(at.noise_sd), *out, np.empty(at.loadings.shape))
+    arrays = map(_contiguous, (y, at.loadings, at.mu))
+    _condition(*arrays, float(at.noise_sd), tuple(out), np.empty(at.loadings.shape))
     return out

@@ -1,4 +1,4 @@
-"""Principal axes: of a table, and of loadings, which they pin down among their rotations."""
+"""Principal axes: of a table, and of loadings, for which they single out one rotation."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Spectrum(NamedTuple):
 
     center: np.ndarray  # (column,)
     axes: np.ndarray  # (column, k), orthonormal, each with its largest entry positive
-    variances: np.ndarray  # of all the columns' worth of axes, decreasing
+    variances: np.ndarray  # (column,): every eigenvalue, decreasing
 
 
 def column_means(y: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ def canonical(loadings: np.ndarray, reference: np.ndarray | None = None) -> np.n
 
 
 class Frame(NamedTuple):
-    """Coordinates in which the posterior of mu, and of each column of loadings, is about round.
+    """Coordinates that roughly whiten the posterior of mu, and of each column of loadings.
 
     The basis B = I − left @ rightᵀ is orthogonal, and begins with the data's axes, up to sign.
     """
