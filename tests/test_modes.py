@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesmodels as bm
 from bayesmodels.exact.domains import REAL, Interval
-from bayesmodels.exact.integrate import modes, quadrature
+from bayesmodels.exact.integrate import modes, multimodal, quadrature
 from bayesmodels.exact.integrate.quadrature import QuadratureError, integrate
 
 CLUSTER = np.linspace(-1, 1, 8)
@@ -172,8 +172,8 @@ def test_a_slab_is_not_counted_again_under_a_spike(w, mu, sd, y):
 
 
 def test_a_split_whose_borders_disagree_is_refused_if_no_other_does_better(monkeypatch):
-    in_valleys = quadrature.Partition
-    monkeypatch.setattr(quadrature, "Partition", lambda f, found, **_: in_valleys(f, found))
+    in_valleys = multimodal.Partition
+    monkeypatch.setattr(multimodal, "Partition", lambda f, found, **_: in_valleys(f, found))
     prior = pm.NormalMixture.dist([0.13, 0.57, 0.3], [-0.6, 0, 2.1], [2e-5, 1, 0.037])
     with pytest.raises(QuadratureError, match="did not converge"):
         bm.LinearRegression(1, weights=prior, intercept=False).posterior([-1.1], x=[[1]])
@@ -181,7 +181,7 @@ def test_a_split_whose_borders_disagree_is_refused_if_no_other_does_better(monke
 
 @pytest.mark.parametrize("second", ["fails", "does worse"])
 def test_the_first_split_stands_with_an_error_that_covers_its_sd(monkeypatch, second):
-    split, made = quadrature._split, []
+    split, made = multimodal._split, []
 
     def spoiled(*args):
         if not made:
@@ -191,7 +191,7 @@ def test_the_first_split_stands_with_an_error_that_covers_its_sd(monkeypatch, se
             raise QuadratureError
         return SimpleNamespace(error=1.0)
 
-    monkeypatch.setattr(quadrature, "_split", spoiled)
+    monkeypatch.setattr(multimodal, "_split", spoiled)
     # The mass that is counted twice is slight, but it lies many sds from the mean.
     w, mu, sd = np.array([[0.998, 0.001, 0.001], [-1, 0, 2], [1e-4, 1, 1e-5]])
     spec = bm.LinearRegression(1, weights=pm.NormalMixture.dist(w, mu, sd), intercept=False)

@@ -1,10 +1,12 @@
 """The sets that parameters live in, each with a map from unconstrained coordinates."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import special
+
+type Entries = float | np.ndarray  # one number for all entries, or one for each
 
 _FARTHEST_LOG = 150.0  # squares and products of exp(±150) still fit in a float
 
@@ -21,12 +23,15 @@ class Domain(Protocol):
 class Interval:
     """Entries between bounds. On the whole line, `center` and `scale` remove the units."""
 
-    lower: Any = -np.inf
-    upper: Any = np.inf
-    center: Any = 0.0
-    scale: Any = 1.0
+    lower: Entries = -np.inf
+    upper: Entries = np.inf
+    center: Entries = 0.0
+    scale: Entries = 1.0
 
-    def _choose(self, both: Any, below: Any, above: Any, neither: Any) -> np.ndarray:
+    def _choose(
+        self, both: Entries, below: Entries, above: Entries, neither: Entries
+    ) -> np.ndarray:
+        """For each entry, the argument that names its finite bounds."""
         low, high = np.isfinite(self.lower), np.isfinite(self.upper)
         return np.where(low, np.where(high, both, below), np.where(high, above, neither))
 

@@ -1,6 +1,5 @@
-"""One-dimensional distributions with SciPy's verbs, for answers that SciPy has no family for."""
+"""Kinds of `Marginal`: SciPy's families, densities on a grid, mixtures, and arrays of these."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -8,61 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate, interpolate, special, stats
+from scipy.stats.distributions import rv_frozen
 
-from bayesmodels.exact.blockwise import blockwise, in_blocks, require_room_for_draws
+from bayesmodels.exact.blockwise import Size, blockwise, require_room_for_draws
 from bayesmodels.exact.domains import Interval
-
-
-class Marginal(ABC):
-    """A distribution, or an array of them treated entry by entry."""
-
-    @abstractmethod
-    def mean(self) -> Any: ...
-
-    @abstractmethod
-    def var(self) -> Any: ...
-
-    @abstractmethod
-    def pdf(self, x: ArrayLike) -> Any: ...
-
-    @abstractmethod
-    def cdf(self, x: ArrayLike) -> Any: ...
-
-    @abstractmethod
-    def ppf(self, q: ArrayLike) -> Any: ...
-
-    def std(self) -> Any:
-        return np.sqrt(self.var())
-
-    def median(self) -> Any:
-        return self.ppf(0.5)
-
-    def logpdf(self, x: ArrayLike) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.log(self.pdf(x))
-
-    def sf(self, x: ArrayLike) -> Any:
-        return 1 - self.cdf(x)
-
-    def interval(self, confidence: float) -> tuple[Any, Any]:
-        """The equal-tailed interval."""
-        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
-        require_room_for_draws(size)
-        entries = np.shape(self.mean())
-        levels = np.random.default_rng(random_state).random(entries if size is None else size)
-        return in_blocks(self.ppf, levels, entries, 1)
-
-    def __repr__(self) -> str:
-        with np.printoptions(precision=6, threshold=8):
-            return f"Marginal(mean={np.asarray(self.mean())}, sd={np.asarray(self.std())})"
+from bayesmodels.exact.marginal_base import Marginal, RandomState, invert
 
 
 class Family(Marginal):
     """A SciPy distribution. For counts, `pdf` is the probability mass, as is `pmf`."""
 
-    def __init__(self, frozen: Any) -> None:
+    def __init__(self, frozen: rv_frozen) -> None:
         self._frozen = frozen
         self.discrete = hasattr(frozen, "pmf")
 
@@ -71,28 +26,28 @@ class Family(Marginal):
             raise AttributeError(name)
         return getattr(self._frozen, name)
 
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return self._frozen.mean()
 
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         return self._frozen.var()
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return self._frozen.pmf(x) if self.discrete else self._frozen.pdf(x)
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
         return self._frozen.logpmf(x) if self.discrete else self._frozen.logpdf(x)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return self._frozen.cdf(x)
 
-    def sf(self, x: ArrayLike) -> Any:
+    def sf(self, x: ArrayLike) -> np.ndarray:
         return self._frozen.sf(x)
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         return self._frozen.ppf(q)
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+    def rvs(self, size: Size = None, random_state: RandomState = None) -> np.ndarray:
         require_room_for_draws(size)
         return self._frozen.rvs(size=size, random_state=np.random.default_rng(random_state))
 
@@ -112,11 +67,10 @@ class Tabulated(Marginal):
         t, log_mass = t[span], log_mass[span] - log_mass.max()
         self._moments = moments(self._value(t), log_mass)
 
-        # Interpolate where there is mass; a spline through cliffs or far tails would ring.
+        # Interpolate where there is mass; a spline through jumps or far tails would oscillate.
         heavy = np.flatnonzero(log_mass > -36)
         span = slice(heavy[0], heavy[-1] + 1)
         t, log_mass = t[span], log_mass[span]
-        self._spline: Any
         if len(t) > 6 and log_mass.min() > -36:
             self._spline = interpolate.make_interp_spline(t, log_mass, k=5)
         else:
@@ -139,21 +93,21 @@ class Tabulated(Marginal):
         t = np.clip(unstretch((u - self._center) / self._scale), self._t[0], self._t[-1])
         return u, t, ~((x < ends[0]) | (x > ends[1]))
 
-    def mean(self) -> Any:
+    def mean(self) -> float:
         return self._moments[0]
 
-    def var(self) -> Any:
+    def var(self) -> float:
         return self._moments[1]
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         u, t, inside = self._position(x)
         log_slope = self._interval.log_slope(u) + np.log(self._scale) + log_stretch_slope(t)
         return (np.exp(self._spline(t) - self._log_total - log_slope) * inside)[()]
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return np.clip(self._cdf(self._position(x)[1]), 0, 1)[()]
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, dtype=float)
         t = np.interp(q, self._below, self._t)
         step = self._t[1] - self._t[0]
@@ -164,6 +118,42 @@ class Tabulated(Marginal):
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Closely spaced values, and their log-probabilities, for taking expectations."""
         return self._value(self._t), special.log_softmax(self._spline(self._t))
+
+
+class TabulatedMixture(Marginal):
+    """Σ weights[k] · parts[k]."""
+
+    def __init__(self, weights: np.ndarray, parts: Sequence[Tabulated]) -> None:
+        self._weights, self._parts = weights, parts
+
+    def _average(self, values: Sequence[ArrayLike]) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # infinite means of both signs make no mean
+            return np.tensordot(self._weights, np.array(values), 1)[()]
+
+    def mean(self) -> np.ndarray:
+        return self._average([part.mean() for part in self._parts])
+
+    def var(self) -> np.ndarray | float:
+        if not np.isfinite(mean := self.mean()):
+            return np.inf
+        return self._average([part.var() + (part.mean() - mean) ** 2 for part in self._parts])
+
+    def pdf(self, x: ArrayLike) -> np.ndarray:
+        return self._average([part.pdf(x) for part in self._parts])
+
+    def cdf(self, x: ArrayLike) -> np.ndarray:
+        return np.minimum(self._average([part.cdf(x) for part in self._parts]), 1)
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        each = np.array([part.ppf(q) for part in self._parts])
+        low, high = each.min(axis=0), each.max(axis=0)
+        return np.where(low == high, low, invert(self, q, low, high))[()]
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Closely spaced values, and their log-probabilities, for taking expectations."""
+        values, logs = zip(*(part.nodes() for part in self._parts), strict=True)
+        weighted = [x + np.log(weight) for x, weight in zip(logs, self._weights, strict=True)]
+        return np.concatenate(values), np.concatenate(weighted)
 
 
 class NormalMixture(Marginal):
@@ -183,28 +173,28 @@ class NormalMixture(Marginal):
     def _scores(self, x: ArrayLike) -> np.ndarray:
         return (np.asarray(x, dtype=float)[..., None] - self._means) / self._sds
 
-    def mean(self) -> Any:
-        anchor = self._means[..., np.argmax(self._weights)]
-        return anchor + (self._means - anchor[..., None]) @ self._weights
+    def mean(self) -> np.ndarray:
+        origin = self._means[..., np.argmax(self._weights)]
+        return origin + (self._means - origin[..., None]) @ self._weights
 
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         spread = self._sds**2 + (self._means - np.asarray(self.mean())[..., None]) ** 2
         return np.where(self._unbounded, np.inf, spread @ self._weights)[()]
 
     @blockwise
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
         terms = stats.norm.logpdf(self._scores(x)) - np.log(self._sds)
         return special.logsumexp(terms, b=self._weights, axis=-1)
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return np.exp(self.logpdf(x))
 
     @blockwise
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return special.ndtr(self._scores(x)) @ self._weights
 
     @blockwise
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, dtype=float)
         inner = np.where((q > 0) & (q < 1), q, 0.5)
         candidates = self._means + self._sds * special.ndtri(inner)[..., None]
@@ -262,32 +252,32 @@ class Stacked(Marginal):
             out[owner == i] = getattr(entry, verb)(x[owner == i])
         return out
 
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return np.reshape([entry.mean() for entry in self._entries], self._shape)
 
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         return np.reshape([entry.var() for entry in self._entries], self._shape)
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return self._each("pdf", x)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return self._each("cdf", x)
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         return self._each("ppf", q)
 
 
-def stretch(t: Any) -> Any:
+def stretch(t: np.ndarray) -> np.ndarray:
     """Even steps near 0 and geometric ones past ±3, so that few nodes reach a long tail."""
     return 3 * np.sinh(t / 3)
 
 
-def unstretch(z: Any) -> Any:
+def unstretch(z: np.ndarray) -> np.ndarray:
     return 3 * np.arcsinh(z / 3)
 
 
-def log_stretch_slope(t: Any) -> Any:
+def log_stretch_slope(t: np.ndarray) -> np.ndarray:
     return np.log(np.cosh(t / 3))
 
 
@@ -295,8 +285,8 @@ def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
     """Mean and variance over a grid. A sum that is still growing at the grid's ends diverges."""
     usable = np.flatnonzero(np.isfinite(log_mass))
     weights = special.softmax(log_mass[usable])
-    anchor = x[usable[np.argmax(weights)]]
-    offset = x[usable] - anchor
+    origin = x[usable[np.argmax(weights)]]
+    offset = x[usable] - origin
     first, second = weights * np.abs(offset), weights * offset**2
     far = np.abs(offset[[0, -1]]) > 1e8 * np.abs(offset[weights > 1e-3 * weights.max()]).max()
     down, up = far & (first[[0, -1]] > 1e-6 * first.sum())
@@ -304,9 +294,9 @@ def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
         return (np.nan if down and up else np.inf if up else -np.inf), np.inf
     shift = weights @ offset
     if np.any(far & (second[[0, -1]] > 1e-6 * second.sum())):
-        return anchor + shift, np.inf
-    return anchor + shift, weights @ (offset - shift) ** 2
+        return origin + shift, np.inf
+    return origin + shift, weights @ (offset - shift) ** 2
 
 
-def _with_ends(x: np.ndarray, q: np.ndarray, lower: float, upper: float) -> Any:
+def _with_ends(x: np.ndarray, q: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [lower, upper, x], np.nan)[()]

@@ -1,7 +1,6 @@
 """Counts of heads when the chance of heads is uncertain."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,13 +33,13 @@ class BetaBinomial(Family):
         sums = np.cumsum(self.pdf(np.arange(-1, self._n + 1)))
         return sums / sums[-1]
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return np.interp(np.floor(x), np.arange(-1, self._n + 1), self._below)
 
-    def sf(self, x: ArrayLike) -> Any:
+    def sf(self, x: ArrayLike) -> np.ndarray:
         return 1 - self.cdf(x)
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, dtype=float)
         counts = np.where(q == 1, self._n, np.searchsorted(self._below, q * (1 - 1e-13)) - 1)
         return np.where((q >= 0) & (q <= 1), counts, np.nan)[()]
@@ -66,29 +65,29 @@ class BinomialMixture(Marginal):
     def _terms_shape(self) -> tuple[int, ...]:
         return self._nodes.shape
 
-    def mean(self) -> Any:
+    def mean(self) -> float:
         return self._n * self._chance.mean()
 
-    def var(self) -> Any:
+    def var(self) -> float:
         n, mean = self._n, self._chance.mean()
         return n * mean * (1 - mean) + n * (n - 1) * self._chance.var()
 
     @blockwise
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return stats.binom.pmf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
 
     pmf = pdf
 
     @blockwise
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
         terms = stats.binom.logpmf(np.asarray(x)[..., None], self._n, self._nodes)
         return special.logsumexp(terms, b=self._weights, axis=-1)
 
     @blockwise
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return stats.binom.cdf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, dtype=float)
         low, high = np.full(q.shape, -1), np.full(q.shape, self._n)
         while np.any(high - low > 1):

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import optimize
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
-"""Maps points (n, d) to n values, which are NaN where floating point gives out."""
+"""Maps points (n, d) to n values, which are NaN beyond the range of floating point."""
 
-_MOST_CLIMBS = 12  # after these, only a start that is itself nearly as high as the best is climbed
+_MOST_SEARCHES = 12  # after these, a start is used only if it is nearly as high as the best mode
 MOST_MODES = 48
 _NEGLIGIBLE = 30.0
 _DISTANCES = 2.0 ** np.arange(-46, 40, 0.5)
@@ -17,7 +17,7 @@ _DISTANCES = 2.0 ** np.arange(-46, 40, 0.5)
 
 class Mode(NamedTuple):
     point: np.ndarray
-    height: float
+    height: float  # the log density there
     widths: np.ndarray  # along each axis, the distance at which the density has fallen by e^½
 
     @property
@@ -28,25 +28,25 @@ class Mode(NamedTuple):
 def find_modes(
     f: LogDensity,
     starts: np.ndarray,
-    leads: Callable[[Mode], np.ndarray] | None = None,
+    more_starts: Callable[[Mode], np.ndarray] | None = None,
     known: Sequence[Mode] = (),
 ) -> list[Mode]:
-    """Climb from the best start, then from any start that a valley parts from every mode so far.
+    """Maximise from the best start, then from any that a dip separates from every mode so far.
 
-    `leads` gives further starts from a mode that matters. Returns the modes that matter, `known`
-    or new, the heaviest first, and stops at `MOST_MODES`. A width is NaN if the density never
-    falls.
+    `more_starts` gives further starts from a new mode. Returns the modes of significant mass,
+    `known` or new, the largest first. It stops at `MOST_MODES`. A width is NaN if the density
+    never falls.
     """
     modes = list(known)
-    starts, heights = _apart(f, starts, modes)
-    for climbs in range(4 * MOST_MODES):
+    starts, heights = _separated(f, starts, modes)
+    for searches in range(4 * MOST_MODES):
         best = max((mode.height for mode in modes), default=-np.inf)
-        if not len(starts) or len(_heavy(modes)) >= MOST_MODES:
+        if not len(starts) or len(_significant(modes)) >= MOST_MODES:
             break
         first = np.argmax(heights)
-        if climbs >= _MOST_CLIMBS and heights[first] < best - _NEGLIGIBLE:
+        if searches >= _MOST_SEARCHES and heights[first] < best - _NEGLIGIBLE:
             break
-        mode = _climb(f, starts[first])
+        mode = _local_mode(f, starts[first])
         if np.isnan(mode.widths).any():
             return [mode]
         apart = ~_connected(f, starts, heights, mode)
@@ -55,10 +55,10 @@ def find_modes(
         if any(_connected(f, mode.point[None], mode.height - 0.01, m)[0] for m in modes):
             continue
         modes.append(mode)
-        if leads is not None and mode.height > best - _NEGLIGIBLE / 3:
-            more, their_heights = _apart(f, leads(mode), modes)
+        if more_starts is not None and mode.height > best - _NEGLIGIBLE / 3:
+            more, their_heights = _separated(f, more_starts(mode), modes)
             starts, heights = np.vstack([starts, more]), np.r_[heights, their_heights]
-    return _heavy(modes)
+    return _significant(modes)
 
 
 def with_spikes(
@@ -77,16 +77,18 @@ def with_spikes(
             )
             if not seen and np.isfinite(height := f(point[None])[0]):
                 found.append(Mode(point, height, sizes))
-    return _heavy(found)
+    return _significant(found)
 
 
-def _heavy(modes: list[Mode]) -> list[Mode]:
+def _significant(modes: list[Mode]) -> list[Mode]:
     modes = sorted(modes, key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
 
 
-def _apart(f: LogDensity, points: np.ndarray, modes: list[Mode]) -> tuple[np.ndarray, np.ndarray]:
-    """The possible points that a valley parts from each of `modes`, and their heights."""
+def _separated(
+    f: LogDensity, points: np.ndarray, modes: list[Mode]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points of positive density that a dip separates from all `modes`, and their heights."""
     heights = f(points)
     points, heights = points[heights > -np.inf], heights[heights > -np.inf]
     for mode in modes:
@@ -101,15 +103,12 @@ def covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
     root = np.diag(mode.widths)
     signs = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
     for step in (0.01, 0.1):  # the second pass measures along the axes that the first has found
-        moves = (
-            signs[:, 0, None, None, None] * root.T[:, None] + signs[:, 1, None, None, None] * root.T
-        )
+        moves = np.stack([a * root.T[:, None] + b * root.T for a, b in signs])
         values = f(mode.point + step * moves.reshape(-1, d)).reshape(4, d, d)
         if not np.isfinite(values).all():
             return None
-        curvature, axes = np.linalg.eigh(
-            np.tensordot(-signs.prod(axis=1), values, 1) / (4 * step**2)
-        )
+        differences = np.tensordot(-signs.prod(axis=1), values, 1)
+        curvature, axes = np.linalg.eigh(differences / (4 * step**2))
         if curvature.min() <= 0:
             return None
         root = root @ axes / np.sqrt(curvature)
@@ -125,16 +124,18 @@ def _connected(
     return np.all(f(between.reshape(-1, points.shape[1])).reshape(4, -1) >= heights - 1e-6, axis=0)
 
 
-def _climb(f: LogDensity, start: np.ndarray) -> Mode:
-    def depth(u: np.ndarray) -> float:
+def _local_mode(f: LogDensity, start: np.ndarray) -> Mode:
+    def loss(u: np.ndarray) -> float:
         value = f(u[None])[0]
         return -value if np.isfinite(value) else 1e300
 
     point, steps, height = start, np.full(len(start), 0.5), -np.inf
-    for _ in range(8):  # a simplex can collapse on a narrow ridge, so restart until nothing is won
+    for _ in range(
+        8
+    ):  # a simplex can collapse on a narrow ridge, so restart until nothing is gained
         simplex = np.vstack([point, point + np.diag(steps)])
         options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-5, "maxfev": 2000}
-        found = optimize.minimize(depth, point, method="Nelder-Mead", options=options)
+        found = optimize.minimize(loss, point, method="Nelder-Mead", options=options)
         gain, point, height = -found.fun - height, found.x, -found.fun
         widths = _widths(f, point, height)
         if gain < 1e-3 or np.isnan(widths).any():
@@ -156,4 +157,6 @@ def _widths(f: LogDensity, point: np.ndarray, height: float) -> np.ndarray:
         fallen = np.where(beyond, ~np.isnan(values), fallen)
         low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
     sides = np.where(fallen, _DISTANCES[low], np.nan).reshape(2, d)
-    return np.maximum(sides.min(axis=0), sides.max(axis=0) / 8)  # one side may be a cliff
+    return np.maximum(
+        sides.min(axis=0), sides.max(axis=0) / 8
+    )  # the density may jump to 0 on one side

@@ -1,10 +1,9 @@
 """Looking for further peaks of a density along lines through a known one."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayesmodels.exact.domains import Interval
+from bayesmodels.exact.integrate.modes import LogDensity
 
 _REACH = 6 * np.sinh(np.arange(1, 28) / 3)  # in widths of the known peak, out to 24,000 of them
 _FARTHEST_LOG = 12.0  # how far a coordinate that is a logarithm or logit is followed
@@ -12,7 +11,7 @@ _REFINEMENTS = 4
 
 
 def peaks_along(
-    f: Callable[[np.ndarray], np.ndarray],
+    f: LogDensity,
     point: np.ndarray,
     axis: int,
     width: float,

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesmodels.exact.optimize.maximize import Maximum
 
-type Height = Callable[[np.ndarray], float]
+type Function = Callable[[np.ndarray], float]
 type Search = Callable[[np.ndarray, int], Maximum]
 """Maps a start and a limit on the iterations to where the search ends."""
 
@@ -21,7 +21,7 @@ _PAST_START = 30.0
 
 def resume_off_bounds(
     search: Search,
-    height: Height,
+    function: Function,
     found: Maximum,
     start: np.ndarray,
     logs: np.ndarray,
@@ -34,7 +34,7 @@ def resume_off_bounds(
     while np.isfinite(found.value) and (found.converged or len(found.trace) <= max_iterations):
         point, value = found.point, found.value
         for axis in range(len(point)):
-            for trial, reached in _trials(height, point, value, axis, start[axis], logs[axis]):
+            for trial, reached in _trials(function, point, value, axis, start[axis], logs[axis]):
                 if reached > value + 100 * _rounding(value):
                     point, value = trial, reached
         if point is found.point:
@@ -47,7 +47,7 @@ def resume_off_bounds(
 
 
 def joined(first: Maximum, second: Maximum) -> Maximum:
-    """The end of `second`, with the part of its trace that rises above `first` added to that's."""
+    """`second`, with a trace that starts as that of `first` and goes on where it is higher."""
     higher = second.trace[second.trace >= first.value]
     return second._replace(trace=np.concatenate([first.trace, higher]))
 
@@ -57,14 +57,14 @@ def _rounding(value: float) -> float:
 
 
 def _trials(
-    height: Height, point: np.ndarray, value: float, axis: int, start: float, is_log: bool
+    function: Function, point: np.ndarray, value: float, axis: int, start: float, is_log: bool
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """Points on one axis, with their heights. One is higher if the function rises that way."""
+    """Points on one axis, with their values. One is higher if the function rises that way."""
 
     def at(distance: float) -> tuple[np.ndarray, float]:
         trial = point.copy()
         trial[axis] += distance
-        return trial, height(trial)
+        return trial, function(trial)
 
     back = start - point[axis]
     if not is_log:
@@ -73,7 +73,7 @@ def _trials(
             yield from map(at, 4.0 ** -np.arange(7))
         return
     for sign in [np.sign(back)] if abs(back) > _MOVED else [1, -1]:
-        # Bisect for where the function first falls. Any rise comes just before that.
+        # Bisect for where the function first falls. A rise, if any, comes just before.
         level, fallen, distance = 0.0, abs(back) + _PAST_START, 0.25
         while True:
             trial, reached = at(sign * distance)

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Expansion(NamedTuple):
-    """A function near one point."""
+    """The second-order Taylor expansion of a function at one point."""
 
     value: float
     gradient: np.ndarray
@@ -18,7 +18,7 @@ class Peak(NamedTuple):
     point: np.ndarray
     trace: np.ndarray  # the value at the start and after each iteration
     converged: bool
-    flattest: float  # the least curvature there; near 0 if the function only levels off
+    least_curvature: float  # near 0 if the function only levels off
 
 
 def ascend(
@@ -27,19 +27,19 @@ def ascend(
     point: np.ndarray,
     max_iterations: int,
 ) -> Peak:
-    """Climb from `point`, in coordinates where curvatures are of order 1 or more.
+    """Maximise from `point`, in coordinates where curvatures are of order 1 or more.
 
-    Where the function is not concave the step takes each curvature by its size, and so still
-    points uphill.
+    Where the function is not concave the step uses the absolute value of each curvature, and so
+    still points uphill.
     """
-    trace, flattest = [value(point)], 0.0
+    trace, least_curvature = [value(point)], 0.0
     for _ in range(max_iterations):
         here = expand(point)
         curvatures, axes = np.linalg.eigh(here.curvature)
-        flattest = float(curvatures[0])
+        least_curvature = float(curvatures[0])
         sizes = np.maximum(np.abs(curvatures), 1e-15 * max(1, curvatures[-1]))
         step = axes @ (here.gradient @ axes / sizes)
-        promise, rounding = here.gradient @ step, 1e-13 * (1 + abs(here.value))
+        decrement, rounding = here.gradient @ step, 1e-13 * (1 + abs(here.value))
         for _ in range(100):
             if (reached := value(point + step)) >= here.value - rounding:
                 break
@@ -48,6 +48,6 @@ def ascend(
             break
         point = point + step
         trace.append(reached)
-        if promise < 1e-12 + rounding:
-            return Peak(point, np.array(trace), True, flattest)
-    return Peak(point, np.array(trace), False, flattest)
+        if decrement < 1e-12 + rounding:
+            return Peak(point, np.array(trace), True, least_curvature)
+    return Peak(point, np.array(trace), False, least_curvature)

@@ -1,7 +1,7 @@
 """Running EM to its fixed point, with the squared extrapolation of Varadhan and Roland (2008).
 
-Plain EM can need thousands of steps. An iteration here takes two, leaps along them, and keeps
-the leap only if it does better, so the likelihood still never falls.
+Plain EM can need thousands of steps. An iteration here takes two, extrapolates from them, and
+keeps the result only if it does better, so the likelihood still never falls.
 """
 
 from collections.abc import Callable
@@ -18,19 +18,22 @@ def accelerate(
     max_iterations: int,
 ) -> Maximum:
     """Iterate `step` until `objective` is flat."""
-    trace, reach = [objective(point)[0]], 4.0
+    trace, max_alpha = [objective(point)[0]], 4.0
     while np.isfinite(trace[-1]) and len(trace) <= max_iterations:
         once = step(point)
         twice = step(once)
-        move, bend = once - point, twice - 2 * once + point
+        r, v = once - point, twice - 2 * once + point  # first and second differences
         best, value = twice, objective(twice)[0]
-        leap = min(reach, float(np.linalg.norm(move) / max(np.linalg.norm(bend), 1e-300)))
-        far = point + 2 * leap * move + leap**2 * bend
-        if leap > 1 and np.abs(far - point).max() < 3 and np.isfinite(objective(far)[0]):
+        alpha = min(max_alpha, float(np.linalg.norm(r) / max(np.linalg.norm(v), 1e-300)))
+        far = point + 2 * alpha * r + alpha**2 * v
+        if alpha > 1 and np.abs(far - point).max() < 3 and np.isfinite(objective(far)[0]):
             far = step(far)
             if (higher := objective(far)[0]) >= value:
                 best, value = far, higher
-        reach = max(4.0, reach / 4) if best is twice else reach * (4 if leap == reach else 1)
+        if best is twice:
+            max_alpha = max(4.0, max_alpha / 4)
+        elif alpha == max_alpha:
+            max_alpha *= 4
         gain = value - trace[-1]
         if gain > 0:
             point = best

@@ -69,11 +69,8 @@ def condition(
     p = len(prior_mean)
     proper = np.diag(prior_rows) != 0
     if proper.any():
-        stack = np.vstack([
-            data.triangle / noise_sd,
-            np.column_stack([prior_rows, prior_rows @ prior_mean]),
-        ])  # fmt: skip
-        triangle = _triangularise(stack)
+        prior = np.column_stack([prior_rows, prior_rows @ prior_mean])
+        triangle = _triangularise(np.vstack([data.triangle / noise_sd, prior]))
     else:
         triangle = data.triangle / noise_sd
     top = triangle[:p, :p]
@@ -88,9 +85,9 @@ def condition(
 
 
 def _triangularise(stack: np.ndarray) -> np.ndarray:
-    """R of a stack of two triangles, accurate even if one is far heavier than the other.
+    """R of a stack of two triangles, accurate even if one is far larger than the other.
 
-    Householder's method needs the heavier row on the diagonal, so each pair of rows is ordered.
+    Householder's method needs the larger row on the diagonal, so each pair of rows is ordered.
     """
     size = stack.shape[1]
     upper, lower = stack[: size - 1], stack[size:]
@@ -123,22 +120,26 @@ def _leading_bits(x: np.ndarray) -> np.ndarray:
     return (np.asarray(x, np.float64).view(np.int64) & -(2**27)).view(np.float64)
 
 
+def _unit_columns(block: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """`block` with columns of length 1, and the rounding error of its singular values."""
+    norms = np.linalg.norm(block, axis=0)
+    noise = 20 * np.finfo(float).eps * np.sqrt(max(count, len(norms)))
+    return block / np.where(norms > 0, norms, 1), noise
+
+
 def dependent_columns(data: Factor, columns: np.ndarray) -> np.ndarray:
     """Those of `columns` that take part in a linear dependence, to rounding error."""
     block = data.triangle[:, columns]
     if not block.size:
         return columns
-    norms = np.linalg.norm(block, axis=0)
-    _, singular, directions = np.linalg.svd(block / np.where(norms > 0, norms, 1))
-    noise = 20 * np.finfo(float).eps * np.sqrt(max(data.count, len(columns)))
+    scaled, noise = _unit_columns(block, data.count)
+    _, singular, directions = np.linalg.svd(scaled)
     return columns[np.linalg.norm(directions[singular <= noise], axis=0) > 1e-6]
 
 
 def unexplained(data: Factor) -> tuple[int, bool]:
-    """How many rows are left once X has its say, and whether y is fitted to rounding error."""
-    norms = np.linalg.norm(data.triangle, axis=0)
-    scaled = data.triangle / np.where(norms > 0, norms, 1)
-    noise = 20 * np.finfo(float).eps * np.sqrt(max(data.count, len(norms)))
+    """The residual degrees of freedom, and whether y is fitted to rounding error."""
+    scaled, noise = _unit_columns(data.triangle, data.count)
     rank = int(np.linalg.matrix_rank(scaled[:, :-1], tol=noise))
     return data.count - rank, int(np.linalg.matrix_rank(scaled, tol=noise)) == rank
 

@@ -1,7 +1,7 @@
 """The likelihood of logistic regression, its maximum, and whether it has one.
 
 Weights are (term, contrast): the log odds of each class against the first. Searches run in
-coordinates where the design's columns are orthonormal, so their scales and correlations are moot.
+coordinates where the design's columns are orthonormal, so their scales do not matter.
 """
 
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class Table(NamedTuple):
         step = max(1, _BLOCK // max(1, self.counts.size))
         for start in range(0, len(weights), step):
             part = weights[start : start + step]
-            if part.shape[-1] == 1 and not self.entropy_weight:  # what quadrature spends on
+            if part.shape[-1] == 1 and not self.entropy_weight:  # the fast case, for quadrature
                 odds = part[..., 0] @ self.design.T
                 above = np.maximum(odds, 0)
                 odds -= above
@@ -106,18 +106,18 @@ class Fit:
         self._triangle = np.linalg.qr(np.vstack([weighted, rows[::contrasts, ::contrasts]]), "r")
         inverse = linalg.solve_triangular(self._triangle, np.eye(terms))
         self._table = table._replace(design=table.design @ inverse)
-        believed, target = rows @ np.kron(inverse, np.eye(contrasts)), rows @ mean
-        precision = believed.T @ believed
+        prior_rows, target = rows @ np.kron(inverse, np.eye(contrasts)), rows @ mean
+        precision = prior_rows.T @ prior_rows
 
         def value(point: np.ndarray) -> float:
-            miss = believed @ point - target
-            return float(self._table.values(point.reshape(1, terms, -1))[0] - miss @ miss / 2)
+            error = prior_rows @ point - target
+            return float(self._table.values(point.reshape(1, terms, -1))[0] - error @ error / 2)
 
         def expand(point: np.ndarray) -> newton.Expansion:
-            near, miss = self._table.expand(point.reshape(terms, -1)), believed @ point - target
+            near, error = self._table.expand(point.reshape(terms, -1)), prior_rows @ point - target
             return newton.Expansion(
-                near.value - miss @ miss / 2,
-                near.gradient - miss @ believed,
+                near.value - error @ error / 2,
+                near.gradient - error @ prior_rows,
                 near.curvature + precision,
             )
 
@@ -128,7 +128,7 @@ class Fit:
     @property
     def level(self) -> bool:
         """Whether the search ended anywhere but on a clear peak."""
-        return not self.peak.converged or self.peak.flattest < _LEVEL
+        return not self.peak.converged or self.peak.least_curvature < _LEVEL
 
     def separable(self) -> bool:
         """Whether some weights favour no wrong class in any row, and the right one in some.

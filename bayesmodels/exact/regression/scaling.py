@@ -26,7 +26,7 @@ def gaps(logits: np.ndarray) -> np.ndarray:
     return z
 
 
-def blocks(logits: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def _gap_blocks(logits: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     step = max(1, _BLOCK // logits[:1].size)
     for start in range(0, len(logits), step):
         yield slice(start, start + step), gaps(logits[start : start + step])
@@ -44,7 +44,7 @@ def log_likelihoods(logits: np.ndarray, codes: np.ndarray, temperatures: np.ndar
     if not len(codes):
         return np.zeros(len(temperatures))
     out = label_gaps(logits, codes).sum() / temperatures
-    for _, block in blocks(logits):
+    for _, block in _gap_blocks(logits):
         step = max(1, 4 * _BLOCK // block.size)
         for start in range(0, len(temperatures), step):
             part = slice(start, start + step)
@@ -65,7 +65,7 @@ def fit_temperature(logits: np.ndarray, codes: np.ndarray) -> Temperature:
     """
     own = label_gaps(logits, codes).sum()
     even = 0.0
-    for _, block in blocks(logits):
+    for _, block in _gap_blocks(logits):
         if np.isinf(total := block.sum() / block.shape[1]):
             total = block.mean(axis=1, where=np.isfinite(block)).sum()
         even += total
@@ -88,11 +88,11 @@ def fit_temperature(logits: np.ndarray, codes: np.ndarray) -> Temperature:
 
 
 def _root(logits: np.ndarray, own: float, u: float, precision: float) -> float:
-    """The u = −log T at which the loss plus precision·u²/2 is level: Newton's method, bracketed."""
+    """The u = −log T that minimises the loss plus precision·u²/2, by Newton's method, bracketed."""
     low, high, reach = -np.inf, np.inf, 1.0
     for done in range(300):
         beta, expected, variance = np.exp(u), 0.0, 0.0
-        for _, block in blocks(logits):
+        for _, block in _gap_blocks(logits):
             with np.errstate(over="ignore"):
                 block *= beta
             np.maximum(block, _LOWEST, out=block)
@@ -102,9 +102,9 @@ def _root(logits: np.ndarray, own: float, u: float, precision: float) -> float:
             mean = masses.sum(axis=1) / total
             expected += mean.sum()
             variance += np.sum(np.einsum("ij,ij->i", masses, block) / total - mean**2)
-        pull = expected - beta * own
-        slope = pull + precision * u
-        step = -slope / max(variance + precision * (1 + max(pull, -variance)), 1e-300)
+        gradient = expected - beta * own
+        slope = gradient + precision * u
+        step = -slope / max(variance + precision * (1 + max(gradient, -variance)), 1e-300)
         if abs(step) < 1e-6 and not precision:
             return u + np.log1p(step)  # whose error is of the order of step²
         low, high = (u, high) if slope < 0 else (low, u)
@@ -112,7 +112,7 @@ def _root(logits: np.ndarray, own: float, u: float, precision: float) -> float:
             return u
         if np.isinf(high - low) and (abs(step) > reach or done > 8):
             step, reach = np.copysign(reach, step), min(2 * reach, 32)
-        elif done > 8:  # Newton's steps can crawl where the loss is nearly flat, or cycle
+        elif done > 8:  # Newton's steps can be tiny where the loss is nearly flat, or cycle
             step = (low + high) / 2 - u if done % 2 else step
         u = u + step if low < u + step < high else (low + high) / 2
     raise ArithmeticError("the search for a temperature did not converge")
@@ -134,16 +134,16 @@ class _VectorLoss:
     """The log-likelihood in (slopes, offsets) of logits that are centred and scaled by class."""
 
     def __init__(self, z: np.ndarray, codes: np.ndarray) -> None:
-        self.codes, self.barred = codes, np.isinf(z)
+        self.codes, self.impossible = codes, np.isinf(z)
         self.center, self.scale = np.zeros(z.shape[1]), np.ones(z.shape[1])
-        for k in np.flatnonzero(~self.barred.all(axis=0)):
-            column = z[~self.barred[:, k], k]
+        for k in np.flatnonzero(~self.impossible.all(axis=0)):
+            column = z[~self.impossible[:, k], k]
             self.center[k] = np.median(column)
             if len(away := np.abs(column - self.center[k])[column != self.center[k]]):
                 self.scale[k] = np.median(away)
         z -= self.center
         z /= self.scale
-        z[self.barred] = 0
+        z[self.impossible] = 0
         self.z = z
 
     def _blocks(self, point: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -151,7 +151,7 @@ class _VectorLoss:
         step = max(512, _BLOCK // len(slopes))
         for start in range(0, len(self.z), step):
             rows = slice(start, start + step)
-            scaled = np.where(self.barred[rows], -np.inf, self.z[rows] * slopes + offsets)
+            scaled = np.where(self.impossible[rows], -np.inf, self.z[rows] * slopes + offsets)
             yield rows, special.log_softmax(scaled, axis=1)
 
     def value(self, point: np.ndarray) -> float:
@@ -193,12 +193,12 @@ def fit_vector(logits: np.ndarray, codes: np.ndarray) -> Vector:
     point, determined = start, True
     if useful.any():
         frame = axes[:, useful] / np.sqrt(sizes[useful])
-        absent = np.any(np.bincount(codes, minlength=z.shape[1])[~loss.barred.all(axis=0)] == 0)
-        peak = None if absent else _climb(loss, start, frame, 0.0)
-        determined = peak is not None and peak.converged and peak.flattest > 1e-9
+        absent = np.any(np.bincount(codes, minlength=z.shape[1])[~loss.impossible.all(axis=0)] == 0)
+        peak = None if absent else _maximize(loss, start, frame, 0.0)
+        determined = peak is not None and peak.converged and peak.least_curvature > 1e-9
         if peak is None or not determined:
             frame = 2.5 * axes[:, useful]
-            peak = _climb(loss, start, frame, 1.0)
+            peak = _maximize(loss, start, frame, 1.0)
         point = start + frame @ peak.point
     slopes, offsets = point.reshape(2, -1)
     weights = slopes / loss.scale
@@ -208,7 +208,7 @@ def fit_vector(logits: np.ndarray, codes: np.ndarray) -> Vector:
     return Vector(weights, biases - biases.mean(), determined)
 
 
-def _climb(
+def _maximize(
     loss: _VectorLoss, start: np.ndarray, frame: np.ndarray, precision: float
 ) -> newton.Peak:
     def value(u: np.ndarray) -> float:

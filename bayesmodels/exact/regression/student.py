@@ -1,13 +1,12 @@
 """Regression with Student-t noise: reweighted least squares, and mixtures of its predictions."""
 
-from typing import Any
-
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from bayesmodels.exact.blockwise import blockwise
-from bayesmodels.exact.marginals import Marginal
+from bayesmodels.exact.marginal_base import Marginal, invert
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.exact.regression.least_squares import Factor
 
@@ -17,9 +16,13 @@ _MOST_TERMS = 30  # with more, a random subset is almost never from one cluster
 
 
 def reweighted(
-    design: np.ndarray, y: np.ndarray, df: float, noise_sd: float | None, prior_mean: np.ndarray,
-    prior_rows: np.ndarray,
-) -> tuple[Factor, float]:  # fmt: skip
+    design: ndarray,
+    y: ndarray,
+    df: float,
+    noise_sd: float | None,
+    prior_mean: ndarray,
+    prior_rows: ndarray,
+) -> tuple[Factor, float]:
     """The rows with each weighted as EM would near a mode, and the noise's scale there.
 
     A Student-t is a normal whose precision is Gamma distributed, and a row's weight is that
@@ -33,7 +36,7 @@ def reweighted(
         residuals = y - design @ least_squares.condition(factor, scale, prior_mean, prior_rows).mean
         weights = (df + 1) / (df + (residuals / scale) ** 2)
         before, factor = factor, empty.with_rows(design * weights[:, None] ** 0.5, y * weights**0.5)
-        if noise_sd is None:  # dividing by the weights' sum is faster than by n, to the same end
+        if noise_sd is None:  # dividing by the weights' sum, not n, reaches the same limit sooner
             scale = np.sqrt(weights @ residuals**2 / weights.sum() * len(y) / left)
             scale = max(float(scale), 1e-12 * first)
         if np.allclose(np.diag(before.triangle), np.diag(factor.triangle), rtol=1e-4, atol=0):
@@ -42,8 +45,8 @@ def reweighted(
 
 
 def local_fits(
-    design: np.ndarray, y: np.ndarray, df: float, noise_sd: float | None
-) -> tuple[np.ndarray, np.ndarray]:
+    design: ndarray, y: ndarray, df: float, noise_sd: float | None
+) -> tuple[ndarray, ndarray]:
     """Weights, (fit, term), and scales near the likelihood's local maxima, the highest first.
 
     Heavy tails let a fit follow any large enough cluster of rows and discount the rest. So EM runs
@@ -67,12 +70,12 @@ def local_fits(
     rank = min(len(y) - 1, terms + len(y) // 5)
     scales = np.full(count, noise_sd) if noise_sd else np.sort(np.abs(errors), axis=1)[:, rank]
     scales = np.maximum(scales, floor)
-    for steps, spacing in ((3, 0.3), (20, 0.5)):  # most starts soon meet, and are merged
+    for steps, spacing in ((3, 0.3), (20, 0.5)):  # starts that have converged together are merged
         for _ in range(steps):
             weights = (df + 1) / (df + (errors / scales[:, None]) ** 2)
             weighted = basis.T * weights[:, None]
-            pull = weighted @ errors[..., None]
-            fits = fits + (np.linalg.pinv(weighted @ basis, hermitian=True) @ pull)[..., 0]
+            slope = weighted @ errors[..., None]
+            fits = fits + (np.linalg.pinv(weighted @ basis, hermitian=True) @ slope)[..., 0]
             errors = y - fits @ basis.T
             if not noise_sd:
                 variances = np.sum(weights * errors**2, axis=1) / weights.sum(axis=1)
@@ -84,25 +87,13 @@ def local_fits(
     return fits @ back, scales
 
 
-def _distinct(points: np.ndarray, radii: np.ndarray) -> list[int]:
+def _distinct(points: ndarray, radii: ndarray) -> list[int]:
     """The first points that lie outside the radius of every one before them that is kept."""
     kept, left = list[int](), np.arange(len(points))
     while len(left) and len(kept) < _MOST_FITS:
         kept.append(left[0])
         left = left[np.linalg.norm(points[left] - points[left[0]], axis=1) > radii[left[0]]]
     return kept
-
-
-def invert(marginal: Marginal, q: ArrayLike, low: np.ndarray, high: np.ndarray) -> Any:
-    """The least x between `low` and `high` at which the cdf reaches q, to the last bit."""
-    inside = np.isfinite(low) & np.isfinite(high)
-    ends = np.where(np.asarray(q) == 0, low, high)
-    low, high = np.where(inside, np.nextafter(low, -np.inf), 0), np.where(inside, high, 0)
-    least = 1e-25 * (high - low)
-    while np.any((low < (middle := low / 2 + high / 2)) & (middle < high) & (high - low > least)):
-        short = marginal.cdf(middle) < q
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return np.where(inside, high, ends)[()]
 
 
 class StudentMixture(Marginal):
@@ -113,9 +104,8 @@ class StudentMixture(Marginal):
     """
 
     def __init__(
-        self, weights: np.ndarray, df: np.ndarray, centers: np.ndarray, scales: np.ndarray,
-        least_df: float,
-    ) -> None:  # fmt: skip
+        self, weights: ndarray, df: ndarray, centers: ndarray, scales: ndarray, least_df: float
+    ) -> None:
         self._weights, self._df, self._least_df = weights, df, least_df
         self._centers, self._scales = centers.T, scales
 
@@ -123,28 +113,28 @@ class StudentMixture(Marginal):
     def _terms_shape(self) -> tuple[int, ...]:
         return self._centers.shape
 
-    def _scores(self, x: ArrayLike) -> np.ndarray:
+    def _scores(self, x: ArrayLike) -> ndarray:
         return (np.asarray(x, dtype=float)[..., None] - self._centers) / self._scales
 
-    def mean(self) -> Any:
+    def mean(self) -> ndarray:
         return self._centers @ self._weights + (0 if self._least_df > 1 else np.nan)
 
-    def var(self) -> Any:
+    def var(self) -> ndarray:
         if self._least_df <= 2:
             return np.full(len(self._centers), np.inf)
         noise = self._scales**2 * self._df / (self._df - 2)
         return (noise + (self._centers - self.mean()[:, None]) ** 2) @ self._weights
 
     @blockwise
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> ndarray:
         return stats.t.pdf(self._scores(x), self._df) / self._scales @ self._weights
 
     @blockwise
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> ndarray:
         return special.stdtr(self._df, self._scores(x)) @ self._weights
 
     @blockwise
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> ndarray:
         q = np.asarray(q, dtype=float)
         each = self._centers + self._scales * stats.t.ppf(q[..., None], self._df)
         return invert(self, q, each.min(axis=-1), each.max(axis=-1))
