@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
+_ARROW = (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray)
+
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
@@ -19,23 +21,25 @@ class RaggedError(ValueError):
     """The rows of a table have unequal lengths."""
 
 
-def _is_polars(value: Any) -> bool:
+def _is_polars(value: object) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
 
 def _from_polars(column: Any) -> pd.Series:
-    """An Enum keeps its order. A Categorical's is an accident of what came first, so it is text."""
+    """An Enum keeps its order. A Categorical is only ordered by appearance, so it becomes text."""
     series = column.to_pandas()
     return series.astype(object) if type(column.dtype).__name__ == "Categorical" else series
 
 
-def as_labelled(value: Any) -> Any:
-    """Turn a table or column of any other library into its pandas twin; leave the rest alone."""
+def as_labelled(value: object) -> Any:
+    """Turn a table or column of any other library into pandas' own; leave the rest alone."""
     if _is_polars(value) and hasattr(value, "to_numpy"):
-        if hasattr(value, "columns"):
-            return pd.DataFrame({name: _from_polars(value[name]) for name in value.columns})
+        if hasattr(value, "get_columns"):
+            return pd.DataFrame(
+                {column.name: _from_polars(column) for column in value.get_columns()}
+            )
         return _from_polars(value)
-    if isinstance(value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+    if isinstance(value, _ARROW):
         return value.to_pandas()
     if isinstance(value, np.ndarray) and value.dtype.names and value.ndim == 1:
         return as_labelled({name: value[name] for name in value.dtype.names})
@@ -52,7 +56,7 @@ def as_labelled(value: Any) -> Any:
     return value
 
 
-def _without_index(column: Any) -> Any:
+def _without_index(column: object) -> pd.Categorical | np.ndarray:
     """A column's values. A categorical keeps the order of its categories."""
     column = as_labelled(column)
     if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
@@ -60,7 +64,7 @@ def _without_index(column: Any) -> Any:
     return np.atleast_1d(column)
 
 
-def as_column(value: Any) -> Any:
+def as_column(value: object) -> Any:
     """The only column of a table or of an (n, 1) array; anything else as `as_labelled` has it."""
     value = as_labelled(value)
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
@@ -68,31 +72,34 @@ def as_column(value: Any) -> Any:
     return value[:, 0] if isinstance(value, np.ndarray) and value.shape[1:] == (1,) else value
 
 
-def row_labels(value: Any) -> pd.Index | None:
+def squeeze_column(array: np.ndarray) -> np.ndarray:
+    """A single value or an (n, 1) array as a vector; any other array as it is."""
+    return array[:, 0] if array.shape[1:] == (1,) else np.atleast_1d(array)
+
+
+def row_labels(value: object) -> pd.Index | None:
     """The index of a labelled array, or None."""
     value = as_labelled(value)
     return value.index if isinstance(value, pd.Series | pd.DataFrame) else None
 
 
-def _own_index(value: Any) -> pd.Index | None:
+def _own_index(value: object) -> pd.Index | None:
     """`row_labels`, unless they are only the positions that a conversion to pandas adds."""
     if isinstance(value, dict):
         return next((i for i in map(_own_index, value.values()) if i is not None), None)
     if _is_polars(value) or (isinstance(value, xr.DataArray | xr.Dataset) and not value.indexes):
         return None
     labels = row_labels(value)
-    converted = isinstance(
-        value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray | np.ndarray
-    )
+    converted = isinstance(value, (*_ARROW, np.ndarray))
     return None if converted and isinstance(labels, pd.RangeIndex) else labels
 
 
-def is_saved_index(column: Any) -> bool:
+def is_saved_index(column: object) -> bool:
     """Whether this is what pandas or polars calls a CSV file's first column that has no header."""
     return isinstance(column, str) and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", column) is not None
 
 
-def column_labels(value: Any, name: str) -> pd.Index | None:
+def column_labels(value: object, name: str) -> pd.Index | None:
     """The column names of a table, or None."""
     value = as_labelled(value)
     if not isinstance(value, pd.DataFrame):
@@ -108,7 +115,9 @@ def column_labels(value: Any, name: str) -> pd.Index | None:
     return value.columns
 
 
-def require_column_order(value: Any, name: str, expected: Any, whose: str) -> None:
+def require_column_order(
+    value: object, name: str, expected: Iterable[object] | None, whose: str
+) -> None:
     """Refuse a table that has the `expected` columns in another order."""
     value = as_labelled(value)
     if expected is None or not isinstance(value, pd.DataFrame):
@@ -123,7 +132,7 @@ def require_column_order(value: Any, name: str, expected: Any, whose: str) -> No
         )
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
+def as_array(value: object, name: str) -> np.ndarray:
     """A NumPy view or copy of `value`, of any dtype, with masked entries as None or NaN."""
     if isinstance(value, Iterator | Set) or (isinstance(value, Mapping) and not value):
         raise TypeError(f"{name} must be an array, list or table; got a {type(value).__name__}")
@@ -144,7 +153,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def _has_masks_or_labels(rows: list[Any] | tuple[Any, ...]) -> bool:
+def _has_masks_or_labels(rows: list | tuple) -> bool:
     """Whether nested lists hold anything that `np.asarray` would strip of its mask or labels."""
     while (kinds := set(map(type, rows))) and kinds <= {list, tuple}:
         rows = list(chain.from_iterable(rows))
@@ -155,7 +164,7 @@ def _has_masks_or_labels(rows: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
-def _plain_rows(rows: list[Any] | tuple[Any, ...], name: str) -> list[Any]:
+def _plain_rows(rows: Sequence[object], name: str) -> list[object]:
     """Each row as plain numbers, with NaN where it is masked. Labelled rows must be alike."""
     labelled = [row for row in map(as_labelled, rows) if isinstance(row, pd.Series | pd.DataFrame)]
     for row in labelled[1:]:
@@ -169,7 +178,7 @@ def _plain_rows(rows: list[Any] | tuple[Any, ...], name: str) -> list[Any]:
     return [as_array(row, name).tolist() for row in rows]
 
 
-def is_missing(entry: Any) -> bool:
+def is_missing(entry: object) -> bool:
     """Whether one entry is None, NaN, `pd.NA` or masked."""
     return entry is None or entry is pd.NA or entry is np.ma.masked or entry != entry
 
@@ -184,7 +193,9 @@ def place(mask: np.ndarray) -> str:
     return f" at position {first[0] if mask.ndim == 1 else first}"
 
 
-def as_floats(value: Any, name: str, *, gaps: bool = False, infinite: bool = False) -> np.ndarray:
+def as_floats(
+    value: object, name: str, *, gaps: bool = False, infinite: bool = False
+) -> np.ndarray:
     """A new C-ordered float64 array. With `gaps`, missing entries are allowed and become NaN."""
     array = as_array(value, name)
     if array.dtype.kind in "OUS":
@@ -222,7 +233,7 @@ def as_floats(value: Any, name: str, *, gaps: bool = False, infinite: bool = Fal
     return floats
 
 
-def as_number(value: Any, name: str, *, above: float = -np.inf, below: float = np.inf) -> float:
+def as_number(value: object, name: str, *, above: float = -np.inf, below: float = np.inf) -> float:
     """One finite number, strictly between `above` and `below`."""
     array = as_floats(value, name)
     if array.ndim:
@@ -233,7 +244,7 @@ def as_number(value: Any, name: str, *, above: float = -np.inf, below: float = n
     return float(array)
 
 
-def as_count(value: Any, name: str, *, least: int = 0) -> int:
+def as_count(value: object, name: str, *, least: int = 0) -> int:
     """A whole number, at least `least`."""
     if isinstance(value, np.ndarray | xr.DataArray) and value.ndim == 0:
         value = value.item()
@@ -244,7 +255,7 @@ def as_count(value: Any, name: str, *, least: int = 0) -> int:
     return int(float(value)) if isinstance(value, float) else int(value)  # type: ignore[call-overload]
 
 
-def as_flag(value: Any, name: str) -> bool:
+def as_flag(value: object, name: str) -> bool:
     """True or False, and nothing that merely converts to one."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False; got {value!r}")
@@ -262,14 +273,14 @@ def as_generator(random_seed: Seed) -> np.random.Generator:
         ) from None
 
 
-def require_same_rows(y: Any, n_rows: int, other: Any, n_other: int, name: str) -> None:
+def require_same_rows(y: object, n_rows: int, other: object, n_other: int, name: str) -> None:
     """Refuse a companion of `y` that has another length, or another index."""
     if n_other != n_rows:
         raise ValueError(f"{name} must have one row for each of y's {n_rows}; got {n_other}")
     require_same_index(other, y, name, "y")
 
 
-def require_same_index(value: Any, other: Any, name: str, other_name: str) -> None:
+def require_same_index(value: object, other: object, name: str, other_name: str) -> None:
     """Refuse equally long arrays whose indexes disagree.
 
     Row numbers from 0 up say nothing against labels of another kind, such as dates or years.
@@ -296,5 +307,5 @@ def require_same_index(value: Any, other: Any, name: str, other_name: str) -> No
     )
 
 
-def _differ(a: Any, b: Any) -> bool:
+def _differ(a: object, b: object) -> bool:
     return is_missing(a) != is_missing(b) if is_missing(a) or is_missing(b) else bool(a != b)

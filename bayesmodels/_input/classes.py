@@ -1,14 +1,15 @@
 """Class labels: numbers, booleans, text or categoricals, turned into codes from 0 up."""
 
 import numbers
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesmodels._input.arrays import as_array, as_column, place
+from bayesmodels._input.arrays import as_array, as_column, place, squeeze_column
+from bayesmodels._input.types import Classes
 from bayesmodels._warnings import warn
 
 
@@ -16,37 +17,37 @@ class Labels(NamedTuple):
     """One label for each row, as positions in `found`."""
 
     positions: np.ndarray  # −1 at a gap
-    found: list[Any]  # the distinct labels
-    declared: list[Any] | None  # a categorical's categories, in their order
+    found: list[Hashable]  # the distinct labels
+    declared: list[Hashable] | None  # a categorical's categories, in their order
     name: str
-    dictionary: list[Any] | None = None  # of an unordered Arrow dictionary, in an order of chance
+    dictionary: list[Hashable] | None = None  # of an unordered Arrow dictionary, in arbitrary order
 
     def within(self, count: int) -> bool:
         """Whether every label is a whole number from 0 to `count` − 1, or a boolean."""
         return all(isinstance(label, int) and 0 <= label < count for label in self.found)
 
-    def sorted(self) -> list[Any]:
+    def sorted(self) -> list[Hashable]:
         try:
-            return sorted(self.found)
+            return sorted(self.found)  # type: ignore[type-var]
         except TypeError:
             raise TypeError(
                 f"{self.name} must hold labels of one type; got {self.found[:6]}"
             ) from None
 
-    def codes(self, classes: Any) -> np.ndarray:
+    def codes(self, classes: Sequence[Hashable]) -> np.ndarray:
         """Each row's position among `classes`, as a float that is NaN at a gap."""
         table = {label: code for code, label in enumerate(classes)}
         known = [table.get(label, table.get(str(label))) for label in self.found]
         if None in known:
-            stranger = known.index(None)
+            unknown = known.index(None)
             raise ValueError(
                 f"{self.name} must hold only the classes {brief(classes)}; got "
-                f"{self.found[stranger]!r}{place(self.positions == stranger)}"
+                f"{self.found[unknown]!r}{place(self.positions == unknown)}"
             )
         return np.array([*known, np.nan], dtype=float)[self.positions]
 
 
-def read_labels(value: Any, name: str) -> Labels:
+def read_labels(value: object, name: str) -> Labels:
     """Read one label for each row. NaN, None, `pd.NA` and masked entries are gaps."""
     if value is None:
         raise TypeError(f"{name} is needed: one class label for each row; got None")
@@ -54,9 +55,7 @@ def read_labels(value: Any, name: str) -> Labels:
     declared, dictionary = (listed, None) if ordered else (None, listed)
     if listed is None and isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
         declared = [_plain(label) for label in value.dtype.categories]
-    array = np.atleast_1d(as_array(value, name))
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
+    array = squeeze_column(as_array(value, name))
     if array.ndim != 1:
         raise ValueError(
             f"{name} must be one column of class labels; got shape {array.shape}. "
@@ -73,7 +72,7 @@ def read_labels(value: Any, name: str) -> Labels:
     return Labels(positions, found, declared, name, dictionary)
 
 
-def _arrow_dictionary(value: Any) -> tuple[list[Any] | None, bool]:
+def _arrow_dictionary(value: object) -> tuple[list[Hashable] | None, bool]:
     """The values of a dictionary-encoded column, bare or in a table, and if they are ordered."""
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
         value = value.iloc[:, 0]
@@ -89,17 +88,17 @@ def _arrow_dictionary(value: Any) -> tuple[list[Any] | None, bool]:
     return list(distinct), value.type.ordered
 
 
-def in_sorted_order(classes: Sequence[Any]) -> list[Any]:
+def in_sorted_order(classes: Sequence[Hashable]) -> list[Hashable]:
     """The classes as scikit-learn orders them; as they stand, if they cannot be compared."""
     try:
-        return sorted(classes)
+        return sorted(classes)  # type: ignore[type-var]
     except TypeError:
         return list(classes)
 
 
-def read_classes(value: Any) -> tuple[Any, ...]:
+def read_classes(value: object) -> Classes:
     """Check a `classes=` argument: two or more distinct labels, in order."""
-    if isinstance(value, str) or np.ndim(value) != 1:
+    if isinstance(value, str) or np.ndim(value) != 1:  # type: ignore[arg-type]
         raise TypeError(f"classes must list the class labels, in order; got {value!r}")
     classes = tuple(_plain(label) for label in as_array(value, "classes"))
     if len(set(classes)) < max(2, len(classes)) or any(pd.isna(label) for label in classes):
@@ -107,7 +106,7 @@ def read_classes(value: Any) -> tuple[Any, ...]:
     return classes
 
 
-def find_classes(labels: Labels, count: int | None) -> tuple[Any, ...]:
+def find_classes(labels: Labels, count: int | None) -> Classes:
     """The classes of a response: its categories, 0 and 1, or its labels in sorted order.
 
     `count` is how many there must be, if that is known.
@@ -140,7 +139,7 @@ def find_classes(labels: Labels, count: int | None) -> tuple[Any, ...]:
     return tuple(classes)
 
 
-def labelled(codes: np.ndarray, classes: tuple[Any, ...], gaps: np.ndarray) -> np.ndarray:
+def labelled(codes: np.ndarray, classes: Classes, gaps: np.ndarray) -> np.ndarray:
     """The labels that `codes` stand for, with NaN at the `gaps`."""
     labels = np.asarray(pd.Index(classes))[codes]
     if not gaps.any():
@@ -148,12 +147,12 @@ def labelled(codes: np.ndarray, classes: tuple[Any, ...], gaps: np.ndarray) -> n
     return np.where(gaps, np.nan, labels if labels.dtype.kind in "if" else labels.astype(object))
 
 
-def brief(classes: Any) -> str:
+def brief(classes: Iterable[object]) -> str:
     listed = [repr(label) for label in classes]
     return f"[{', '.join(listed if len(listed) <= 8 else [*listed[:4], '...', listed[-1]])}]"
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Hashable) -> Hashable:
     """A label as a Python value, so that 1, 1.0 and np.int8(1) are one class."""
     if isinstance(label, np.bool_ | np.number | np.str_):
         label = label.item()

@@ -1,15 +1,20 @@
 """Coin flips, as a sequence or as counts."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input.arrays import as_array, as_count, as_floats, place, row_labels
-
-_SIDES = dict.fromkeys(["h", "head", "heads", "1"], 1) | dict.fromkeys(
-    ["t", "tail", "tails", "0"], 0
+from bayesmodels._input.arrays import (
+    as_array,
+    as_count,
+    as_floats,
+    place,
+    row_labels,
+    squeeze_column,
 )
+
+_SIDES = {"h": 1, "head": 1, "heads": 1, "1": 1, "t": 0, "tail": 0, "tails": 0, "0": 0}
 _MOST_FLIPS = 2**53  # past this, a float no longer tells one count from the next
 
 
@@ -20,7 +25,7 @@ class Flips(NamedTuple):
     labels: pd.Index | None = None
 
 
-def read_flips(y: Any, heads: Any = None, tails: Any = None) -> Flips:
+def read_flips(y: object, heads: object = None, tails: object = None) -> Flips:
     """Read 0/1, booleans, text such as "HTH", or a pair of counts."""
     if heads is not None or tails is not None:
         if y is not None:
@@ -36,9 +41,7 @@ def read_flips(y: Any, heads: Any = None, tails: Any = None) -> Flips:
 
     if isinstance(y, str):
         y = [y] if y.lower() in _SIDES else [side for side in y if side not in " ,\n\t"]
-    array = np.atleast_1d(as_array(y, "y"))
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
+    array = squeeze_column(as_array(y, "y"))
     if array.ndim != 1:
         raise ValueError(f"y must be one column of flips; got shape {array.shape}")
     if array.dtype.kind in "OU":
@@ -53,7 +56,7 @@ def read_flips(y: Any, heads: Any = None, tails: Any = None) -> Flips:
     return Flips(int((values == 1).sum()), int((values == 0).sum()), values, labels)
 
 
-def _side(entry: Any, position: int) -> Any:
+def _side(entry: object, position: int) -> object:
     if not isinstance(entry, str):
         return entry
     if (side := _SIDES.get(entry.strip().lower())) is None:

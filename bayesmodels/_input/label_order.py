@@ -11,8 +11,8 @@ import xarray as xr
 
 from bayesmodels._input.arrays import as_labelled
 from bayesmodels._input.classes import brief
-from bayesmodels._input.clock import read_index
 from bayesmodels._input.labels import decode, period_starts
+from bayesmodels._input.times.clock import read_index
 from bayesmodels._warnings import warn
 
 

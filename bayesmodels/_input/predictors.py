@@ -1,6 +1,6 @@
 """Rows of predictors, matched to earlier ones by column name."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from bayesmodels._input.arrays import (
     is_saved_index,
     require_same_rows,
     row_labels,
+    squeeze_column,
 )
 from bayesmodels._warnings import warn
 
@@ -29,7 +30,9 @@ class Predictors(NamedTuple):
     labels: pd.Index
 
 
-def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = None) -> Predictors:
+def read_predictors(
+    x: object, like: Columns | None = None, n_rows: int | None = None
+) -> Predictors:
     """Read `x`, in the column order of `like` if given. None stands for `n_rows` empty rows."""
     if x is None:
         if like is not None and like.names:
@@ -43,13 +46,14 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
     found = column_labels(x, "x")
     named = found is not None and not found.equals(pd.RangeIndex(len(found)))
     names = tuple(map(str, found)) if found is not None and named else ()
-    if like is not None and found is not None:
-        if like.named and set(like.names) <= set(map(str, x.index)) - set(map(str, found)):
+    if like is not None and isinstance(x, pd.DataFrame):
+        present = tuple(map(str, x.columns))
+        if like.named and set(like.names) <= set(map(str, x.index)) - set(present):
             raise ValueError(
                 f"x must have the predictors {list(like.names)} as its columns; got them as its "
                 "rows. Transpose it"
             )
-        x = x.iloc[:, _places(tuple(map(str, found)), named, like)]
+        x = x.iloc[:, _places(present, named, like)]
 
     for column, kind in x.dtypes.items() if isinstance(x, pd.DataFrame) else ():
         if isinstance(kind, pd.CategoricalDtype | pd.StringDtype):
@@ -80,13 +84,13 @@ def read_predictors(x: Any, like: Columns | None = None, n_rows: int | None = No
     return Predictors(values, like or Columns(names, named, numbered), labels)
 
 
-def _as_table(x: Any, like: Columns | None) -> Any:
+def _as_table(x: object, like: Columns | None) -> object:
     """`x` as a DataFrame, if it has labels that name its columns."""
     if like is not None and _is_named_tuple(x):
         x = [x]
-    listed = like is not None and isinstance(x, list | tuple) and len(x) > 0
-    if listed and all(isinstance(row, pd.Series | dict) or _is_named_tuple(row) for row in x):
-        return pd.DataFrame(list(x))
+    rows = x if like is not None and isinstance(x, list | tuple) else []
+    if rows and all(isinstance(row, pd.Series | dict) or _is_named_tuple(row) for row in rows):
+        return pd.DataFrame(list(rows))
     x = as_labelled(x)
     if not isinstance(x, pd.Series):
         return x
@@ -100,7 +104,7 @@ def _as_table(x: Any, like: Columns | None) -> Any:
     return x.to_frame() if is_column else x
 
 
-def _is_named_tuple(row: Any) -> bool:
+def _is_named_tuple(row: object) -> bool:
     return isinstance(row, tuple) and hasattr(row, "_fields")
 
 
@@ -125,26 +129,25 @@ def _places(found: tuple[str, ...], named: bool, like: Columns) -> list[int] | s
     return [found.index(name) for name in wanted]
 
 
-def pair_with(y: Any, n_rows: int, x: Any, like: Columns | None) -> Predictors:
+def pair_with(y: object, n_rows: int, x: object, like: Columns | None) -> Predictors:
     """Read the predictors that go with the `n_rows` rows of `y`, whose labels they take."""
     predictors = read_predictors(x, like, n_rows)
     require_same_rows(y, n_rows, x if n_rows > 1 else None, len(predictors.values), "x")
-    if n_rows == 1 and like is None and np.ndim(as_labelled(x)) == 1 and len(x) > 1:
+    count = predictors.values.size
+    if n_rows == 1 and like is None and np.ndim(as_labelled(x)) == 1 and count > 1:
         warn(
-            f"y has one row, so x's {len(x)} values are taken as one row of {len(x)} predictors. "
+            f"y has one row, so x's {count} values are taken as one row of {count} predictors. "
             "To confirm that, pass x=[x]"
         )
     labels = row_labels(y)
     return predictors if labels is None else predictors._replace(labels=labels)
 
 
-def read_response(y: Any) -> np.ndarray:
+def read_response(y: object) -> np.ndarray:
     """One number for each row, NaN where it was not observed."""
     if y is None:
         raise TypeError("y is needed: one number for each row; got None")
-    values = np.atleast_1d(as_floats(y, "y", gaps=True))
-    if values.ndim == 2 and values.shape[1] == 1:
-        return values[:, 0]
+    values = squeeze_column(as_floats(y, "y", gaps=True))
     if values.ndim != 1:
         raise ValueError(f"y must be one column; got shape {values.shape}")
     return values

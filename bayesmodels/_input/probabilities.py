@@ -1,7 +1,7 @@
 """A classifier's output, as probabilities or logits, and the labels that it is judged by."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from bayesmodels._input.arrays import (
     place,
     require_column_order,
     require_same_index,
+    squeeze_column,
 )
 from bayesmodels._input.classes import Labels, brief, in_sorted_order, read_classes, read_labels
 from bayesmodels._input.label_order import require_label_order
 from bayesmodels._input.precision import arithmetic_error, float_type
+from bayesmodels._input.types import Classes
 from bayesmodels._warnings import warn
 
 _OVERSHOOT = 1e-6  # how far past 0 or 1 float32 arithmetic may carry a probability
@@ -29,25 +31,24 @@ class Paired(NamedTuple):
     """Labels as column numbers."""
 
     codes: np.ndarray  # one for each labelled row
-    rows: Any  # an index of those rows, which does not copy if all are
+    rows: slice | np.ndarray  # an index of those rows, which does not copy if all are
     gaps: int
-    classes: tuple[Any, ...]
+    classes: Classes
 
 
-def read_probabilities(value: Any, name: str = "probabilities") -> np.ndarray:
+def read_probabilities(value: object, name: str = "probabilities") -> np.ndarray:
     """(row,) for P(y = 1), or (row, class). Rows are checked, and never rescaled."""
     p = _rows(as_floats(value, name, infinite=True), name)
     kind = float_type(value)
     overshoot = max(_OVERSHOOT, arithmetic_error(kind))
     if (outside := (p < -overshoot) | (p > 1 + overshoot)).any():
         percent = p.min() >= 0 and p.max() <= 100
-        logits = "look like logits; apply a softmax, or a sigmoid to one column"
         if percent and p.ndim == 1:
             hint = "look like percentages (divide by 100), or else logits (apply a sigmoid)"
         elif percent and np.allclose(p.sum(axis=1), 100, atol=0.5 * p.shape[1]):
             hint = "look like percentages; divide by 100"
         else:
-            hint = logits
+            hint = "look like logits; apply a softmax, or a sigmoid to one column"
         raise ValueError(
             f"{name} must lie between 0 and 1; got {p[outside][0]:g}{place(outside)}. They {hint}"
         )
@@ -74,7 +75,7 @@ def _sum_slack(p: np.ndarray, kind: type[np.floating]) -> float:
     return max(_SUM_SLACK, stored)
 
 
-def read_logits(value: Any, probabilities: bool | None, least_telling: int = 1) -> np.ndarray:
+def read_logits(value: object, probabilities: bool | None, least_telling: int = 1) -> np.ndarray:
     """Log odds (row,), or logits (row, class). An array of floats is not copied.
 
     `probabilities` says whether `value` holds those instead. If it is None, `least_telling` or more
@@ -110,10 +111,12 @@ def _rows(array: np.ndarray, name: str) -> np.ndarray:
             f"{name} must have shape (row,) or (row, class), with at least one row; "
             f"got {array.shape}"
         )
-    return array[:, 0] if array.shape[1:] == (1,) else array
+    return squeeze_column(array)
 
 
-def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes: Any) -> Paired:
+def pair_labels(
+    given: object, checked: np.ndarray, name: str, labels: object, classes: object
+) -> Paired:
     """Match `labels` to the rows and columns of `checked`, which was read from `given`."""
     read = read_labels(labels, "labels")
     if len(read.positions) != len(checked):
@@ -135,12 +138,10 @@ def pair_labels(given: Any, checked: np.ndarray, name: str, labels: Any, classes
     return Paired(codes[rows].astype(np.int64), rows, int(np.sum(~seen)), order)
 
 
-def _compare_names(given: Any, name: str, order: tuple[Any, ...]) -> None:
+def _compare_names(given: object, name: str, order: Classes) -> None:
     """Warn if the columns' names, such as p_yes, point to other classes than `order` gives them."""
     table = as_labelled(given)
-    names: list[Any] = (
-        list(table) if isinstance(table, pd.DataFrame) else [getattr(table, "name", 0)]
-    )
+    names = list(table) if isinstance(table, pd.DataFrame) else [getattr(table, "name", None)]
     if not all(isinstance(text, str) for text in names):
         return
     pointed = [_named_class(text, order) for text in names]
@@ -152,7 +153,7 @@ def _compare_names(given: Any, name: str, order: tuple[Any, ...]) -> None:
         )
 
 
-def _named_class(text: str, classes: tuple[Any, ...]) -> int | None:
+def _named_class(text: object, classes: Classes) -> int | None:
     """The place of the class whose name, in any letter case, is the last words of `text`."""
     words, *known = (re.findall(r"[^\W\d_]+|\d+", str(x).casefold()) for x in (text, *classes))
     endings = [k for k, ending in enumerate(known) if ending and words[-len(ending) :] == ending]
@@ -162,8 +163,8 @@ def _named_class(text: str, classes: tuple[Any, ...]) -> int | None:
 
 
 def match_classes(
-    labels: Labels, count: int, columns: pd.Index | None = None, classes: Any = None
-) -> tuple[Any, ...]:
+    labels: Labels, count: int, columns: pd.Index | None = None, classes: object = None
+) -> Classes:
     """The class that each of `count` columns stands for."""
     if classes is not None:
         if len(listed := read_classes(classes)) != count:
@@ -191,11 +192,11 @@ def match_classes(
     return tuple(found)
 
 
-def _by_categories(labels: Labels, count: int) -> tuple[Any, ...] | None:
+def _by_categories(labels: Labels, count: int) -> Classes | None:
     """The classes of a categorical with `count` categories, and a warning unless they are sorted.
 
     Categories that are column numbers stay so, and an Arrow dictionary is sorted, since its order
-    may be that of first appearance. Any others keep their order.
+    may be that of first appearance. object others keep their order.
     """
     categories = labels.declared or labels.dictionary or []
     if len(categories) > count and labels.within(count):

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input import clock, horizon, spacing
 from bayesmodels._input.arrays import (
     as_array,
     as_column,
@@ -21,6 +19,7 @@ from bayesmodels._input.arrays import (
     row_labels,
 )
 from bayesmodels._input.room import require_room
+from bayesmodels._input.times import clock, horizon, spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,7 @@ class Series:
             sizes.append(np.sqrt(np.mean(changes**2)) if len(changes) else 0.0)
         return np.array(sizes)
 
-    def extended(self, steps: Any, times: Any = None) -> "Series":
+    def extended(self, steps: object, times: object = None) -> "Series":
         """This series with unobserved rows appended, the same number to each sequence."""
         if times is not None:
             if not self.timed:
@@ -89,7 +88,7 @@ class Series:
             future = clock.read_times(times, "future_times")
             if steps is not None and as_count(steps, "steps", least=1) != len(future):
                 raise ValueError(f"steps must match the {len(future)} future_times; got {steps}")
-            future = clock.on_same_clock(future, self.labels)
+            future = clock.in_same_zone(future, self.labels)
             labels, parts = self.labels, [future for _ in self.sequences()]
         elif steps is None:
             raise TypeError("steps is needed: how many steps ahead to forecast")
@@ -111,7 +110,7 @@ class Series:
         return longer
 
 
-def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
+def read_series(y: object, times: object = None, groups: object = None) -> Series:
     """Read `y` with its optional time stamps and sequence labels."""
     if y is None:
         raise TypeError("y is needed: a series, with time along the first axis; got None")
@@ -156,7 +155,7 @@ def read_series(y: Any, times: Any = None, groups: Any = None) -> Series:
     return series
 
 
-def _read_groups(groups: Any, y: Any, n_rows: int) -> pd.Index:
+def _read_groups(groups: object, y: object, n_rows: int) -> pd.Index:
     array = as_array(as_column(groups), "groups")
     if array.ndim != 1:
         raise ValueError(f"groups must be one label for each row of y; got shape {array.shape}")

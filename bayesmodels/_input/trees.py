@@ -1,11 +1,9 @@
 """Groups and variables of a DataTree that a user passed."""
 
-from typing import Any
-
 import xarray as xr
 
 
-def read_group(idata: Any, group: str, name: str | None = None) -> xr.Dataset:
+def read_group(idata: object, group: str, name: str | None = None) -> xr.Dataset:
     """One group, in memory. With `name`, only that submodel's variables, less their prefix."""
     if not isinstance(idata, xr.DataTree):
         raise TypeError(

@@ -8,10 +8,10 @@ import xarray as xr
 
 from bayesmodels._input.arrays import as_floats, require_same_index, row_labels
 from bayesmodels._input.classes import read_classes
-from bayesmodels._input.clock import read_index
 from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.labels import decode
 from bayesmodels._input.precision import arithmetic_error, float_type
+from bayesmodels._input.times.clock import read_index
 from bayesmodels._input.trees import read_draws, read_group
 
 _PYMC_CALLS = {

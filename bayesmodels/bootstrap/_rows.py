@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input import clock, spacing
 from bayesmodels._input.arrays import as_array, as_labelled, require_same_index, row_labels
+from bayesmodels._input.times import clock, spacing
 
 _PANDAS = (pd.Series, pd.DataFrame)
 

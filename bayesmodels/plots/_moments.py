@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesmodels._input.clock import as_times
 from bayesmodels._input.labels import decode, period_starts
+from bayesmodels._input.times.clock import as_times
 from bayesmodels._input.trees import read_draws, read_group
 
 

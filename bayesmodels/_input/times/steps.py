@@ -1,4 +1,4 @@
-"""The even step between times: an index's own frequency, or one that its values keep to."""
+"""The even step between times: an index's own frequency, or one that its values follow."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas import offsets
 
-from bayesmodels._input.clock import CLOCKS
+from bayesmodels._input.times.clock import TIME_INDEXES
 
 type Step = offsets.BaseOffset | pd.Timedelta | float
 """Between periods, it is the difference of their ordinals."""
@@ -18,14 +18,14 @@ _MONTHLY = (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.B
 def rows_of(times: pd.Index, rows: np.ndarray) -> pd.Index:
     """The times of one sequence. Taken as a slice where they are one, they keep their frequency."""
     strides = np.diff(rows)
-    if not isinstance(times, CLOCKS) or times.freq is None or (strides != strides[:1]).any():
+    if not isinstance(times, TIME_INDEXES) or times.freq is None or (strides != strides[:1]).any():
         return times[rows]
     return times[rows[0] : rows[-1] + 1 : strides[0] if len(strides) else 1]
 
 
 def gaps(times: pd.Index) -> np.ndarray:
     """The differences between neighbours, as plain numbers."""
-    return np.diff(times.asi8 if isinstance(times, CLOCKS) else times.to_numpy())
+    return np.diff(times.asi8 if isinstance(times, TIME_INDEXES) else times.to_numpy())
 
 
 def even_step(times: pd.Index) -> Step | None:
@@ -42,17 +42,17 @@ def even_step(times: pd.Index) -> Step | None:
         return _float_step(times.to_numpy(float))
     if isinstance(times, pd.DatetimeIndex):
         local = times.tz_localize(None)
-        if step := next((step for step in _usual_steps(local) if goes_by(local, step)), None):
+        if step := next((step for step in _usual_steps(local) if has_step(local, step)), None):
             return step
     if ((between := gaps(times)) == between[0]).all():
         return times[1] - times[0] if times.dtype.kind in "mM" else int(between[0])
     if isinstance(times, pd.DatetimeIndex):
-        return next((step for step in _rarer_steps(local) if goes_by(local, step)), None)
+        return next((step for step in _rarer_steps(local) if has_step(local, step)), None)
     return None
 
 
 def shared_step(sequences: Sequence[pd.Index]) -> Step | None:
-    """The even step that every sequence goes by, or None."""
+    """The even step that every sequence has, or None."""
     longer = [times for times in sequences if len(times) > 1] or sequences[:1]
     own = dict.fromkeys(even_step(times) for times in longer)
     if len(own) == 1:
@@ -60,10 +60,10 @@ def shared_step(sequences: Sequence[pd.Index]) -> Step | None:
     candidates = [step for step in own if step is not None]
     if isinstance(longer[0], pd.DatetimeIndex):
         candidates.append(offsets.BDay())
-    return next((step for step in candidates if all(goes_by(x, step) for x in longer)), None)
+    return next((step for step in candidates if all(has_step(x, step) for x in longer)), None)
 
 
-def goes_by(times: pd.Index, step: Step) -> bool:
+def has_step(times: pd.Index, step: Step) -> bool:
     """Whether each time is `step` after the one before."""
     if times.dtype.kind == "f":
         found = even_step(times)
@@ -103,7 +103,7 @@ def _float_step(times: np.ndarray) -> float | None:
 
 
 def _resolution(times: np.ndarray, step: float) -> float:
-    """The unit that times were rounded to, as months are in 2001.08; 0 if it could hide a hole."""
+    """The unit that times were rounded to, as months are in 2001.08; 0 if it could hide a gap."""
     if (times % 1 == 0).all():
         return 0.0
     decimals = next((d for d in range(1, 10) if (times.round(d) == times).all()), None)
@@ -128,7 +128,7 @@ def _usual_steps(dates: pd.DatetimeIndex) -> Iterator[offsets.BaseOffset]:
 
 
 def _rarer_steps(dates: pd.DatetimeIndex) -> Iterator[offsets.BaseOffset]:
-    """Steps that a few dates with a hole could keep to by chance, so that they take more rows."""
+    """Steps that need more rows as evidence, since a few dates with a gap could fit by chance."""
     first = dates[0]
     if len(dates) >= 4:
         yield from (offsets.SemiMonthBegin(), offsets.SemiMonthEnd())

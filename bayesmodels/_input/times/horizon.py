@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.calendars import cftime_after, compact_dates, compact_form
-from bayesmodels._input.clock import as_times, interpret
 from bayesmodels._input.frequencies import regular_dates
-from bayesmodels._input.steps import Step, even_step, is_by_calendar, rows_of, shared_step
+from bayesmodels._input.times.calendars import cftime_after, compact_dates, compact_form
+from bayesmodels._input.times.clock import as_times, interpret
+from bayesmodels._input.times.steps import Step, even_step, is_by_calendar, rows_of, shared_step
 
 
 def following(
@@ -17,8 +17,8 @@ def following(
 ) -> tuple[pd.Index, list[pd.Index]]:
     """The labels as times, and the next `count` times of each sequence.
 
-    Uneven time stamps go on by their median step. Other labels that have no even step give way
-    to positions.
+    Uneven time stamps continue by their median step. Other labels that have no even step are
+    replaced by positions.
     """
     if isinstance(labels, xr.CFTimeIndex):
         coming = [cftime_after(labels[rows], count) for rows in sequences]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input import date_text
+from bayesmodels._input.times import date_text
 
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d"}  # by the number of digits
 

@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._input.arrays import place
-from bayesmodels._input.calendars import cftime_frequency, compact_dates
-from bayesmodels._input.clock import CLOCKS, as_times, is_numeric, same_kind
 from bayesmodels._input.labels import period_starts
-from bayesmodels._input.steps import even_step, gaps, rows_of, shared_step
+from bayesmodels._input.times.calendars import cftime_frequency, compact_dates
+from bayesmodels._input.times.clock import TIME_INDEXES, as_times, is_numeric, same_kind
+from bayesmodels._input.times.steps import even_step, gaps, rows_of, shared_step
 from bayesmodels._warnings import warn
 
 _SORT = "Sort the rows, or pass groups= if they hold several sequences"
@@ -58,9 +58,9 @@ def check_spacing(
     parts = _parts(times, sequences)
     if (dates := compact_dates(times)) is not None and shared_step(_parts(dates, sequences)):
         return
-    if isinstance(labels, CLOCKS) or (labels.name is not None and is_numeric(labels)):
+    if isinstance(labels, TIME_INDEXES) or (labels.name is not None and is_numeric(labels)):
         _require_even(parts, name, advice)
-    elif fault := _doubt(times, parts):
+    elif fault := _fault_if_times(times, parts):
         found, remedy = fault
         warn(
             f"{name} {found}, yet each row counts as one step after the row above. "
@@ -80,7 +80,7 @@ def check_against_index(
         own = period_starts(own)
     remedy = "Sort y and pass times=y.index or, if its index is not the time, pass y.to_numpy()"
     parts = _parts(own, sequences)
-    if isinstance(own, CLOCKS):
+    if isinstance(own, TIME_INDEXES):
         if same_kind(times, own):
             ours, theirs = _comparable(times, own)
             at = int(np.argmax((ours != theirs) & own.notna()))
@@ -157,7 +157,7 @@ def _require_even(parts: Sequence[pd.Index], name: str, advice: str | None) -> N
             f"{name} must have the same step in every group; got {_two_steps(longer)}. "
             f"{advice or _ADD_ROWS}"
         )
-    earlier, later = _odd_pair(uneven)
+    earlier, later = _irregular_pair(uneven)
     got = f"{later} twice" if earlier == later else f"{later} right after {earlier}"
     raise ValueError(
         f"{name} must be evenly spaced, since each row is one step; got {got}. "
@@ -165,10 +165,10 @@ def _require_even(parts: Sequence[pd.Index], name: str, advice: str | None) -> N
     )
 
 
-def _doubt(times: pd.Index, parts: Sequence[pd.Index]) -> tuple[str, str] | None:
+def _fault_if_times(times: pd.Index, parts: Sequence[pd.Index]) -> tuple[str, str] | None:
     """What is wrong with labels if they are times, and the remedy in that case."""
     longer = [part for part in parts if len(part) > 1]
-    if not longer or times.min() == times.max():  # one label throughout is no clock
+    if not longer or times.min() == times.max():  # a constant label is not a time
         return None
     if times.hasnans:
         return f"has no label{place(times.isna())}", "If the labels are times, fill it in"
@@ -181,7 +181,7 @@ def _doubt(times: pd.Index, parts: Sequence[pd.Index]) -> tuple[str, str] | None
     put_back = "If rows were dropped, put them back as NaN"
     if (uneven := _first_uneven(longer)) is None:
         return f"has groups of different steps, {_two_steps(longer)}", put_back
-    earlier, later = _odd_pair(uneven)
+    earlier, later = _irregular_pair(uneven)
     if earlier == later:
         return f"has {later} twice", "If the labels are times, keep one row for each"
     return f"skips from {earlier} to {later}", put_back
@@ -202,7 +202,7 @@ def _two_steps(parts: Sequence[pd.Index]) -> str:
     return f"{a[0]} then {a[1]} in one, and {b[0]} then {b[1]} in another"
 
 
-def _odd_pair(times: pd.Index) -> tuple[object, object]:
+def _irregular_pair(times: pd.Index) -> tuple[object, object]:
     """The neighbours that are equal or, failing that, whose gap is the least usual."""
     between = gaps(times)
     if (between == 0).any():
@@ -211,7 +211,7 @@ def _odd_pair(times: pd.Index) -> tuple[object, object]:
         if isinstance(times, pd.DatetimeIndex) and times.day_of_week.max() < 5:
             days = times.tz_localize(None).to_numpy("datetime64[D]")
             if (working := np.busday_count(days[:-1], days[1:])).min() == 1 < working.max():
-                between = working  # a weekend is no hole
+                between = working  # a weekend is not a missing row
         usual = np.quantile(between, 0.5, method="lower")
         at = int(np.argmax(np.abs(between - usual)))
     return times[at], times[at + 1]

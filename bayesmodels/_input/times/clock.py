@@ -1,18 +1,16 @@
 """Reading time: the index of a series, and `times=`, however their labels are held."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input import date_text
 from bayesmodels._input.arrays import as_column, as_floats, place
-from bayesmodels._input.calendars import compact_dates, compact_form
 from bayesmodels._input.labels import period_starts, plain
+from bayesmodels._input.times import date_text
+from bayesmodels._input.times.calendars import compact_dates, compact_form
 from bayesmodels._warnings import warn
 
-CLOCKS = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
+TIME_INDEXES = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
 
@@ -28,12 +26,12 @@ def read_index(index: pd.Index, name: str = "y's index") -> pd.Index:
 
 def interpret(labels: pd.Index, by_calendar: bool = True) -> pd.Index | None:
     """The dates, periods, durations, numbers or intervals that labels stand for, or None."""
-    if isinstance(labels, (*CLOCKS, pd.RangeIndex, pd.IntervalIndex)):
+    if isinstance(labels, (*TIME_INDEXES, pd.RangeIndex, pd.IntervalIndex)):
         return labels
     if isinstance(labels, xr.CFTimeIndex):  # another calendar's dates are not pandas' dates
         return None
     labels = plain(labels)
-    if isinstance(labels, (*CLOCKS, pd.IntervalIndex)) or labels.dtype.kind == "f":
+    if isinstance(labels, (*TIME_INDEXES, pd.IntervalIndex)) or labels.dtype.kind == "f":
         return labels
     if labels.dtype.kind in "iu":
         return labels.astype(np.int64, copy=False)
@@ -61,15 +59,15 @@ def as_times(labels: pd.Index, by_calendar: bool = True) -> pd.Index | None:
     return times
 
 
-def read_times(times: Any, name: str) -> pd.Index:
+def read_times(given: object, name: str) -> pd.Index:
     """Numbers, dates or durations, one for each row."""
-    times = as_column(times)
-    if np.ndim(times) != 1 or len(times) == 0:
-        raise ValueError(f"{name} must be one column of time stamps; got shape {np.shape(times)}")
+    times = as_column(given)
+    if len(shape := np.shape(times)) != 1 or not shape[0]:
+        raise ValueError(f"{name} must be one column of time stamps; got shape {shape}")
     dtype = times.dtype if isinstance(times, pd.Series | pd.Index) else None
     labels = _with_dates(pd.Index(times, dtype), name, by_calendar=False)
     index = None if is_numeric(labels) else as_times(labels, by_calendar=False)
-    if not isinstance(index, CLOCKS):
+    if not isinstance(index, TIME_INDEXES):
         numbers = pd.Index(as_floats(times if index is None else index, name))
         if compact_dates(numbers) is not None and (numbers // 100).nunique() > 1:
             warn(
@@ -89,12 +87,12 @@ def is_numeric(index: pd.Index) -> bool:
 
 def same_kind(a: pd.Index, b: pd.Index) -> bool:
     """Whether both hold numbers, or both the same sort of time stamp."""
-    if isinstance(a, CLOCKS) or isinstance(b, CLOCKS):
+    if isinstance(a, TIME_INDEXES) or isinstance(b, TIME_INDEXES):
         return type(a) is type(b)
     return is_numeric(a) and is_numeric(b)
 
 
-def on_same_clock(future: pd.Index, past: pd.Index) -> pd.Index:
+def in_same_zone(future: pd.Index, past: pd.Index) -> pd.Index:
     """`future` in the time zone of `past`, which must be of the same kind."""
     zone = getattr(past, "tz", None)
     if not same_kind(future, past) or (zone is None) != (getattr(future, "tz", None) is None):
@@ -104,13 +102,13 @@ def on_same_clock(future: pd.Index, past: pd.Index) -> pd.Index:
 
 def differences(stamps: pd.Index, unit: str) -> np.ndarray:
     """The time between neighbours; dates and durations are counted in `unit`s."""
-    if isinstance(stamps, CLOCKS):
+    if isinstance(stamps, TIME_INDEXES):
         return (stamps[1:] - stamps[:-1]).to_numpy() / np.array(1, f"timedelta64[{unit}]")
     return np.diff(stamps.to_numpy(dtype=float))
 
 
 def _with_dates(index: pd.Index, name: str, by_calendar: bool) -> pd.Index:
-    if isinstance(index, (*CLOCKS, pd.RangeIndex, pd.MultiIndex)):
+    if isinstance(index, (*TIME_INDEXES, pd.RangeIndex, pd.MultiIndex)):
         return index
     index = plain(index)
     kind = pd.api.types.infer_dtype(index, skipna=True)
