@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from bayesmodels.exact.domains import Interval
-from bayesmodels.exact.integrate.modes import LogDensity, Mode, covariance
+from bayesmodels.exact.integrate.modes import LogDensity, Mode, ridge_covariance
 from bayesmodels.exact.marginals import Tabulated, log_stretch_slope, moments, stretch, unstretch
 
 TOLERATED = 2e-3  # an answer with a larger error is refused
@@ -173,8 +173,7 @@ def fit_grid(f: LogDensity, modes: list[Mode], problem: Problem, weight: float =
     """The grid about `modes[0]`. For a part of a posterior, tolerances are divided by `weight`."""
     d, tolerated = len(problem.intervals), TOLERATED / weight
     problem = problem._replace(goal=min(problem.goal / weight, 1e-2))
-    cov = covariance(f, modes[0]) if d > 1 else None
-    if cov is not None and np.max(np.sqrt(np.diag(cov)) / modes[0].widths) > 3:
+    if (cov := ridge_covariance(f, modes[0])) is not None:
         sheared = [_refine(f, modes, problem, _shear(cov, j), [j]) for j in range(d)]
         lattices, error = [lattice for lattice, _ in sheared], max(e for _, e in sheared)
     else:

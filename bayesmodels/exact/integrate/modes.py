@@ -97,9 +97,10 @@ def _separated(
     return points, heights
 
 
-def covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
-    """The covariance of the Gaussian that fits at `mode`, or None if none does."""
-    d = len(mode.point)
+def ridge_covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
+    """The covariance of the Gaussian that fits at `mode`, if one does and is far from diagonal."""
+    if (d := len(mode.point)) == 1:
+        return None
     root = np.diag(mode.widths)
     signs = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
     for step in (0.01, 0.1):  # the second pass measures along the axes that the first has found
@@ -112,7 +113,8 @@ def covariance(f: LogDensity, mode: Mode) -> np.ndarray | None:
         if curvature.min() <= 0:
             return None
         root = root @ axes / np.sqrt(curvature)
-    return root @ root.T
+    cov = root @ root.T
+    return cov if np.max(np.sqrt(np.diag(cov)) / mode.widths) > 3 else None
 
 
 def _connected(

@@ -21,7 +21,7 @@ from bayesmodels.exact.integrate.grid import (
     no_convergence,
     resolving_step,
 )
-from bayesmodels.exact.integrate.modes import LogDensity, Mode, covariance, find_modes
+from bayesmodels.exact.integrate.modes import LogDensity, Mode, find_modes, ridge_covariance
 from bayesmodels.exact.marginals import TabulatedMixture
 
 _DF = 16.0  # of the Student-t kernels: near normal at a mode, and gradual far from it
@@ -99,10 +99,8 @@ class Partition:
 
 def _root(f: LogDensity, mode: Mode) -> np.ndarray:
     """A square root of the covariance at a mode: along the axes, unless it lies on a ridge."""
-    cov = covariance(f, mode) if len(mode.point) > 1 else None
-    if cov is None or np.max(np.sqrt(np.diag(cov)) / mode.widths) < 3:
-        return np.diag(mode.widths)
-    return np.linalg.cholesky(cov)
+    cov = ridge_covariance(f, mode)
+    return np.diag(mode.widths) if cov is None else np.linalg.cholesky(cov)
 
 
 class JoinedGrids:

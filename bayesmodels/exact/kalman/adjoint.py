@@ -87,7 +87,7 @@ def build_adjoint(states: int, series: int, empty: Allocator) -> Callable[..., N
         copy: int,
         system: Arrays,
         tape: Tape,
-        n_diffuse: int,
+        diffuse_steps: int,
         out: Arrays,
     ) -> None:
         """Add one sequence's gradients to those arrays of `out` that are not empty."""
@@ -139,7 +139,7 @@ def build_adjoint(states: int, series: int, empty: Allocator) -> Callable[..., N
                     if gd.size:
                         gd[0, j] += C[j, 0]
             t, source = rows[step], tape.source[step]
-            last, diffuse = step == n - 1, step < n_diffuse
+            last, diffuse = step == n - 1, step < diffuse_steps
             shared = not last and source == tape.source[step + 1]
             steady = shared and step < n - 2 and (steady or la.has_converged(N, after))
             if not shared:

@@ -23,7 +23,7 @@ class Equation(NamedTuple):
     cross: ndarray  # Σ E[w zᵀ]
     regressors: ndarray  # Σ E[z zᵀ]
     scale: ndarray  # each row's noise sd, or 1 where it has none
-    null_projector: ndarray  # projects on the directions without noise, in units of `scale`
+    noiseless: ndarray  # the projector on the directions without noise, in units of `scale`
 
 
 def expectations(system: System[ndarray], data: Sequences) -> list[Equation]:
@@ -57,18 +57,9 @@ def expectations(system: System[ndarray], data: Sequences) -> list[Equation]:
         scale = np.sqrt(np.einsum("tii->ti", V))
         scale = np.where(scale > 0, scale, 1)
         values, vectors = np.linalg.eigh(V / scale[:, :, None] / scale[:, None, :])
-        null_projector = (vectors * (values < 1e-13)[:, None, :]) @ vectors.mT
-        equations.append(
-            Equation(
-                count,
-                M,
-                count[:, None, None] * V + 2 * V @ gV @ V,
-                V @ gM,
-                zz,
-                scale,
-                null_projector,
-            )
-        )
+        noiseless = (vectors * (values < 1e-13)[:, None, :]) @ vectors.mT
+        noise = count[:, None, None] * V + 2 * V @ gV @ V
+        equations.append(Equation(count, M, noise, V @ gM, zz, scale, noiseless))
     return equations
 
 
@@ -82,7 +73,7 @@ def expected_log_density(equations: list[Equation], systems: System[ndarray]) ->
         mixed = shift @ equation.cross.mT
         squares = equation.noise - mixed - mixed.mT + shift @ equation.regressors @ shift.mT
         units = equation.scale[:, :, None] * equation.scale[:, None, :]
-        full = V / units + equation.null_projector
+        full = V / units + equation.noiseless
         sign, log_det = np.linalg.slogdet(full)
         usable = (sign > 0) & np.isfinite(log_det)
         full = np.where(usable[..., None, None], full, np.eye(full.shape[-1]))
@@ -102,19 +93,16 @@ def moves_without_noise(equations: list[Equation], systems: System[ndarray]) -> 
     for equation, (M, V) in zip(equations, _regressions(systems), strict=True):
         for change in (M - equation.matrix, V - V[:1] if V.ndim > 3 else 0 * V):
             change = change / equation.scale[:, :, None] * (equation.terms > 0)[:, None, None]
-            noiseless = np.abs(equation.null_projector @ change).max(axis=(-3, -2, -1))
-            moved = moved | (noiseless > 1e-6 * np.abs(change).max(axis=(-3, -2, -1)))
+            part = np.abs(equation.noiseless @ change).max(axis=(-3, -2, -1))
+            moved = moved | (part > 1e-6 * np.abs(change).max(axis=(-3, -2, -1)))
     return moved
 
 
 def _regressions(system: System[ndarray]) -> list[tuple[ndarray, ndarray]]:
     """(M, V) of each equation. A diffuse state's start counts as having no noise."""
     A, c, Q, B, d, R, a0, P0 = system
-    return [
-        (_with_offset(A, c), Q),
-        (_with_offset(B, d), R),
-        (a0[..., None], np.where(np.isinf(P0), 0, P0)),
-    ]
+    start = a0[..., None], np.where(np.isinf(P0), 0, P0)
+    return [(_with_offset(A, c), Q), (_with_offset(B, d), R), start]
 
 
 def _with_offset(matrix: ndarray, offset: ndarray) -> ndarray:

@@ -68,19 +68,10 @@ def _zero_known_states(P: ndarray, before: ndarray) -> None:
 
 @inlined
 def _steady_state_steps(
-    y: ndarray,
-    rows: ndarray,
-    step: int,
-    first: int,
-    matrices: Arrays,
-    a: ndarray,
-    work: ndarray,
-    tape: Tape,
-    keep: bool,
-    terms: ndarray,
+    y: ndarray, rows: ndarray, step: int, first: int, arrays: Arrays, tape: Tape, keep: bool
 ) -> tuple[int, float]:
     """Update the mean alone, up to the next gap or the last step. Returns that step and Σ v²/F."""
-    AT, c, Z, d, K, precision = matrices
+    AT, c, Z, d, K, precision, a, work, terms = arrays
     (p, m), source, squares = Z.shape, tape.source[step - 1], 0.0
     while step < len(rows) - 1:
         at, t = np.uintp(step), np.uintp(rows[np.uintp(step)])  # skips the negative-index check
@@ -145,10 +136,8 @@ def build_forward(states: int, series: int, empty: Allocator) -> Callable[..., t
         while step < n - 1:
             step += 1
             if steady and not correlated and la.all_positive(precision):
-                start = step
-                step, squares = _steady_state_steps(
-                    y, rows, step, first, (AT, c, Z, d, K, precision), a, work, tape, keep, terms
-                )
+                start, arrays = step, (AT, c, Z, d, K, precision, a, work, terms)
+                step, squares = _steady_state_steps(y, rows, step, first, arrays, tape, keep)
                 for j in range(p):
                     squares -= (step - start) * np.log(precision[j])
                 total, count = total + squares, count + (step - start) * p

@@ -49,16 +49,9 @@ def _multiply_add(total: _Tile, w: float, x: _Tile) -> _Tile:
 
 
 @inlined
-def _product_tile(
-    out: ndarray,
-    left: ndarray,
-    first: int,
-    rows: int,
-    right: ndarray,
-    add: bool,
-    at: _Offsets,
-    middle: bool,
-) -> None:
+def _product_tile(arguments: tuple, at: _Offsets, middle: bool) -> None:
+    """One tile of each row of `product`, from that function's arguments."""
+    out, left, first, rows, right, add = arguments
     n, zero = len(right), simd.zeros()
     for i in range(rows):
         total = _read(out, i * n, at) if add else (zero, zero, zero, zero)
@@ -72,9 +65,8 @@ def _product_tile(
                 bits |= nonzero(entries[2]) << among[2] - block
             while bits:
                 k = block + trailing_zeros(bits)
-                total = _multiply_add(
-                    total, simd.load_scalar(left, row + k), _read(right, k * n, at)
-                )
+                w = simd.load_scalar(left, row + k)
+                total = _multiply_add(total, w, _read(right, k * n, at))
                 bits &= bits - 1
             block = among[3] + 4
         _write(out, i * n, at, total, middle)
@@ -83,13 +75,13 @@ def _product_tile(
 @helper
 def product(out: ndarray, left: ndarray, first: int, rows: int, right: ndarray, add: bool) -> None:
     """out = left[first:first + rows] @ right, for a square `right`; or with `add`, out += that."""
-    n, start = len(right), 0
+    n, start, arguments = len(right), 0, (out, left, first, rows, right, add)
     if n <= 8:
-        _product_tile(out, left, first, rows, right, add, _tile(0, n), np.bool_(False))
+        _product_tile(arguments, _tile(0, n), np.bool_(False))
         return
     while start < n:
         at = _tile(start, n)
-        _product_tile(out, left, first, rows, right, add, at, np.bool_(True))
+        _product_tile(arguments, at, np.bool_(True))
         start = at[3] + 4
 
 
