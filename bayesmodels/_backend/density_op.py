@@ -1,22 +1,18 @@
 """A log-density and its gradients as the outputs of one node, computed by one kernel."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numba
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
-from pytensor.graph import Apply, Op, node_rewriter
-from pytensor.link.numba.cache import compile_numba_function_src
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.graph import Apply, FunctionGraph, node_rewriter
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from bayesmodels._backend.native import linked
-from bayesmodels.exact.addresses import array_type
+from bayesmodels._backend.graphs import Tensors
+from bayesmodels._backend.kernel_op import KernelOp, Shapes
+from bayesmodels._backend.types import Tensor
 
 
-class DensityOp(Op):
+class DensityOp(KernelOp):
     """Inputs are float arrays, then integer arrays. Outputs are the value, then gradients.
 
     `pullback` only scales those outputs, so the kernel runs once for a value with its gradient.
@@ -32,9 +28,6 @@ class DensityOp(Op):
         self.sizes = sizes  # whatever `kernel` specialises on
         self.wanted = (1 << len(self.float_ndims)) - 1 if wanted is None else wanted
 
-    def kernel(self) -> Any:
-        raise NotImplementedError
-
     def __str__(self) -> str:
         return type(self).__name__
 
@@ -47,7 +40,13 @@ class DensityOp(Op):
         floats = [("float64", ndim) for ndim in self.float_ndims]
         return floats + [("int64", ndim) for ndim in self.integer_ndims]
 
-    def make_node(self, *arguments: Any) -> Apply:
+    def options(self) -> tuple[int, ...]:
+        return (self.wanted,)
+
+    def kept(self, node: Apply) -> list[int]:
+        return [0, *(i + 1 for i in self.differentiated)]
+
+    def make_node(self, *arguments: Tensor) -> Apply:
         inputs = []
         for argument, (dtype, ndim) in zip(arguments, self.layout, strict=True):
             inputs.append(pt.as_tensor(argument).astype(dtype))
@@ -57,21 +56,13 @@ class DensityOp(Op):
                 )
         return Apply(self, inputs, [pt.dscalar(), *(inputs[i].type() for i in self.differentiated)])
 
-    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Any) -> None:
-        value, *gradients = self.kernel()(
-            *(np.require(x, None, ["C", "W", "E"]) for x in inputs), self.wanted
-        )
-        outputs[0][0] = np.asarray(value)
-        for output, i in zip(outputs[1:], self.differentiated, strict=True):
-            output[0] = gradients[i]
-
-    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [(), *(shapes[i] for i in self.differentiated)]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[dtype == "float64"] * len(node.outputs) for dtype, _ in self.layout]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Tensor]:
         rest = [disconnected_type() for _ in self.integer_ndims]
         if any(not isinstance(c.type, DisconnectedType) for c in cotangents[1:]):
             why = "its kernel has first derivatives only"
@@ -84,7 +75,7 @@ class DensityOp(Op):
 
 @register_specialize
 @node_rewriter([DensityOp])
-def skip_unused_gradients(fgraph: Any, node: Apply) -> dict[Any, Any] | None:
+def skip_unused_gradients(fgraph: FunctionGraph, node: Apply) -> dict[Tensor, Tensor] | None:
     pairs = zip(node.op.differentiated, node.outputs[1:], strict=True)
     used = {i: output for i, output in pairs if fgraph.clients[output]}
     if len(used) == len(node.outputs) - 1:
@@ -92,18 +83,3 @@ def skip_unused_gradients(fgraph: Any, node: Apply) -> dict[Any, Any] | None:
     leaner = type(node.op)(node.op.sizes, sum(1 << i for i in used))
     kept = [node.outputs[0], *used.values()]
     return dict(zip(kept, leaner(*node.inputs, return_list=True), strict=True))
-
-
-@register_funcify_default_op_cache_key(DensityOp)
-def _compile(op: DensityOp, node: Apply, **_: Any) -> tuple[Any, int]:
-    call, version = linked(op.kernel(), (*(array_type(*x) for x in op.layout), numba.int64))
-    names = [f"x{i}" for i in range(len(op.layout))]
-    arguments = "".join(f"np.ascontiguousarray({name}), " for name in names)
-    gradients = "".join(f", out[{i + 1}]" for i in op.differentiated)
-    source = (
-        f"def density({', '.join(names)}):\n"
-        f"    out = call(({arguments}np.int64({op.wanted})))\n"
-        f"    return np.asarray(out[0]){gradients}\n"
-    )
-    function = compile_numba_function_src(source, "density", {"np": np, "call": call})
-    return numba_njit(function), version

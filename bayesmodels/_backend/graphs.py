@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,27 +13,27 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
+from bayesmodels._backend.types import Tensor
 
+type Tensors = Sequence[Tensor]
 type ArrayFunction = Callable[..., list[np.ndarray]]
 
 
-def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> ArrayFunction:
+def numpy_function(inputs: Tensors, outputs: Tensors) -> ArrayFunction:
     """A function from arrays to a list of arrays. A failed parameter check gives −inf."""
     function = compile_graph(
         list(inputs), list(outputs), mode="FAST_COMPILE", on_unused_input="ignore", random_seed=0
     )
     lock = threading.Lock()  # PyTensor's functions are not re-entrant
 
-    def evaluate(*arrays: Any) -> list[np.ndarray]:
+    def evaluate(*arrays: ArrayLike) -> list[np.ndarray]:
         with lock, np.errstate(all="ignore"):  # NumPy evaluates both branches of every switch
             return [np.array(result) for result in function(*arrays)]
 
     return evaluate
 
 
-def batched_function(
-    inputs: Sequence[Any], outputs: Sequence[Any], fixed: Sequence[Any] = ()
-) -> ArrayFunction:
+def batched_function(inputs: Tensors, outputs: Tensors, fixed: Tensors = ()) -> ArrayFunction:
     """Like `numpy_function` of (*inputs, *fixed), with one more axis in front of each input.
 
     An output that depends on no input has no such axis.
@@ -44,20 +43,20 @@ def batched_function(
     return numpy_function([*stacks, *fixed], stacked)
 
 
-def is_random(variable: Any) -> bool:
+def is_random(variable: Tensor) -> bool:
     """Whether `variable` is the draw of a distribution."""
     op = getattr(variable.owner, "op", None)
     return isinstance(op, RandomVariable | SymbolicRandomVariable) and hasattr(variable, "ndim")
 
 
-def random_ancestors(outputs: Iterable[Any]) -> tuple[list[Any], list[Any]]:
+def random_ancestors(outputs: Iterable[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     """The named and the unnamed random variables that `outputs` depend on, up to named ones."""
     outputs = list(outputs)
     named = [v for v in ancestors(outputs) if is_random(v) and v.name is not None]
     return named, [v for v in ancestors(outputs, named) if is_random(v) and v.name is None]
 
 
-def as_tensor(value: ArrayLike | pt.TensorVariable) -> pt.TensorVariable:
+def as_tensor(value: object) -> Tensor:
     """A float tensor, from nested lists that may mix numbers and tensors."""
     if isinstance(value, list | tuple) and has_tensor(value):
         return pt.stack([as_tensor(entry) for entry in value])

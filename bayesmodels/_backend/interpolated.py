@@ -9,8 +9,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import InterpolatedRV
 from pymc.distributions.mixture import MixtureRV
-from pymc.logprob.abstract import _logprob
-from pytensor.tensor import TensorVariable
+
+from bayesmodels._backend.extension_points import register_logp
+from bayesmodels._backend.types import Tensor
 
 
 class PiecewiseLinearRV(InterpolatedRV):
@@ -36,10 +37,10 @@ class PiecewiseLinearRV(InterpolatedRV):
         return np.asarray(x[i] + 2 * mass / (pdf[i] + reached))
 
 
-@_logprob.register(PiecewiseLinearRV)
+@register_logp(PiecewiseLinearRV)
 def _log_density(
-    op: PiecewiseLinearRV, values: Sequence[TensorVariable], *inputs: TensorVariable, **_: object
-) -> TensorVariable:
+    op: PiecewiseLinearRV, values: Sequence[Tensor], *inputs: Tensor, **_: object
+) -> Tensor:
     (value,), x, pdf = values, inputs[2].ravel(), inputs[3].ravel()
     i = pt.sum(value[..., None] > x[1:-1], axis=-1)
     density = pdf[i] + (value - x[i]) * (pdf[i + 1] - pdf[i]) / (x[i + 1] - x[i])
@@ -48,7 +49,7 @@ def _log_density(
     return pt.switch(inside, pt.log(pt.switch(inside, density, 1)), -np.inf)
 
 
-def without_splines(variable: TensorVariable) -> TensorVariable:
+def without_splines(variable: Tensor) -> Tensor:
     """The same distribution, with a `PiecewiseLinearRV` for each `pm.Interpolated` in it."""
     op, inputs = variable.owner.op, variable.owner.inputs
     if type(op) is InterpolatedRV:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances, Domain, Interval
 
 if TYPE_CHECKING:
@@ -40,10 +41,10 @@ class Prior(ABC):
         """A value in the bulk."""
 
     @abstractmethod
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         """A new unnamed PyMC distribution of this prior's shape."""
 
-    def register(self, scope: "Scope", name: str, dims: tuple[str, ...], others: Values) -> Any:
+    def register(self, scope: "Scope", name: str, dims: tuple[str, ...], others: Values) -> Tensor:
         """Add the parameter to a PyMC model."""
         return scope.variable(name, self.distribution(), dims)
 
@@ -62,10 +63,13 @@ class Prior(ABC):
         return None
 
 
+type _Frozen = tuple[stats.distributions.rv_frozen, Domain]
+
 # PyMC's name and arguments, to SciPy's distribution and its support.
-_FAMILIES: dict[str, Callable[..., tuple[Any, Domain]]] = {
+_FAMILIES: dict[str, Callable[..., _Frozen]] = {
     "Beta": lambda alpha, beta: (stats.beta(alpha, beta), UNIT),
     "Gamma": lambda alpha, beta: (stats.gamma(alpha, scale=1 / beta), POSITIVE),
+    "HalfCauchy": lambda beta: (stats.halfcauchy(scale=beta), POSITIVE),
     "HalfNormal": lambda sigma: (stats.halfnorm(scale=sigma), POSITIVE),
     "LogNormal": lambda mu, sigma: (stats.lognorm(sigma, scale=np.exp(mu)), POSITIVE),
     "Normal": lambda mu, sigma: (stats.norm(mu, sigma), Interval(center=mu, scale=sigma)),
@@ -75,12 +79,12 @@ _FAMILIES: dict[str, Callable[..., tuple[Any, Domain]]] = {
 class Standard(Prior):
     """Independent entries from a family that SciPy and PyMC both have: the default priors."""
 
-    def __init__(self, family: str, shape: tuple[int, ...] = (), **arguments: Any) -> None:
+    def __init__(self, family: str, shape: tuple[int, ...] = (), **arguments: ArrayLike) -> None:
         self.family, self.shape = family, shape
         self.arguments = {key: np.asarray(value, dtype=float) for key, value in arguments.items()}
 
     @cached_property
-    def _scipy(self) -> tuple[Any, Domain]:
+    def _scipy(self) -> _Frozen:
         return _FAMILIES[self.family](**self.arguments)
 
     @property
@@ -96,7 +100,7 @@ class Standard(Prior):
     def typical(self) -> np.ndarray:
         return np.broadcast_to(self._scipy[0].median(), self.shape)
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         import pymc as pm
 
         from bayesmodels._backend.scope import as_model_input
@@ -141,7 +145,7 @@ class Wishart(Prior):
     def typical(self) -> np.ndarray:
         return self.nu * self.scale
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         import pymc as pm
 
         from bayesmodels._backend.scope import as_model_input
@@ -152,10 +156,10 @@ class Wishart(Prior):
         return f"Wishart(nu={self.nu}, V={brief(self.scale)})"
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """An array, short enough for one line."""
-    value = np.asarray(value)
-    if value.size > 12:
-        return f"<array of shape {value.shape}>"
-    text = np.array2string(value, separator=", ", formatter={"float_kind": "{:.6g}".format})
+    array = np.asarray(value)
+    if array.size > 12:
+        return f"<array of shape {array.shape}>"
+    text = np.array2string(array, separator=", ", formatter={"float_kind": "{:.6g}".format})
     return " ".join(text.split())

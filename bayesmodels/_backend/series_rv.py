@@ -1,11 +1,15 @@
 """A random variable whose every draw is a whole series, made by one call of a kernel."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
+
+from bayesmodels._backend.graphs import Tensors
+from bayesmodels._backend.kernel_op import Shapes
+from bayesmodels._backend.types import Tensor
+
+ONE_SEQUENCE = (np.empty(0, np.int64), np.empty(0, np.int64))
+"""The `order` and `bounds` that stand for one sequence of any length."""
 
 
 class SeriesRV(RandomVariable):
@@ -13,13 +17,15 @@ class SeriesRV(RandomVariable):
 
     dtype = "float64"
 
-    def draw_one(self, rng: np.random.Generator, like: np.ndarray, *parameters: Any) -> np.ndarray:
+    def draw_one(
+        self, rng: np.random.Generator, like: np.ndarray, *parameters: np.ndarray
+    ) -> np.ndarray:
         raise NotImplementedError
 
-    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
-        *parameters, size = arguments
+    def rng_fn(self, rng: np.random.Generator, *arguments: np.ndarray) -> np.ndarray:
+        *parameters, wanted = arguments  # the last is the size: a tuple, or None
         pairs = list(zip(parameters, self.ndims_params, strict=True))
-        size = np.broadcast_shapes(size or (), *(x.shape[: x.ndim - n] for x, n in pairs))
+        size = np.broadcast_shapes(wanted or (), *(x.shape[: x.ndim - n] for x, n in pairs))
         stacks = [np.broadcast_to(x, (*size, *x.shape[x.ndim - n :])) for x, n in pairs]
         out = np.empty(stacks[0].shape)
         for index in np.ndindex(*size):
@@ -27,15 +33,17 @@ class SeriesRV(RandomVariable):
             out[index] = self.draw_one(rng, like, *rest).reshape(like.shape)
         return out
 
-    def _infer_shape(self, size: Any, dist_params: Sequence[Any], param_shapes: Any = None) -> Any:
-        """Spare one series the general rule, whose graph takes longer than the rest of a model."""
+    def _infer_shape(
+        self, size: Tensor, dist_params: Tensors, param_shapes: Shapes | None = None
+    ) -> Tensors:
+        """A shortcut for one series: the general rule's graph is slow to build."""
         ndims = tuple(parameter.ndim for parameter in dist_params)
         if isinstance(size.type, NoneTypeT) and ndims == tuple(self.ndims_params):
             return tuple(dist_params[0].shape if param_shapes is None else param_shapes[0])
         return super()._infer_shape(size, dist_params, param_shapes)
 
 
-def is_one_column(value: Any, like: Any) -> bool:
+def is_one_column(value: Tensor, like: Tensor) -> bool:
     """Whether `value` is one series as a column, (time, 1), where the draws are plain vectors.
 
     If the draws have one step, it is instead several such series, one for each row.

@@ -1,13 +1,13 @@
 """Transforms that measure distance from a starting point, in rough posterior sds."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCovTransform
 from pymc.logprob.transforms import Transform
 
+from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.hmm.simplex import Simplex
 
@@ -16,13 +16,13 @@ class StartTransform(Transform):
     """A transform that takes 0 to `start`.
 
     Its `numbers` depend on the data, so they are not built into the graph: they become the last
-    inputs of the variable, and come back to each method from there.
+    inputs of the variable, from which each method reads them back, as `c`.
     """
 
     start: np.ndarray
-    numbers: dict[str, Any]
+    numbers: dict[str, np.ndarray]
 
-    def _read(self, inputs: tuple[Any, ...]) -> Any:
+    def _read(self, inputs: tuple[Tensor, ...]) -> SimpleNamespace:
         return SimpleNamespace(**dict(zip(self.numbers, inputs[-len(self.numbers) :], strict=True)))
 
     @property
@@ -33,8 +33,9 @@ class StartTransform(Transform):
 class Centered(StartTransform):
     """Entries of an interval, about `start` in steps of `spread`.
 
-    The interval is mapped to the whole line as `Interval` maps it. There the column `entry`, if
-    any, is its first value and log gaps, mixed so that near `start` a coordinate moves one state.
+    The interval is mapped to the whole line as `Interval` maps it. The column `entry`, if any, is
+    kept in order by writing it there as its first value and log gaps. Those are mixed linearly, so
+    that near `start` each coordinate moves only one state.
     """
 
     name = "centered"
@@ -65,16 +66,19 @@ class Centered(StartTransform):
         self.start = interval.constrain(center)
         self.numbers |= {"center": center, "scale": scale, "log_volume": log_volume}
 
-    def _keys(self, x: Any) -> Any:
+    def _keys(self, x: Tensor) -> Tensor:
+        """The column that is kept in order."""
         return x if self.ndim_supp == 1 else x[..., self._entry]
 
-    def _with_keys(self, x: Any, keys: Any) -> Any:
+    def _with_keys(self, x: Tensor, keys: Tensor) -> Tensor:
         return keys if self.ndim_supp == 1 else x[..., self._entry].set(keys)
 
-    def _steps(self, u: Any, c: Any) -> Any:
+    def _steps(self, u: Tensor, c: SimpleNamespace) -> Tensor:
+        """That column's first value and log gaps."""
         return c.origin + (c.mixing * self._keys(u)[..., None, :]).sum(-1)
 
-    def _line(self, u: Any, c: Any) -> Any:
+    def _line(self, u: Tensor, c: SimpleNamespace) -> Tensor:
+        """The entries on the whole line, before they are mapped to the interval."""
         z = c.center + c.scale * u
         if self._entry is None:
             return z
@@ -82,13 +86,13 @@ class Centered(StartTransform):
         steps = pt.exp(steps * self._is_gap) * self._is_gap + steps * (1 - self._is_gap)
         return self._with_keys(z, (np.tri(len(self._is_gap)) * steps[..., None, :]).sum(-1))
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         z = self._line(pt.as_tensor(value), c := self._read(inputs))
         if self._below and self._above:
             return c.lower + (c.upper - c.lower) * pt.sigmoid(z)
         return c.lower + pt.exp(z) if self._below else c.upper - pt.exp(-z) if self._above else z
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         z, c = pt.as_tensor(value), self._read(inputs)
         if self._below or self._above:
             below = pt.log(z - c.lower) if self._below else 0
@@ -100,7 +104,7 @@ class Centered(StartTransform):
         steps = pt.concatenate([keys[..., :1], pt.log(keys[..., 1:] - keys[..., :-1])], -1)
         return self._with_keys(u, (c.unmixing * (steps - c.origin)[..., None, :]).sum(-1))
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         u, c = pt.as_tensor(value), self._read(inputs)
         z, total = self._line(u, c), c.log_volume
         if self._entry is not None:
@@ -115,7 +119,7 @@ class Centered(StartTransform):
 class LogRatios(StartTransform):
     """Rows of probabilities, by their log ratios to the entry that is largest in `start`.
 
-    The data pin that entry down best, so the ratios are nearly independent. `totals` says how many
+    The data determine that entry best, so the ratios are nearly independent. `totals` says how many
     observations inform each row.
     """
 
@@ -137,28 +141,28 @@ class LogRatios(StartTransform):
             "places": np.flatnonzero(moving),
         }
 
-    def _shares(self, u: Any, c: Any) -> Any:
+    def _shares(self, u: Tensor, c: SimpleNamespace) -> Tensor:
         u = pt.as_tensor(u)
         spread = u[..., c.source].reshape((*u.shape[:-1], *self.start.shape))
         return pt.special.softmax(c.offset + c.scale * spread, axis=-1)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         shares, simplex = self._shares(value, self._read(inputs)), self._simplex
         return shares if simplex.free.all() else simplex.fixed + simplex.rest * shares
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         logs, c = pt.log(pt.switch(self._simplex.free, value, 1)), self._read(inputs)
         u = (logs - (logs * c.is_pivot).sum(-1, keepdims=True) - c.offset) / c.scale
         return u.reshape((*u.shape[: -self.ndim_supp], -1))[..., c.places]
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         shares, free = self._shares(value, c := self._read(inputs)), self._simplex.free
         logs = pt.log(shares if free.all() else pt.switch(free, shares, 1))
         return logs.sum(self._axes) + c.log_volume
 
 
 class CenteredCholesky(StartTransform):
-    """Covariance matrices by their Cholesky factors, about `start`, as `counts` rows fix them."""
+    """Covariances by their Cholesky factors, about `start`. Each is informed by `counts` rows."""
 
     name = "cholesky"
     ndim_supp = 3
@@ -172,14 +176,14 @@ class CenteredCholesky(StartTransform):
         scale = np.where(diagonal, 1, root[:, rows, rows]) / np.sqrt(1 + counts[:, None])
         self.numbers = {"center": center, "scale": scale, "log_volume": np.log(scale).sum()}
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         c = self._read(inputs)
         return self._plain.backward(c.center + c.scale * value)
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         c = self._read(inputs)
         return (self._plain.forward(value) - c.center) / c.scale
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         c = self._read(inputs)
         return self._plain.log_jac_det(c.center + c.scale * value).sum(-1) + c.log_volume

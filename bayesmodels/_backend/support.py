@@ -13,16 +13,14 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import InterpolatedRV, WaldRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _BaseMixtureRV
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob import transforms
 from pytensor import scalar
 from pytensor.graph import clone_replace
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor import TensorVariable
 
+from bayesmodels._backend.extension_points import BaseMixtureRV, default_transform
 from bayesmodels._backend.graphs import (
     ArrayFunction,
     batched_function,
@@ -30,12 +28,18 @@ from bayesmodels._backend.graphs import (
     numpy_function,
     random_ancestors,
 )
+from bayesmodels._backend.symbolic import is_symbolic
+from bayesmodels._backend.types import Tensor
+
+type Ends = tuple[Tensor | float | None, Tensor | float | None]
+"""The bounds of an interval, with None for no bound."""
 
 _DERIVED = (
     CensoredRV | CustomDistRV | CustomSymbolicDistRV | InterpolatedRV | TruncatedRV | WaldRV
-) | _BaseMixtureRV
-_SIMPLE_ENDS = {
-    transforms.LogTransform: (0.0, np.inf),
+) | BaseMixtureRV
+_SIMPLE_ENDS: dict[type, Ends] = {
+    type(None): (None, None),
+    transforms.LogTransform: (0.0, None),
     transforms.LogOddsTransform: (0.0, 1.0),
     transforms.CircularTransform: (-np.pi, np.pi),
 }
@@ -77,21 +81,29 @@ class Support(NamedTuple):
         return (reached[gaps][0], following[gaps][0]) if gaps.any() else None
 
 
-def is_derived(variable: TensorVariable) -> bool:
+def is_derived(variable: Tensor) -> bool:
     """Whether this is a scalar distribution whose default transform may misstate its support."""
     op = variable.owner.op
     return isinstance(op, _DERIVED) and op.ndim_supp == 0
 
 
-def support(variable: TensorVariable) -> Support | None:
-    """None if the support is not made of intervals, or hangs on a variable of a model."""
+def transform_ends(variable: Tensor) -> Ends | None:
+    """The interval that PyMC's default transform maps onto, or None if that is another set."""
+    transform = default_transform(variable)
+    if isinstance(transform, transforms.IntervalTransform):
+        return transform.args_fn(*variable.owner.inputs)
+    return _SIMPLE_ENDS.get(type(transform))
+
+
+def support(variable: Tensor) -> Support | None:
+    """None if the support is not made of intervals, or depends on a variable of a model."""
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op, DiracDeltaRV):
         value = _numbers(inputs[-1])
         return Support.between(value[0], value[0]) if value else None
     if not is_derived(variable):
         return _of_transform(variable)
-    if isinstance(op, _BaseMixtureRV):
+    if isinstance(op, BaseMixtureRV):
         return _of_mixture(inputs[1], inputs[2:])
     if isinstance(op, TruncatedRV | CensoredRV):
         whole, limits = support(_base(variable)), _numbers(*inputs[-2:])
@@ -105,12 +117,12 @@ def support(variable: TensorVariable) -> Support | None:
     return _of_transform(variable) if random_ancestors([variable])[0] else _probed(variable)
 
 
-def has_point_mass(variable: TensorVariable) -> bool:
+def has_point_mass(variable: Tensor) -> bool:
     """Whether some single value has a probability above 0."""
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op, DiracDeltaRV) or not variable.dtype.startswith("float"):
         return True
-    if isinstance(op, _BaseMixtureRV):
+    if isinstance(op, BaseMixtureRV):
         weights, components = _numbers(inputs[1]), inputs[2:]
         if weights and len(components) > 1:
             components = [c for i, c in enumerate(components) if weights[0][..., i].any()]
@@ -124,10 +136,10 @@ def has_point_mass(variable: TensorVariable) -> bool:
     return isinstance(op, CustomDistRV) and _draws_repeat(variable)
 
 
-def component_quantiles(variable: TensorVariable) -> np.ndarray:
+def component_quantiles(variable: Tensor) -> np.ndarray:
     """A row of the 16%, 50% and 84% points of each component of a scalar mixture, roughly."""
     op, rows = variable.owner.op, [np.empty((0, 3))]
-    if isinstance(op, _BaseMixtureRV) and op.ndim_supp == 0:
+    if isinstance(op, BaseMixtureRV) and op.ndim_supp == 0:
         for component in variable.owner.inputs[2:]:
             rows.append(component_quantiles(component))
             if (draws := _draws(component)) is not None:
@@ -135,14 +147,14 @@ def component_quantiles(variable: TensorVariable) -> np.ndarray:
     return np.vstack(rows)
 
 
-def _numbers(*expressions: TensorVariable) -> list[np.ndarray] | None:
+def _numbers(*expressions: Tensor) -> list[np.ndarray] | None:
     """The values of some expressions, or None if they are random."""
     if any(random_ancestors(expressions)):
         return None
     return [value.astype(float) for value in numpy_function([], expressions)()]
 
 
-def _base(variable: TensorVariable) -> TensorVariable:
+def _base(variable: Tensor) -> Tensor:
     """The distribution that was truncated or censored."""
     op, inputs = variable.owner.op, variable.owner.inputs
     if isinstance(op, CensoredRV):
@@ -150,23 +162,17 @@ def _base(variable: TensorVariable) -> TensorVariable:
     return op.base_rv_op.make_node(*inputs[:-2]).default_output()
 
 
-def _of_transform(variable: TensorVariable) -> Support | None:
-    transform = _default_transform(variable.owner.op, variable)
-    if transform is None:
-        return Support.between(-np.inf, np.inf)
-    if type(transform) in _SIMPLE_ENDS:
-        return Support.between(*_SIMPLE_ENDS[type(transform)])
-    if not isinstance(transform, transforms.IntervalTransform):
+def _of_transform(variable: Tensor) -> Support | None:
+    if (ends := transform_ends(variable)) is None:
         return None
-    lower, upper = transform.args_fn(*variable.owner.inputs)
-    ends = _numbers(
-        pt.as_tensor(-np.inf if lower is None else lower),
-        pt.as_tensor(np.inf if upper is None else upper),
-    )
-    return Support.between(*ends) if ends else None
+    lower, upper = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
+    if not is_symbolic(lower, upper):
+        return Support.between(lower, upper)
+    known = _numbers(pt.as_tensor(lower), pt.as_tensor(upper))
+    return Support.between(*known) if known else None
 
 
-def _of_mixture(weights: TensorVariable, components: list[TensorVariable]) -> Support | None:
+def _of_mixture(weights: Tensor, components: list[Tensor]) -> Support | None:
     parts = [part for component in components if (part := support(component))]
     if len(parts) < len(components):
         return None
@@ -185,8 +191,8 @@ def _of_mixture(weights: TensorVariable, components: list[TensorVariable]) -> Su
     )
 
 
-def _draws(variable: TensorVariable) -> np.ndarray | None:
-    """A stack of draws, or None if the distribution has only a density or hangs on a model."""
+def _draws(variable: Tensor) -> np.ndarray | None:
+    """A stack of draws, or None if the distribution has only a density or depends on a model."""
     if random_ancestors([variable])[0]:
         return None
     try:
@@ -196,7 +202,7 @@ def _draws(variable: TensorVariable) -> np.ndarray | None:
         return None
 
 
-def _draws_repeat(variable: TensorVariable, unknown: bool = False) -> bool:
+def _draws_repeat(variable: Tensor, unknown: bool = False) -> bool:
     """Whether two draws are equal. `unknown` is the answer if there are no draws."""
     draws = _draws(variable)
     if draws is None:
@@ -214,7 +220,7 @@ def _draws_repeat(variable: TensorVariable, unknown: bool = False) -> bool:
     return False
 
 
-def _inner_graph(variable: TensorVariable) -> list[TensorVariable]:
+def _inner_graph(variable: Tensor) -> list[Tensor]:
     """The random steps by which a `CustomDist` makes its draw from those of other distributions."""
     op = variable.owner.op
     inner, given = op.fgraph.unfreeze(), variable.owner.inputs
@@ -222,8 +228,8 @@ def _inner_graph(variable: TensorVariable) -> list[TensorVariable]:
     return [v for v in ancestors([draw], given) if v not in given and random_ancestors([v])[1]]
 
 
-def _flattens(variable: TensorVariable) -> bool:
-    """Whether a `CustomDist` ends by sending a whole range of values to one, however rare."""
+def _flattens(variable: Tensor) -> bool:
+    """Whether a `CustomDist` ends by mapping a range of values, however unlikely, to one."""
     if not (steps := _inner_graph(variable)):
         return True  # nothing in it is random
     step = steps[0]
@@ -246,7 +252,7 @@ def _flattens(variable: TensorVariable) -> bool:
     return has_point_mass(step)
 
 
-def _branches(variable: TensorVariable) -> bool:
+def _branches(variable: Tensor) -> bool:
     """Whether a `CustomDist` has a step that could make a point mass."""
     flat = scalar.Clip | scalar.Maximum | scalar.Minimum | scalar.Switch | scalar.Sign | _ROUNDING
     return any(
@@ -254,11 +260,11 @@ def _branches(variable: TensorVariable) -> bool:
         or not step.dtype.startswith("float")
         or (is_random(step) and has_point_mass(step))
         for step in _inner_graph(variable)
-        if isinstance(step, TensorVariable)
+        if isinstance(step, pt.TensorVariable)
     )
 
 
-def _cuts_into(variable: TensorVariable, lower: TensorVariable, upper: TensorVariable) -> bool:
+def _cuts_into(variable: Tensor, lower: Tensor, upper: Tensor) -> bool:
     """Whether some of a distribution's mass lies outside these limits."""
     whole, limits = support(variable), _numbers(lower, upper)
     if whole is None or limits is None:
@@ -267,7 +273,7 @@ def _cuts_into(variable: TensorVariable, lower: TensorVariable, upper: TensorVar
     return bool(np.any(limits[0] > start) or np.any(limits[1] < stop))
 
 
-def _probed(variable: TensorVariable) -> Support:
+def _probed(variable: Tensor) -> Support:
     """Where the density is positive, on a grid over all magnitudes and at the draws' quantiles."""
     value = pt.dscalar()
     logp = pm.logp(variable, pt.full(variable.shape, value), warn_rvs=False)
@@ -291,7 +297,7 @@ def _probed(variable: TensorVariable) -> Support:
 
 
 def _without_overflow(run: list[float], grid: np.ndarray, heights: np.ndarray) -> list[float]:
-    """Open an end at which only the arithmetic gives out, as exp does at 709.78.
+    """Remove an end that comes only from overflow, such as that of exp at 709.78.
 
     Such an end is no round number, and the density is negligible long before it.
     """

@@ -1,4 +1,4 @@
-"""Finding values of the unknowns that hide a diffuse state from the data.
+"""Finding values of the unknowns at which the data say nothing of a diffuse state.
 
 Integrating out flat states multiplies the likelihood by det(XᵀX)^−½, where X holds each
 observation's loadings on those states. Where an unknown can take that determinant to zero, the
@@ -6,7 +6,6 @@ posterior is improper, unless the prior vanishes there fast enough.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -21,14 +20,17 @@ from bayesmodels.exact.kalman.system import Sequences, System
 from bayesmodels.models.kalman.gaussian_sequence import sequences
 
 _FAR = 10.0  # in unconstrained coordinates; farther out, rounding error blurs the determinant
+_SINGULAR = 1e6  # the log weight of a point at which X has lost rank
 
 
 def require_visible(
-    system_at: Callable[[Stacks], System], data: Series, coordinates: Coordinates,
+    system_at: Callable[[Stacks], System],
+    data: Series,
+    coordinates: Coordinates,
     priors: Mapping[str, Prior],
-) -> None:  # fmt: skip
-    """Refuse unknowns that can hide a diffuse state, or that rows with no data would inform."""
-    if (found := _hiding_place(system_at, sequences(data), coordinates, priors)) is not None:
+) -> None:
+    """Refuse unknowns that can make a diffuse state unobservable, or that empty rows inform."""
+    if (found := _find_singularity(system_at, sequences(data), coordinates, priors)) is not None:
         where = ", ".join(f"{name} = {brief(np.round(x, 4) + 0.0)}" for name, x in found.items())
         raise ValueError(
             f"the posterior is improper: near {where} the data cannot see a diffuse state, and "
@@ -51,7 +53,7 @@ def require_visible(
         )
 
 
-def _inflation(system: System, data: Sequences) -> tuple[float, int]:
+def _log_volume(system: System, data: Sequences) -> tuple[float, int]:
     """−½ log det(XᵀX) up to a constant, and the rank of X."""
     _, p, m = system.observation.shape
     probe = system._replace(
@@ -68,63 +70,55 @@ def _inflation(system: System, data: Sequences) -> tuple[float, int]:
     return -0.5 * float(np.log(variances[variances > 0]).sum()), int(diffuse.sum())
 
 
-def _hiding_place(
-    system_at: Callable[[Stacks], System], data: Sequences, coordinates: Coordinates,
+def _find_singularity(
+    system_at: Callable[[Stacks], System],
+    data: Sequences,
+    coordinates: Coordinates,
     priors: Mapping[str, Prior],
-) -> dict[str, np.ndarray] | None:  # fmt: skip
-    """Values at which prior × det(XᵀX)^−½ blows up, or None if a search finds none."""
+) -> dict[str, np.ndarray] | None:
+    """Values at which prior × det(XᵀX)^−½ is unbounded, or None if a search finds none."""
     rng, size = np.random.default_rng(0), len(coordinates.start)
     starts = coordinates.start + rng.normal(size=(4, size)) * np.array([[0.3], [1], [4], [4]])
     starts[3] = 2 * coordinates.start - starts[2]
     example = system_at(coordinates.stacks(starts[:1]))
-    rank = _inflation(example, data)[1]
+    rank = _log_volume(example, data)[1]
 
-    # Search on the first rows alone, where the determinant has the fewest bumps.
+    # Search on the first rows alone, where the determinant has the fewest local extrema.
     diffuse_rows = likelihood.one_step(example, data).diffuse_variance.any(axis=1)[data.order]
     early = data.y.copy()
     for start, stop in zip(data.bounds, data.bounds[1:], strict=False):
         last = np.max(np.flatnonzero(diffuse_rows[start:stop]), initial=0)
         early[data.order[start + last + 1 + example.transition.shape[1] : stop]] = np.nan
 
-    def height(point: np.ndarray, rows: Sequences) -> float:
-        point = np.clip(point, coordinates.start - _FAR, coordinates.start + _FAR)
-        stacks = coordinates.stacks(point[None])
+    limits = coordinates.start - _FAR, coordinates.start + _FAR
+
+    def log_weight(point: np.ndarray, rows: Sequences) -> float:
+        stacks = coordinates.stacks(np.clip(point, *limits)[None])
         with np.errstate(all="ignore"):
-            value, found = _inflation(system_at(stacks), rows)
+            value, found = _log_volume(system := system_at(stacks), rows)
             for name, prior in priors.items():
                 log_density = prior.log_density(stacks[name], {})[0]
                 if isinstance(domain := prior.domain, Interval):
                     log_density += domain.log_slope(domain.unconstrain(stacks[name])).sum()
                 value += 0.9 * log_density  # so that a tail that merely levels off still rises
-        if (
-            0 <= found < rank
-            and np.isfinite(value)
-            and np.isfinite(system_at(stacks).transition).all()
-        ):
-            return 1e6
-        return value if np.isfinite(value) else -1e6
+        if 0 <= found < rank and np.isfinite(value) and np.isfinite(system.transition).all():
+            return _SINGULAR
+        return value if np.isfinite(value) else -_SINGULAR
 
+    settings = {"xatol": 1e-7, "fatol": 1e-3, "maxfev": 150 * size, "adaptive": size > 2}
     for start in starts:
-        options: dict[str, Any] = {
-            "xatol": 1e-7,
-            "fatol": 1e-3,
-            "maxfev": 150 * size,
-            "adaptive": size > 2,
-        }
-        options["initial_simplex"] = np.vstack([start, start + 0.5 * np.eye(size)])
         point = optimize.minimize(
-            lambda u: -height(u, data._replace(y=early)),
+            lambda u: -log_weight(u, data._replace(y=early)),
             start,
             method="Nelder-Mead",
-            options=options,
+            options={**settings, "initial_simplex": np.vstack([start, start + 0.5 * np.eye(size)])},
         ).x
-        point = np.clip(point, coordinates.start - _FAR, coordinates.start + _FAR)
-        top, nudge = height(point, data), 1e-3 * rng.normal(size=size)
-        spike = top > 3 + max(height(point + nudge, data), height(point - nudge, data))
-        runaway = (
-            np.abs(point - coordinates.start).max() > _FAR - 1
-            and top > height(coordinates.start + 0.8 * (point - coordinates.start), data) + 0.05
-        )
-        if top == 1e6 or spike or runaway:
+        point = np.clip(point, *limits)
+        top, offset = log_weight(point, data), 1e-3 * rng.normal(size=size)
+        spike = top > 3 + max(log_weight(point + offset, data), log_weight(point - offset, data))
+        shift = point - coordinates.start
+        far = np.abs(shift).max() > _FAR - 1
+        rising = far and top > log_weight(coordinates.start + 0.8 * shift, data) + 0.05
+        if top == _SINGULAR or spike or rising:
             return {name: stack[0] for name, stack in coordinates.stacks(point[None]).items()}
     return None

@@ -19,9 +19,12 @@ from bayesmodels.exact.optimize.squarem import accelerate
 
 
 def run_em(
-    systems_at: Callable[[Stacks], System], objective: Objective, data: Sequences,
-    coordinates: Coordinates, max_iterations: int,
-) -> Maximum:  # fmt: skip
+    systems_at: Callable[[Stacks], System],
+    objective: Objective,
+    data: Sequences,
+    coordinates: Coordinates,
+    max_iterations: int,
+) -> Maximum:
     """EM from the coordinates' start. The M-step is numerical, on the smoothed moments alone."""
 
     def smoothed(point: np.ndarray) -> list[Equation]:

@@ -1,17 +1,17 @@
 """Pieces of a linear Gaussian model that are functions of the user's unknowns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.symbolic import has_tensor
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.models.kalman.system_matrices import read_piece
 
 type Shapes = Mapping[str, tuple[int, ...]]
 
 
-def at_numbers(name: str, function: Callable[..., Any], values: Mapping[str, Any]) -> np.ndarray:
+def at_numbers(name: str, function: Callable[..., object], values: Values) -> np.ndarray:
     """The piece at known values, checked as if given as numbers. Plain code needs no PyTensor."""
     try:
         with np.errstate(all="ignore"):
@@ -32,7 +32,7 @@ def at_numbers(name: str, function: Callable[..., Any], values: Mapping[str, Any
         raise ValueError(f"{error}, at {where}") from None
 
 
-def at_tensors(name: str, function: Callable[..., Any], variables: Mapping[str, Any]) -> Any:
+def at_tensors(name: str, function: Callable[..., object], variables: Values) -> Tensor:
     """The piece as a PyTensor graph."""
     from bayesmodels._backend.graphs import random_ancestors
     from bayesmodels.models.kalman._pymc.linear_gaussian import as_piece
@@ -50,7 +50,9 @@ def at_tensors(name: str, function: Callable[..., Any], variables: Mapping[str, 
     return piece
 
 
-def traced(name: str, function: Callable[..., Any], shapes: Shapes) -> tuple[list[Any], Any]:
+def traced(
+    name: str, function: Callable[..., object], shapes: Shapes
+) -> tuple[list[Tensor], Tensor]:
     """New variables for the function's arguments, and the piece in terms of them."""
     import pytensor.tensor as pt
 
@@ -67,7 +69,7 @@ def traced(name: str, function: Callable[..., Any], shapes: Shapes) -> tuple[lis
 
 
 def over_stacks(
-    name: str, function: Callable[..., Any], shapes: Shapes
+    name: str, function: Callable[..., object], shapes: Shapes
 ) -> Callable[..., np.ndarray]:
     """The piece as a function of stacks of its arguments, in the order of `shapes`."""
     from bayesmodels._backend.graphs import batched_function

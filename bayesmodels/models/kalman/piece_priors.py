@@ -1,11 +1,11 @@
 """The shapes and default priors of the pieces of a linear Gaussian model that are unknown."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior, Standard, Wishart
+from bayesmodels._backend.types import Tensor
 from bayesmodels._core.parameters import Kind, Slot, data_scale, kind_of
 from bayesmodels._core.unknowns import shape_of
 from bayesmodels._input.series import Series
@@ -13,7 +13,7 @@ from bayesmodels.exact.domains import POSITIVE, Domain
 from bayesmodels.models.kalman import system_matrices as layout
 
 
-def unknown_shape(name: str, value: Any, m: int, p: int) -> tuple[int, ...]:
+def unknown_shape(name: str, value: Tensor | Prior | None, m: int, p: int) -> tuple[int, ...]:
     """The shape of a piece given as None, a prior or a variable."""
     full = layout.full_shape(name, m, p)
     if value is None:
@@ -46,7 +46,7 @@ def piece_slot(
 
 
 class Scales:
-    """Sizes of the series and, through the known loadings, of the states."""
+    """Sizes of the series and of the states, which are inferred from the known loadings."""
 
     def __init__(self, data: Series, name: str, known: Mapping[str, np.ndarray], m: int) -> None:
         """`known` holds those pieces that are known, in the kernels' layout."""
@@ -55,8 +55,8 @@ class Scales:
         self.spread = np.nanstd(data.values, axis=0)
         if "observation" in known:
             loadings = np.sqrt(np.mean(known["observation"] ** 2, axis=0))
-            self.state_change = _through(loadings, self.change)
-            self.state_level = _through(loadings, np.hypot(self.mean, self.spread))
+            self.state_change = _state_sizes(loadings, self.change)
+            self.state_level = _state_sizes(loadings, np.hypot(self.mean, self.spread))
         else:
             variances = np.diag(known.get("transition_cov", np.eye(m)[None]).mean(axis=0))
             sizes = np.sqrt(np.where(variances > 0, variances, variances.max() or 1))
@@ -69,16 +69,17 @@ class Scales:
             if len(variances) == 1:
                 return Standard("Gamma", (1, 1), alpha=1, beta=1 / variances[0])
             return Wishart(len(variances) + 1, np.diag(variances) / (len(variances) + 1))
-        mean, sd = {
-            "transition": (0, self.state_change[:, None] / self.state_change),
-            "observation": (0, self.spread[:, None] / self.state_change),
-            "observation_offset": (self.mean, 2.5 * self.spread),
-        }.get(name, (0, 2.5 * self.state_level))
+        sd = {
+            "transition": self.state_change[:, None] / self.state_change,
+            "observation": self.spread[:, None] / self.state_change,
+            "observation_offset": 2.5 * self.spread,
+        }.get(name, 2.5 * self.state_level)
+        mean = self.mean if name == "observation_offset" else 0
         return Standard("Normal", sd.shape, mu=mean, sigma=sd)
 
 
-def _through(loadings: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The size at which each state alone would fill a series; unseen states get the largest."""
+def _state_sizes(loadings: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The size at which each state alone would explain a series; if unobserved, the largest."""
     with np.errstate(divide="ignore"):
         states = np.min(sizes[:, None] / loadings, axis=0)
     seen = np.isfinite(states)

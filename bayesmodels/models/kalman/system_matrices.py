@@ -5,11 +5,11 @@ and is told each piece's own shape. It does not load PyMC.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.symbolic import is_symbolic
+from bayesmodels._backend.types import Operand
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.precision import EIGENVALUE_TOLERANCE, restore_covariances, rounding_error
 from bayesmodels._warnings import warn
@@ -21,7 +21,7 @@ type Shape = tuple[int, ...]
 _STARTS = ("diffuse", "stationary")
 
 
-def read_piece(name: str, value: Any) -> np.ndarray:
+def read_piece(name: str, value: object) -> np.ndarray:
     """A piece given as numbers. A covariance must be symmetric and positive semi-definite."""
     piece = as_floats(value, name, infinite=name == "initial_cov")
     if not name.endswith("_cov") or not piece.size:
@@ -34,15 +34,15 @@ def read_piece(name: str, value: Any) -> np.ndarray:
         return piece
     piece = restore_covariances(piece, rounding_error(value, piece))
     variances = np.diagonal(piece, axis1=-2, axis2=-1)
-    across = np.where(np.eye(piece.shape[-1], dtype=bool), 0, piece)
+    off_diagonal = np.where(np.eye(piece.shape[-1], dtype=bool), 0, piece)
     sds = np.sqrt(np.where(np.isinf(variances), 0, variances))
     scale = sds[..., None] * sds[..., None, :]
-    if (across[scale == 0] != 0).any() or np.isinf(across).any():
+    if (off_diagonal[scale == 0] != 0).any() or np.isinf(off_diagonal).any():
         raise ValueError(
             f"{name} must be positive semi-definite; it has a covariance beside a variance that "
             "is zero or infinite"
         )
-    correlation = across / np.where(scale == 0, 1, scale)
+    correlation = off_diagonal / np.where(scale == 0, 1, scale)
     if np.abs(correlation - correlation.mT).max() > 1e-7:
         raise ValueError(f"{name} must be symmetric; got one that differs from its transpose")
     if (lowest := 1 + np.linalg.eigvalsh(correlation).min()) < -EIGENVALUE_TOLERANCE:
@@ -53,7 +53,7 @@ def read_piece(name: str, value: Any) -> np.ndarray:
     return piece
 
 
-def read_start(value: Any) -> tuple[str, ...] | None:
+def read_start(value: object) -> tuple[str, ...] | None:
     """The words of `initial_cov="diffuse"` or `["diffuse", "stationary"]`; None for other forms."""
     words = (value,) if isinstance(value, str) else value
     if not (isinstance(words, list | tuple) and any(isinstance(word, str) for word in words)):
@@ -74,17 +74,18 @@ def check_start(
         return
     if len(start) not in (1, m):
         raise ValueError(f"initial_cov must have one word for each of {m} states; got {len(start)}")
-    settled = np.broadcast_to([word == "stationary" for word in start], m)
-    if np.any(fixed.get("initial_mean", 0) * settled):
+    is_stationary = np.broadcast_to([word == "stationary" for word in start], m)
+    if np.any(fixed.get("initial_mean", 0) * is_stationary):
         raise ValueError(
             'initial_mean must be left at 0 for a "stationary" state, whose mean follows from '
             "transition_offset"
         )
-    if "transition" in fixed and settled.any():
-        rows = fixed["transition"][0][settled]
-        if np.any(rows[:, ~settled]):
+    if "transition" in fixed and is_stationary.any():
+        rows = fixed["transition"][0][is_stationary]
+        if np.any(rows[:, ~is_stationary]):
             raise ValueError('transition must not let a diffuse state drive a "stationary" one')
-        if stable and not (radius := np.abs(np.linalg.eigvals(rows[:, settled])).max()) < 1 - 1e-12:
+        own = rows[:, is_stationary]
+        if stable and not (radius := np.abs(np.linalg.eigvals(own)).max()) < 1 - 1e-12:
             raise ValueError(
                 'transition must have its eigenvalues inside the unit circle for a "stationary" '
                 f"start; got one of size {radius:.6g}"
@@ -95,7 +96,9 @@ def require_one_stationary_law(
     start: tuple[str, ...] | None, shapes: Mapping[str, Shape], grouped: bool
 ) -> None:
     """Refuse sequences that would each need a stationary start of their own."""
-    for name, shape in shapes.items() if grouped and "stationary" in (start or ()) else ():
+    if not (grouped and start and "stationary" in start):
+        return
+    for name, shape in shapes.items():
         if name.startswith("transition") and time_steps(name, shape, *sizes(shapes)):
             raise ValueError(
                 f'{name} must be constant in time for groups to share a "stationary" start; give '
@@ -105,14 +108,9 @@ def require_one_stationary_law(
 
 def sizes(shapes: Mapping[str, Shape]) -> tuple[int, int]:
     """The numbers of states and of series, from the first pieces whose shapes tell."""
-    matrices = {
-        name: shape for name, shape in shapes.items() if len(shape) > 1 and "offset" not in name
-    }
-    m = [
-        matrices[name][-1]
-        for name in ("transition", "observation", "transition_cov", "initial_cov")
-        if name in matrices
-    ]
+    of_states = ("transition", "observation", "transition_cov", "initial_cov")
+    matrices = {name: shape for name, shape in shapes.items() if len(shape) > 1}
+    m = [matrices[name][-1] for name in of_states if name in matrices]
     p = [matrices[name][-2] for name in ("observation", "observation_cov") if name in matrices]
     return [*m, 1][0], [*p, 1][0]
 
@@ -183,7 +181,7 @@ def require_lengths(shapes: Mapping[str, Shape], length: int) -> None:
             )
 
 
-def expand(name: str, piece: Any, shape: Shape, m: int, p: int) -> Any:
+def expand(name: str, piece: Operand, shape: Shape, m: int, p: int) -> Operand:
     """One piece with the axes that `System` describes."""
     full, ndim = full_shape(name, m, p), getattr(NDIMS, name)
     if len(shape) == ndim:
@@ -200,28 +198,28 @@ def expand(name: str, piece: Any, shape: Shape, m: int, p: int) -> Any:
 
 
 def assemble(
-    pieces: Mapping[str, Any], shapes: Mapping[str, Shape], start: tuple[str, ...] | None
+    pieces: Mapping[str, Operand], shapes: Mapping[str, Shape], start: tuple[str, ...] | None
 ) -> System:
     """The system of these pieces. `start`, if given, stands in place of `initial_cov`."""
     m, p = sizes(shapes)
     out = {name: expand(name, pieces[name], shape, m, p) for name, shape in shapes.items()}
     if start is None:
         return System(**out)
-    settled = np.broadcast_to([word == "stationary" for word in start], m)
-    out["initial_cov"] = np.diag(np.where(settled, 0, np.inf))[None]
-    if settled.any():
-        both = np.outer(settled, settled).astype(float)
+    is_stationary = np.broadcast_to([word == "stationary" for word in start], m)
+    out["initial_cov"] = np.diag(np.where(is_stationary, 0, np.inf))[None]
+    if is_stationary.any():
+        both = np.outer(is_stationary, is_stationary).astype(float)
         mean, cov = _stationary(
             out["transition"][..., 0, :, :] * both,
-            out["transition_offset"][..., 0, :] * settled,
+            out["transition_offset"][..., 0, :] * is_stationary,
             out["transition_cov"][..., 0, :, :] * both,
         )
-        out["initial_mean"] = mean[..., None, :] + out["initial_mean"] * ~settled
+        out["initial_mean"] = mean[..., None, :] + out["initial_mean"] * ~is_stationary
         out["initial_cov"] = cov[..., None, :, :] + out["initial_cov"]
     return System(**out)
 
 
-def _diagonal(variances: Any, n: int) -> Any:
+def _diagonal(variances: Operand, n: int) -> Operand:
     eye = np.eye(n, dtype=bool)
     if is_symbolic(variances):
         import pytensor.tensor as pt
@@ -230,7 +228,7 @@ def _diagonal(variances: Any, n: int) -> Any:
     return np.where(eye, variances[..., None], 0.0)
 
 
-def _stationary(A: Any, c: Any, Q: Any) -> tuple[Any, Any]:
+def _stationary(A: Operand, c: Operand, Q: Operand) -> tuple[Operand, Operand]:
     if is_symbolic(A, c, Q):
         from bayesmodels.models.kalman._pymc.stationary_op import Stationary
 

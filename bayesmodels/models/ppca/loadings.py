@@ -1,14 +1,13 @@
 """A Gaussian prior on loadings, with their rotation removed. This module does not load PyMC."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior, brief
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import Interval
-from bayesmodels.exact.ppca.principal_axes import canonical
+from bayesmodels.exact.ppca.principal_axes import Frame, canonical
 
 
 @dataclass(eq=False)
@@ -53,10 +52,11 @@ class PrincipalLoadings(Prior):
         lengths = np.linalg.norm(self.sd) / np.sqrt(np.arange(1, self.shape[1] + 1))
         return self.reference * lengths
 
-    def distribution(self) -> Any:
-        from bayesmodels.models.ppca._pymc.principal_frame import loadings_distribution
+    def distribution(self) -> Tensor:
+        from bayesmodels.models.ppca._pymc.loadings_rv import LoadingsRV
 
-        return loadings_distribution(self)
+        identity = Frame(np.zeros(self.shape), np.zeros(self.shape), self.sd)
+        return LoadingsRV.dist([self.typical(), self.sd, self.reference, *identity])
 
     def __repr__(self) -> str:
         return f"Normal(mu=0, sigma={brief(self.sd)}) by row, rotated to its principal axes"

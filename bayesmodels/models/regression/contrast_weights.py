@@ -1,12 +1,10 @@
 """The Gaussian prior of weights that compare several classes with the first. Loads no PyMC."""
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import Interval
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
@@ -40,10 +38,10 @@ class ContrastWeights(Prior):
     def typical(self) -> np.ndarray:
         return self.flattened.mean.reshape(self.shape)
 
-    def distribution(self) -> Any:
-        from bayesmodels.models.regression._pymc.matrix_whitening import matrix_distribution
+    def distribution(self) -> Tensor:
+        from bayesmodels.models.regression._pymc.weights_rv import weights_distribution
 
-        return matrix_distribution(self.flattened, self.typical())
+        return weights_distribution(self.flattened.rows, self.typical())
 
     def __repr__(self) -> str:
         return f"{self._column!r}, for each contrast, with correlation 0.5 between contrasts"
@@ -67,7 +65,7 @@ def resembling(prior: Prior) -> GaussianWeights:
     size = int(np.prod(prior.shape))
     try:
         draws = prior.draw(99, np.random.default_rng(0), {}).reshape(99, size)
-    except ValueError:  # it is improper, or hangs on an enclosing model: any wide Gaussian will do
+    except ValueError:  # it is improper, or depends on an enclosing model: any wide one will do
         return GaussianWeights(np.zeros(size), 1e-6 * np.eye(size))
     low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
     if np.any(high == low):

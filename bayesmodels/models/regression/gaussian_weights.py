@@ -1,14 +1,12 @@
 """The Gaussian prior of regression weights. This module does not load PyMC."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from bayesmodels._backend.priors import Prior, brief
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import Interval
 
 
@@ -47,12 +45,13 @@ class GaussianWeights(Prior):
             return cls(joint[0].ravel() * np.ones(size), rows)
         return None
 
-    def at(self, others: Mapping[str, Any]) -> tuple[Any, Any]:
+    def at(self, others: Values) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the scale, for given values of the unknowns that they depend on."""
         mean = self.mean + others["prior_mean"][..., None] if self.shifted else self.mean
-        return mean, others["prior_sd"] if self.scaled else np.float64(1)
+        return mean, others["prior_sd"] if self.scaled else np.ones(())
 
     def root(self) -> np.ndarray:
+        """A square root of the covariance, at a scale of 1."""
         if not self.proper:
             raise ValueError("weights has a flat prior, which has no draws; give a finite prior_sd")
         return linalg.solve_triangular(self.rows, np.eye(len(self.rows)))
@@ -75,15 +74,15 @@ class GaussianWeights(Prior):
     def typical(self) -> np.ndarray:
         return self.mean
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         import pymc as pm
 
-        from bayesmodels.models.regression._pymc.whitening import weights_distribution
+        from bayesmodels.models.regression._pymc.weights_rv import weights_distribution
 
         if self.flat.all():
             return pm.Flat.dist(shape=self.shape)
         if not self.proper or self.shifted or self.scaled:
-            return weights_distribution(self, self.mean)
+            return weights_distribution(self.rows, self.mean)
         root = self.root()
         if np.count_nonzero(root) == len(root):
             return pm.Normal.dist(self.mean, np.abs(np.diag(root)))

@@ -4,16 +4,11 @@ Piironen and Vehtari (2017), Sparsity information and regularization in the hors
 shrinkage priors, Electronic Journal of Statistics 11, 5018–5051.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 from scipy import stats
 
 from bayesmodels._backend.priors import Prior, Standard
-from bayesmodels._backend.types import Values
-from bayesmodels.exact.domains import POSITIVE, Domain
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.regression.least_squares import Factor
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
@@ -23,10 +18,6 @@ SCALES = ("global_scale", "local_scale")
 class HalfCauchy(Standard):
     def __init__(self, beta: float, shape: tuple[int, ...] = ()) -> None:
         super().__init__("HalfCauchy", shape, beta=beta)
-
-    @cached_property
-    def _scipy(self) -> tuple[Any, Domain]:
-        return stats.halfcauchy(scale=self.arguments["beta"]), POSITIVE
 
 
 class Horseshoe(GaussianWeights):
@@ -55,7 +46,7 @@ class Horseshoe(GaussianWeights):
             sizes = np.where(np.ptp(features, axis=0) > 0, features.std(axis=0), sizes)
         return cls(slab, np.where(sizes > 0, sizes, 1), scales)
 
-    def shrinkage(self, others: Mapping[str, Any]) -> np.ndarray:
+    def shrinkage(self, others: Values) -> np.ndarray:
         """Each weight's prior sd as a share of the slab's, along the last axis."""
         values = {**self.scales, **others}
         spike = np.asarray(values["noise_sd"] * values["global_scale"])[..., None]
@@ -63,7 +54,7 @@ class Horseshoe(GaussianWeights):
         shares = spike / np.hypot(spike, self.ratios)
         return np.concatenate([np.ones((*shares.shape[:-1], self.first)), shares], axis=-1)
 
-    def at(self, others: Mapping[str, Any]) -> tuple[Any, Any]:
+    def at(self, others: Values) -> tuple[np.ndarray, np.ndarray]:
         return self.mean, self.shrinkage(others)[..., None]
 
     def log_density(self, x: np.ndarray, others: Values) -> np.ndarray:
@@ -73,16 +64,15 @@ class Horseshoe(GaussianWeights):
 
     def draw(self, count: int, rng: np.random.Generator, others: Values) -> np.ndarray:
         missing = {
-            name: scale.draw(count, rng, {}) for name, scale in self.scales.items()
+            name: scale.draw(count, rng, {})
+            for name, scale in self.scales.items()
             if isinstance(scale, Prior) and name not in others
-        }  # fmt: skip
+        }
         z = rng.standard_normal((count, *self.shape)) * self.shrinkage({**others, **missing})
         return self.mean + z @ self.root().T
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         """With the priors of the scales nested in it, so that its draws are the horseshoe's."""
-        from bayesmodels.models.regression._pymc.horseshoe_whitening import horseshoe_distribution
-
         if borrowed := [name for name in self.NEEDS if name not in self.scales]:
             raise ValueError(
                 f"the horseshoe depends on {borrowed[0]}, a variable of an enclosing model, so "
@@ -91,7 +81,14 @@ class Horseshoe(GaussianWeights):
         scales = {
             k: x.distribution() if isinstance(x, Prior) else x for k, x in self.scales.items()
         }
-        return horseshoe_distribution(self, Factor.empty(len(self.mean)), scales)
+        return self.distribution_given(scales, Factor.empty(len(self.mean)))
+
+    def distribution_given(self, scales: Values, data: Factor) -> Tensor:
+        """The prior given the scales. `data` serves only the sampler's transform."""
+        from bayesmodels.models.regression._pymc.weights_rv import horseshoe_distribution
+
+        needed = [scales[name] for name in self.NEEDS]
+        return horseshoe_distribution(self.rows, self.mean, self.ratios, needed, data)
 
     def __repr__(self) -> str:
         return f"regularised horseshoe, given the scales, within the slab {super().__repr__()}"

@@ -1,19 +1,19 @@
-"""A quick, rough fit of a `StateSpace`, which tells the sampler and the grids where to look.
+"""A quick, rough fit of a `StateSpace`, from which the sampler and the grids start.
 
-A particle filter picks among draws from the priors and offers a path. Newton's steps on the path
-then alternate with a simplex search of the unknowns under the Laplace approximation. No answer
-rests on this; only the time it takes to get one.
+A particle filter picks among draws from the priors and gives a path. Newton's steps on the path
+then alternate with a simplex search of the unknowns under the Laplace approximation. The fit
+affects how long an answer takes, and not the answer.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 from scipy import optimize
 
-from bayesmodels._backend.graphs import numpy_function
+from bayesmodels._backend.graphs import ArrayFunction, numpy_function
 from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.types import Values
 from bayesmodels._core import fitting
@@ -43,7 +43,11 @@ def steps_of(data: Series) -> np.ndarray:
 def find_initial_fit(
     arrays: StateArrays, data: Series, candidates: Values, priors: Mapping[str, Prior]
 ) -> InitialFit:
-    """`candidates` are known values, or stacks to choose from. Those with `priors` are refined."""
+    """Find values of the parameters, and a path of states, near the posterior's mode.
+
+    Each of `candidates` is a known value, or a stack to choose from. Those with `priors` are then
+    refined.
+    """
     rng, graphs = np.random.default_rng(0), arrays.graphs
     values = _best_candidate(arrays, data, candidates, rng)
     model = arrays.bind(values)
@@ -59,11 +63,11 @@ def find_initial_fit(
     ]
     with np.errstate(all="ignore"):
         laplace = _Laplace(arrays, data, np.concatenate(paths), model)
-        laplace.snap_to_bounds(values)
+        laplace.move_to_mode(values)
         if priors and sum(int(np.prod(graphs.unknowns[k].type.shape)) for k in priors) <= 12:
             for _ in range(6):
                 values, gain = _refined(laplace.evidence, values, priors)
-                laplace.snap_to_bounds(values)
+                laplace.move_to_mode(values)
                 if not gain > 0.5:
                     break
     if not all(np.isfinite(array).all() for array in laplace.frame[:-1]):
@@ -77,6 +81,7 @@ def find_initial_fit(
 def _best_candidate(
     arrays: StateArrays, data: Series, candidates: Values, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
+    """The candidate under which a particle filter finds the first rows most likely."""
     stacked = [k for k, x in arrays.graphs.unknowns.items() if np.ndim(candidates[k]) > x.ndim]
     if not stacked:
         return dict(candidates)
@@ -92,11 +97,11 @@ def _best_candidate(
 def _refined(
     evidence: Callable[[Values], float], values: dict[str, np.ndarray], priors: Mapping[str, Prior]
 ) -> tuple[dict[str, np.ndarray], float]:
-    """Values nearer the posterior's mode in unconstrained coordinates, and the log density won."""
+    """Values nearer the mode in unconstrained coordinates, and the gain in log density."""
     domains = {name: prior.domain for name, prior in priors.items()}
     coordinates = fitting.Coordinates(domains, values)
 
-    def depth(point: np.ndarray) -> float:
+    def loss(point: np.ndarray) -> float:
         stacks = coordinates.stacks(point[None])
         height = fitting.log_prior(priors, stacks)[0]
         for name, domain in domains.items():
@@ -109,9 +114,9 @@ def _refined(
     start = coordinates.start
     simplex = np.vstack([start, start + 0.5 * np.eye(len(start))])
     options = {"initial_simplex": simplex, "xatol": 0.2, "fatol": 0.05, "maxfev": 40 * len(start)}
-    found = optimize.minimize(depth, start, method="Nelder-Mead", options=options)
+    found = optimize.minimize(loss, start, method="Nelder-Mead", options=options)
     best = {name: x[0] for name, x in coordinates.stacks(found.x[None]).items()}
-    return {**values, **best}, depth(start) - found.fun
+    return {**values, **best}, loss(start) - found.fun
 
 
 class _Laplace:
@@ -133,36 +138,37 @@ class _Laplace:
         joint = graph.log_density(states)
         joint += graph.at(g.log_observation, state=states, t=steps, y=inputs.y[:, 0]).sum()
         self._gaussian, self._density = arrays.remember(
-            "pilot",
+            "laplace",
             lambda: (
                 numpy_function([*unknowns, steps, *inputs], gaussian_rows(graph, inputs)),
                 numpy_function([*unknowns, steps, states, inputs.y], [joint]),
             ),
         )
 
-    def _call(self, function: Any, values: Values, *arrays: np.ndarray) -> list[np.ndarray]:
+    def _call(
+        self, function: ArrayFunction, values: Values, *arrays: np.ndarray
+    ) -> list[np.ndarray]:
         unknowns = [np.asarray(values[name]) for name in self._arrays.graphs.unknowns]
         return [np.ascontiguousarray(x) for x in function(*unknowns, self._steps, *arrays)]
 
-    def _height(self, values: Values, path: np.ndarray) -> float:
-        return float(
-            np.fmax(self._call(self._density, values, path, self.frame.y)[0].item(), -np.inf)
-        )
+    def _log_joint(self, values: Values, path: np.ndarray) -> float:
+        (density,) = self._call(self._density, values, path, self.frame.y)
+        return float(np.fmax(density.item(), -np.inf))
 
     def evidence(self, values: Values) -> float:
         """log p(y), up to a constant, by one Newton step from the frame."""
-        anchor = self.frame.points[:, 0]
+        reference = self.frame.points[:, 0]
         rows = self._call(self._gaussian, values, *self.frame)
-        shift, log_det = banded.colour(*rows, np.zeros(anchor.size))
-        return self._height(values, anchor + shift.reshape(anchor.shape)) + log_det[0]
+        shift, log_det = banded.colour(*rows, np.zeros(reference.size))
+        return self._log_joint(values, reference + shift.reshape(reference.shape)) + log_det[0]
 
     def misfits(self, values: Values) -> tuple[float, float]:
         """How far the posterior is from standard normal under `Whitened` and `WhitenedShocks`.
 
         Each is the typical change, in nats, of their log ratio between the center and a draw.
         """
-        model, anchor = self._arrays.bind(values), self.frame.points[:, 0]
-        (n, m), later = anchor.shape, self._steps > 0
+        model, reference = self._arrays.bind(values), self.frame.points[:, 0]
+        (n, m), later = reference.shape, self._steps > 0
         rows, weights, pulls = self._call(self._gaussian, values, *self.frame)
         normals = np.random.default_rng(0).normal(size=(10, n * m)) * (np.arange(10) > 0)[:, None]
         shifts = np.array(
@@ -170,21 +176,24 @@ class _Laplace:
         )
         pairs = np.concatenate([np.roll(shifts, 1, axis=1), shifts], axis=-1)
         z = np.einsum("tij,ktj->kti", rows[:, :m], pairs) - pulls[:, :m] / weights[:, :m]
-        fed = anchor + shifts
-        fed[:, later] = model.noise.center + z[:, later] @ square_root(model.noise.cov)[0].T
+        from_shocks = reference + shifts
+        root = square_root(model.noise.cov)[0]
+        from_shocks[:, later] = model.noise.center + z[:, later] @ root.T
         for row in np.flatnonzero(later):
-            fed[:, row] += model.transition(fed[None, :, row - 1], self._steps[row] - 1)[0]
+            before = from_shocks[None, :, row - 1]
+            from_shocks[:, row] += model.transition(before, self._steps[row] - 1)[0]
 
         def misfit(paths: np.ndarray) -> float:
-            ratios = [self._height(values, path) for path in paths] + 0.5 * (normals**2).sum(axis=1)
+            ratios = [self._log_joint(values, x) for x in paths] + 0.5 * (normals**2).sum(axis=1)
             with np.errstate(invalid="ignore"):
                 return float(np.median(np.nan_to_num(np.abs(ratios[1:] - ratios[0]), nan=np.inf)))
 
-        return misfit(anchor + shifts), misfit(fed)
+        return misfit(reference + shifts), misfit(from_shocks)
 
-    def snap_to_bounds(self, values: Values) -> None:
+    def move_to_mode(self, values: Values) -> None:
+        """Move the frame to the mode of the states at `values`, by damped Newton steps."""
         model, path = self._arrays.bind(values), self.frame.points[:, 0]
-        height = self._height(values, path)
+        height = self._log_joint(values, path)
         normals = np.random.default_rng(0).normal(size=(24, path.size))
         for _ in range(40):
             rows = self._call(self._gaussian, values, *self.frame)
@@ -195,7 +204,7 @@ class _Laplace:
             before = height
             for share in 0.5 ** np.arange(12):
                 trial = path + share * shift.reshape(path.shape)
-                if (reached := self._height(values, trial)) > height:
+                if (reached := self._log_joint(values, trial)) > height:
                     path, height = trial, reached
                     break
             self.frame = self._frame(model, path, sd)
@@ -214,23 +223,23 @@ class _Laplace:
             sd[(outside := ~np.isfinite(heights).all(axis=1))] /= 2
             if not outside.any():
                 break
-        bend = np.einsum("k,tkij->tij", [1, -1, -1, 1], heights.reshape(n, 4, m, m))
-        bend[outside[:, None, None] | (np.abs(bend) < 1e-9)] = 0
-        axes = np.linalg.eigh(bend)[1].mT
+        curvature = np.einsum("k,tkij->tij", [1, -1, -1, 1], heights.reshape(n, 4, m, m))
+        curvature[outside[:, None, None] | (np.abs(curvature) < 1e-9)] = 0
+        axes = np.linalg.eigh(curvature)[1].mT
         steps, duals = axes * sd[:, None], axes / sd[:, None]
         points = path[:, None] + np.concatenate([0 * steps[:, :1], steps, -steps], axis=1)
         before = np.maximum(np.arange(n) - 1, 0)
-        trust = np.ones((n, m))
+        weights = np.ones((n, m))
         if later.any() and not self._arrays.graphs.noise.gaussian:
             moved = model.transition(path[before][later][:, None], self._steps[later] - 1)
-            trust[later] = _trust(model, path[later] - moved[:, 0])
-        last = np.stack([trust, np.broadcast_to(later[:, None], (n, m))], axis=1)
+            weights[later] = _shock_weights(model, path[later] - moved[:, 0])
+        last = np.stack([weights, np.broadcast_to(later[:, None], (n, m))], axis=1)
         packed = np.concatenate([path[:, None], duals, duals[before], last], axis=1)
         return Frame(points, points[before], packed, self._y[:, None])
 
 
-def _trust(model: Dynamics, shocks: np.ndarray) -> np.ndarray:
-    """How hard the noise's density pulls at each large shock, as a share of a Gaussian's pull."""
+def _shock_weights(model: Dynamics, shocks: np.ndarray) -> np.ndarray:
+    """The slope of the noise's log-density at each large shock, as a share of a Gaussian's."""
     root = np.linalg.cholesky(model.noise.cov[0])
     z = np.linalg.solve(root, (shocks - model.noise.center).T).T
     up, down = (model.noise.log_density(shocks[:, None] + h * root.T) for h in (1e-3, -1e-3))

@@ -1,7 +1,5 @@
 """The likelihood of a `StateSpace` as a deterministic function of its unknowns."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bayesmodels._backend.types import Stacks, Values
@@ -18,7 +16,7 @@ from bayesmodels.models.state_space.methods import linear_system
 class Likelihood:
     """log p(y) at stacks of values, by the Kalman, grid or unscented filter.
 
-    Grids start from those that serve at `typical`. Where one refuses, the value is NaN.
+    Each grid starts from the one that was found at `typical`. Where a grid fails, the value is NaN.
     """
 
     def __init__(self, arrays: StateArrays, data: Series, method: str, typical: Values) -> None:
@@ -37,19 +35,15 @@ class Likelihood:
             runs = (unscented.run_filter(model, y, keep=False) for y in self._sequences)
             return np.sum([run.log_terms().sum(axis=(1, 2)) for run in runs], axis=0)
         one = self._kalman if self._method == "kalman" else self._grid
-        return np.array(
-            [one(model) for model in progress(self._each(stacks, count), count, "Quadrature")]
-        )
+        points = ({name: stack[i] for name, stack in stacks.items()} for i in range(count))
+        models = (self._arrays.bind({**self._typical, **point}) for point in points)
+        return np.array([one(model) for model in progress(models, count, "Quadrature")])
 
     @property
     def error(self) -> float:
         """The grid's largest error so far, at a value that the data do not rule out."""
         best = max((value for value, _ in self._errors), default=0.0)
         return max((error for value, error in self._errors if value > best - 15), default=0.0)
-
-    def _each(self, stacks: Stacks, count: int) -> Iterator[Dynamics]:
-        for i in range(count):
-            yield self._arrays.bind({**self._typical, **{k: x[i] for k, x in stacks.items()}})
 
     def _kalman(self, model: Dynamics) -> float:
         return sum(

@@ -1,7 +1,7 @@
 """The ways to filter a `StateSpace` whose parameters are known, and the choice among them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
     method: str
     log_likelihood: float
-    error: float  # the grid's estimate of its own
+    error: float  # the grid filter's estimate of its own error
     arrays: dict[str, np.ndarray]
 
     @property
@@ -70,7 +70,9 @@ def usable(graphs: StateGraphs) -> dict[str, str | None]:
 class Method:
     """A checked `method=`, with the particle filter's settings."""
 
-    def __init__(self, graphs: StateGraphs, method: Any, count: Any, random_seed: Seed) -> None:
+    def __init__(
+        self, graphs: StateGraphs, method: object, count: object, random_seed: Seed
+    ) -> None:
         lacks = usable(graphs)
         if not isinstance(method, str) or method not in ("auto", *lacks):
             raise ValueError(f"method must be one of {['auto', *lacks]}; got {method!r}")
@@ -189,31 +191,31 @@ class Method:
 def _y_moments(
     model: Dynamics, points: np.ndarray, weights: np.ndarray, steps: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """The mean and sd of y, over weighted states."""
     mean, cov = model.observation_moments(points, steps)
     used = np.broadcast_to(weights, points.shape[:2])[..., None] != 0
     mean, spread = weighted_moments(np.where(used, mean, 0), weights)
     own = np.where(used, np.einsum("bnii->bni", cov), 0)
     infinite = np.isinf(own).any(axis=1)
-    variance = (weights[..., None, :] @ np.where(np.isinf(own), 0, own))[:, 0] + np.einsum(
-        "bii->bi", spread
-    )
+    within = (weights[..., None, :] @ np.where(np.isinf(own), 0, own))[:, 0]
+    variance = within + np.einsum("bii->bi", spread)
     return {"y_mean": mean, "y_sd": np.where(infinite, np.inf, np.sqrt(variance))}
 
 
 def linear_system(model: Dynamics, steps: int) -> System:
     """The matrices of a linear model at one parameter value, read off its functions."""
     m, t = model.size[1], np.arange(steps)
-    reach = 2.0**100  # so far that offsets round away, and a power of two, which divides exactly
-    probes = np.broadcast_to(reach * np.eye(m + 1, m, -1), (steps, m + 1, m))
+    far = 2.0**100  # offsets round away at this size, and a power of two divides exactly
+    probes = np.broadcast_to(far * np.eye(m + 1, m, -1), (steps, m + 1, m))
     moved = np.zeros((steps, m + 1, m))
     if steps > 1:
         moved[:-1] = model.transition(probes[1:], t[:-1])
     expected, noise = model.observation_moments(probes, t)
     return System(
-        transition=(moved[:, 1:] - moved[:, :1]).mT / reach,
+        transition=(moved[:, 1:] - moved[:, :1]).mT / far,
         transition_offset=moved[:, 0] + model.noise.center,
         transition_cov=model.noise.cov,
-        observation=(expected[:, 1:] - expected[:, :1]).mT / reach,
+        observation=(expected[:, 1:] - expected[:, :1]).mT / far,
         observation_offset=expected[:, 0],
         observation_cov=noise[:, 0],
         initial_mean=model.initial.center,

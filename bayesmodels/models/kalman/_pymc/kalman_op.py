@@ -1,15 +1,14 @@
 """The Kalman filter's log-likelihood as a PyTensor Op, and its draws as a random variable."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numba
 import numpy as np
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from numba.core.dispatcher import Dispatcher
+from pytensor.graph import Apply
 
 from bayesmodels._backend.density_op import DensityOp
+from bayesmodels._backend.extension_points import numba_njit, register_numba_draw
 from bayesmodels._backend.native import linked
+from bayesmodels._backend.random_variables import print_name
 from bayesmodels._backend.series_rv import SeriesRV
 from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.kalman import likelihood, simulation
@@ -22,7 +21,7 @@ class Kalman(DensityOp):
     float_ndims = (2, *NDIMS)
     integer_ndims = (1, 1)
 
-    def kernel(self) -> Any:
+    def kernel(self) -> Dispatcher:
         return likelihood.kernel_for(*self.sizes)
 
 
@@ -30,7 +29,7 @@ class LinearGaussianRV(SeriesRV):
     """Draws given (like, *system, order, bounds)."""
 
     name = "linear_gaussian"
-    _print_name = ("LinearGaussian", "\\operatorname{LinearGaussian}")
+    _print_name = print_name("LinearGaussian")
 
     @classmethod
     def of_rank(cls, ndim: int) -> "LinearGaussianRV":
@@ -38,32 +37,24 @@ class LinearGaussianRV(SeriesRV):
         pieces = "(ta,m,m),(tc,m),(tq,m,m),(tb,p,m),(td,p),(tr,p,p),(k,m),(k,m,m)"
         return cls(signature=f"{y},{pieces},(o),(g)->{y}")
 
-    def draw_one(self, rng: np.random.Generator, like: np.ndarray, *parameters: Any) -> np.ndarray:
+    def draw_one(
+        self, rng: np.random.Generator, like: np.ndarray, *parameters: np.ndarray
+    ) -> np.ndarray:
         return simulation.replicate(like if like.ndim == 2 else like[:, None], *parameters, rng)
 
 
-@numba_core_rv_funcify.register(LinearGaussianRV)
-def _compile_draw(op: LinearGaussianRV, node: Any) -> tuple[Any, int]:
-    kinds: Sequence[Any] = [array_type(*x) for x in Kalman().layout]
+@register_numba_draw(LinearGaussianRV)
+def _compile_draw(op: LinearGaussianRV, node: Apply) -> tuple[Dispatcher, int]:
+    kinds = [array_type(*x) for x in Kalman().layout]
     call, version = linked(simulation.replicate, (*kinds, numba.typeof(np.random.default_rng(0))))
     packed = np.ascontiguousarray
 
     @numba_njit
-    def draw(
-        rng: Any, like: Any, A: Any, c: Any, Q: Any, B: Any, d: Any, R: Any, a0: Any, P0: Any,
-        order: Any, bounds: Any,
-    ) -> Any:  # fmt: skip
-        system = (
-            packed(A),
-            packed(c),
-            packed(Q),
-            packed(B),
-            packed(d),
-            packed(R),
-            packed(a0),
-            packed(P0),
-        )
+    def draw(rng: np.random.Generator, like: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        A, c, Q, B, d, R, a0, P0, order, bounds = parameters
+        equations = packed(A), packed(c), packed(Q), packed(B), packed(d), packed(R)
+        rest = packed(a0), packed(P0), packed(order), packed(bounds)
         y = packed(like).reshape((len(like), like.size // max(len(like), 1)))
-        return call((y, *system, packed(order), packed(bounds), rng)).reshape(like.shape)
+        return call((y, *equations, *rest, rng)).reshape(like.shape)
 
     return draw, version

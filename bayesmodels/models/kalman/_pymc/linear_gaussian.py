@@ -1,40 +1,58 @@
 """The distribution of a series under a linear Gaussian state-space model."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels._backend.graphs import as_tensor
-from bayesmodels._backend.series_rv import is_one_column
+from bayesmodels._backend.series_rv import ONE_SEQUENCE, is_one_column
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
+from bayesmodels._backend.types import Tensor
 from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._input.arrays import as_count, as_floats
 from bayesmodels._input.axes import axes_of, coords_of, require_aligned
 from bayesmodels._input.series import read_series
+from bayesmodels._input.types import DataLike
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman import system_matrices as layout
 from bayesmodels.models.kalman._pymc.kalman_op import Kalman, LinearGaussianRV
 
-ONE_SEQUENCE = (np.empty(0, np.int64), np.empty(0, np.int64))
+type _Length = int | Tensor
 
 
 class LinearGaussian(pm.distributions.Continuous):
     """A whole series, (time,) or (time, series), with its states integrated out.
 
-    The pieces are those of `LinearGaussianSSM`, each an array or a tensor. NaN in `observed` is a
-    gap, and is integrated out too rather than imputed. Under a diffuse start, draws begin at the
-    smoothed first state of the observed series; with none observed there are no draws.
+    ```text
+    state[0]     ~ Normal(initial_mean, initial_cov)
+    state[t + 1] ~ Normal(transition @ state[t] + transition_offset, transition_cov)
+    y[t]         ~ Normal(observation @ state[t] + observation_offset, observation_cov)
+    ```
+
+    The log-density is Σ log p(y[t] | earlier rows), from the Kalman filter. It has first
+    derivatives only. Under a diffuse start, draws begin at the smoothed first state of the
+    observed series; with none observed there are no draws.
 
     Parameters
     ----------
-    steps : int, optional
-        The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying piece says.
-    groups : array, optional
-        One label for each row: independent sequences that share the pieces.
+    name : str
+        The variable's name in the enclosing model.
+    *args, **kwargs
+        The arguments of `dist`, and PyMC's own, such as `dims`.
+    observed : array_like or tensor, optional
+        The series. NaN is a gap, which is integrated out rather than imputed.
+
+    Returns
+    -------
+    TensorVariable
+        The model's new variable.
+
+    References
+    ----------
+    Durbin and Koopman (2012), Time Series Analysis by State Space Methods, chapters 5 and 7.
 
     Examples
     --------
@@ -45,11 +63,15 @@ class LinearGaussian(pm.distributions.Continuous):
     ...         "y", transition=[[phi]], observation=[[1]], transition_cov=[[1]],
     ...         observation_cov=[[0.1]], initial_cov="stationary", observed=[0.3, np.nan, -0.4],
     ...     )
+    >>> model.free_RVs
+    [phi]
     """
 
     rv_type = LinearGaussianRV
 
-    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+    def __new__(
+        cls, name: str, *args: object, observed: DataLike | Tensor | None = None, **kwargs: object
+    ) -> Tensor:
         given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
         _require_aligned(given, observed)
         if observed is not None:
@@ -61,26 +83,58 @@ class LinearGaussian(pm.distributions.Continuous):
     @classmethod
     def dist(
         cls,
-        transition: Any,
-        observation: Any,
-        transition_cov: Any,
-        observation_cov: Any,
-        initial_mean: Any = 0,
-        initial_cov: Any = "diffuse",
-        transition_offset: Any = 0,
-        observation_offset: Any = 0,
+        transition: DataLike | Tensor,
+        observation: DataLike | Tensor,
+        transition_cov: DataLike | Tensor,
+        observation_cov: DataLike | Tensor,
+        initial_mean: DataLike | Tensor = 0,
+        initial_cov: DataLike | Tensor | str = "diffuse",
+        transition_offset: DataLike | Tensor = 0,
+        observation_offset: DataLike | Tensor = 0,
         *,
-        steps: Any = None,
-        groups: Any = None,
-        _like: Any = None,
-        shape: Any = None,
-        **kwargs: Any,
-    ) -> Any:
+        steps: int | Tensor | None = None,
+        groups: Sized | None = None,
+        _like: Tensor | None = None,
+        shape: int | Sequence[int] | Tensor | None = None,
+        **kwargs: object,
+    ) -> Tensor:
+        """The distribution without a name, for `pm.logp` and `pm.draw`.
+
+        A piece of either equation varies in time if it has one more axis in front. A number or
+        vector given as a covariance is its diagonal.
+
+        Parameters
+        ----------
+        transition, transition_offset, transition_cov : array_like or tensor
+            The state's equation: (states, states), (states,) and (states, states).
+        observation, observation_offset, observation_cov : array_like or tensor
+            The observations' equation: (series, states), (series,) and (series, series).
+        initial_mean, initial_cov : array_like or tensor
+            The first state. `initial_cov` may be `"diffuse"`, `"stationary"`, or a list of those
+            words, one for each state.
+        steps : int or tensor, optional
+            The number of rows, if no observed series, shape or time-varying piece gives it.
+        groups : array_like, optional
+            One label for each row: independent sequences that share the pieces.
+        shape : int or tuple, optional
+            (time,) or (time, series). For several draws at once, pass PyMC's `size=`.
+
+        Returns
+        -------
+        TensorVariable
+            An unnamed random variable.
+
+        Examples
+        --------
+        >>> import pymc as pm, bayesmodels as bm
+        >>> walk = bm.distributions.LinearGaussian.dist(1, 1, 0.5, 1, initial_cov=1, steps=4)
+        >>> pm.draw(walk, random_seed=1, mode="FAST_COMPILE").shape
+        (4,)
+        """
         start, like = layout.read_start(initial_cov), _like
-        given = System(
-            transition, transition_offset, transition_cov, observation, observation_offset,
-            observation_cov, initial_mean, initial_cov,
-        )._asdict()  # fmt: skip
+        of_state = (transition, transition_offset, transition_cov)
+        of_y = (observation, observation_offset, observation_cov)
+        given = System(*of_state, *of_y, initial_mean, initial_cov)._asdict()
         if start is not None:
             del given["initial_cov"]
         pieces = {name: as_piece(name, value) for name, value in given.items()}
@@ -114,15 +168,20 @@ class LinearGaussian(pm.distributions.Continuous):
         return super().dist([like, *layout.assemble(pieces, shapes, start), *rows], **kwargs)
 
     @classmethod
-    def rv_op(cls, like: Any, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
+    def rv_op(
+        cls, like: Tensor, *parameters: Tensor, size: Tensor = None, rng: Tensor = None
+    ) -> Tensor:
+        """For PyMC: the random variable, from what `dist` has assembled."""
         rng = pt.random.shared_rng(seed=None) if rng is None else rng
         op = LinearGaussianRV.of_rank(like.ndim)
         return op(like, *parameters, size=size, rng=rng, return_next_rng=True)[1]
 
-    def support_point(rv: Any, size: Any, *parameters: Any) -> Any:
+    def support_point(rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+        """For PyMC: a value to start sampling from, which is all zeros."""
         return pt.zeros_like(rv)
 
-    def logp(value: Any, like: Any, *parameters: Any) -> Any:
+    def logp(value: Tensor, like: Tensor, *parameters: Tensor) -> Tensor:
+        """For PyMC: the log-density of a whole series. Call it through `pm.logp`."""
         batch = parameters[0].ndim - 3
         flat = like.ndim - batch == 1
         if value.ndim == 1 or (flat and not is_one_column(value, like)):
@@ -135,7 +194,7 @@ class LinearGaussian(pm.distributions.Continuous):
         return pt.vectorize(lambda *inputs: op(*inputs)[0], signature=core)(value, *parameters)
 
 
-def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
+def _require_aligned(given: Mapping[str, object], observed: object) -> None:
     """Refuse labels that would be paired with the wrong states, rows or columns."""
     axes = {name: axes_of(given.get(name)) for name in (*System._fields, "groups")}
     if not any(axes.values()):
@@ -147,7 +206,7 @@ def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
     require_aligned(axes, dims | {"groups": ("time",)}, coords_of(observed))
 
 
-def as_piece(name: str, value: Any) -> Any:
+def as_piece(name: str, value: object) -> Tensor:
     """A piece as a tensor whose type knows its last axes. Numbers are checked."""
     if not has_tensor(value):
         return pt.as_tensor(layout.read_piece(name, value))
@@ -157,16 +216,15 @@ def as_piece(name: str, value: Any) -> Any:
     return pt.specify_shape(piece, (None,) * (piece.ndim - 2) + shape_of(piece)[-2:])
 
 
-def _blank(shape: Any, steps: Any, series: int, flat: bool) -> Any:
+def _blank(
+    shape: _Length | Sequence[_Length] | None, steps: _Length | None, series: int, flat: bool
+) -> Tensor:
     """A series that is all gaps, to carry the shape of a draw."""
     if shape is None:
         columns = () if flat else (series,)
         if steps is None:
             return pt.as_tensor(np.empty((0, *columns)))  # enough for logp; a draw asks for steps
-        shape = (
-            steps if is_symbolic(steps) else as_count(steps, "steps", least=1),
-            *columns,
-        )
+        shape = (steps if is_symbolic(steps) else as_count(steps, "steps", least=1), *columns)
     shape = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
     if len(shape) > 2:
         raise ValueError(

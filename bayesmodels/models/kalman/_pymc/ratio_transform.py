@@ -4,60 +4,52 @@ Where the data fix only the ratio of a scale to some function of another paramet
 is a bent ridge. Sampling the logarithm of that ratio straightens it. The prior is unchanged.
 """
 
-from typing import Any
-
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
-from pymc.pytensorf import normalize_rng_param
-from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesmodels._backend.scope import Scope, as_model_input
+from bayesmodels._backend.random_variables import Normals, NormalsRV, print_name
+from bayesmodels._backend.scope import Scope
+from bayesmodels._backend.types import Operand, Tensor
 
 
-class _SteeredRV(SymbolicRandomVariable):
-    """Draws given sigma. The unit and the start are inputs only for the transform to read."""
+class _HalfNormalRV(NormalsRV):
+    """The parameters are (sigma, unit, start). The last two serve only the sampler."""
 
-    name = "steered_halfnormal"
+    name = "ratio_halfnormal"
     extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = ("SteeredHalfNormal", "\\operatorname{SteeredHalfNormal}")
+    _print_name = print_name("SteeredHalfNormal")
 
-    @classmethod
-    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
-        inner = [parameter.type() for parameter in parameters]
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        next_rng, z = pt.random.normal(0, inner[0], size=size, rng=rng, return_next_rng=True)
-        return cls(inputs=[rng, size, *inner], outputs=[next_rng, abs(z)])(rng, size, *parameters)
+    @staticmethod
+    def draw(normals: Normals, sigma: Tensor, *_: Tensor) -> Tensor:
+        return abs(sigma * normals())
 
-
-class _Steered(pm.distributions.Continuous):
-    rv_type = _SteeredRV
-    rv_op = _SteeredRV.rv_op
-
-    def support_point(rv: Any, size: Any, sigma: Any, unit: Any, start: Any) -> Any:
-        return start * unit
-
-    def logp(value: Any, sigma: Any, *_: Any) -> Any:
+    def logp(self, value: Tensor, sigma: Tensor, *_: Tensor) -> Tensor:
         return pm.logp(pm.HalfNormal.dist(sigma), value)
+
+    def support_point(self, rv: Tensor, *parameters: Tensor) -> Tensor:
+        _, unit, start = parameters
+        return start * unit
 
 
 class _LogRatio(Transform):
+    """log(value / unit), where the unit is the variable's fourth input."""
+
     name = "logratio"
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return pt.log(value / inputs[3])
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return pt.exp(value) * inputs[3]
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return value + pt.log(inputs[3])
 
 
-def add_scale_as_ratio(scope: Scope, name: str, sigma: Any, unit: Any, start: float) -> Any:
+def add_scale_as_ratio(
+    scope: Scope, name: str, sigma: Operand, unit: Operand, start: float
+) -> Tensor:
     """Add name ~ HalfNormal(sigma), sampled as log(name / unit) from the ratio `start`."""
-    distribution = _Steered.dist(
-        [as_model_input(sigma), as_model_input(unit), as_model_input(start)]
-    )
+    distribution = _HalfNormalRV.dist([sigma, unit, start])
     return scope.variable(name, distribution, (), default_transform=_LogRatio())

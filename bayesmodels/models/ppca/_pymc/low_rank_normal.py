@@ -1,13 +1,12 @@
 """The distribution of a table with rows Normal(mu, W Wᵀ + sd² I), whose gaps are integrated out."""
 
-from typing import Any
-
-import pymc as pm
 import pytensor.tensor as pt
+from numba.core.dispatcher import Dispatcher
 
 from bayesmodels._backend.density_op import DensityOp
+from bayesmodels._backend.random_variables import Normals, NormalsRV, print_name
+from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.ppca import low_rank
-from bayesmodels.models.ppca._pymc.principal_frame import NormalsRV
 
 
 class LowRank(DensityOp):
@@ -15,35 +14,30 @@ class LowRank(DensityOp):
 
     float_ndims = (2, 2, 1, 1)
 
-    def kernel(self) -> Any:
+    def kernel(self) -> Dispatcher:
         return low_rank.density
 
 
-class _LowRankRV(NormalsRV):
-    """Given (like, loadings, mu, noise_sd)."""
+class LowRankNormal(NormalsRV):
+    """The parameters are (like, loadings, mu, noise_sd)."""
 
     name = "low_rank_normal"
     extended_signature = "[rng],[size],(t,d),(d,k),(d),()->[rng],(t,d)"
-    _print_name = ("LowRankNormal", "\\operatorname{LowRankNormal}")
+    _print_name = print_name("LowRankNormal")
 
     @staticmethod
-    def draw(normals: Any, *parameters: Any) -> Any:
+    def draw(normals: Normals, *parameters: Tensor) -> Tensor:
         like, loadings, mu, noise_sd = parameters
         signal = normals(like.shape[0], loadings.shape[1]) @ loadings.T
         return mu + signal + noise_sd * normals(*like.shape)
 
+    def support_point(self, rv: Tensor, *parameters: Tensor) -> Tensor:
+        return pt.full_like(rv, parameters[2])  # mu
 
-class LowRankNormal(pm.distributions.Continuous):
-    rv_type = _LowRankRV
-    rv_op = _LowRankRV.rv_op
-
-    def support_point(rv: Any, size: Any, like: Any, loadings: Any, mu: Any, *_: Any) -> Any:
-        return pt.full_like(rv, mu)
-
-    def logp(value: Any, like: Any, loadings: Any, mu: Any, noise_sd: Any) -> Any:
-        def density(*inputs: Any) -> Any:
+    def logp(self, value: Tensor, like: Tensor, *parameters: Tensor) -> Tensor:
+        def density(*inputs: Tensor) -> Tensor:
             return LowRank()(*inputs[:3], inputs[3][None])[0]
 
         if value.ndim > 2:
             density = pt.vectorize(density, signature="(t,d),(d,k),(d),()->()")
-        return density(value, loadings, mu, noise_sd)
+        return density(value, *parameters)

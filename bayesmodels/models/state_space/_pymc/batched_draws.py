@@ -1,7 +1,6 @@
 """Independent draws of a PyMC distribution at many values of its inputs."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pytensor
 import pytensor.tensor as pt
@@ -10,11 +9,13 @@ from pytensor.graph import clone_replace, vectorize_graph
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels._backend.graphs import is_random
+from bayesmodels._backend.types import Tensor
 
-__all__ = ["batched_draws"]
+type Batches = Mapping[Tensor, Tensor]
+"""Inputs of a graph, and what to put in the place of each."""
 
 
-def batched_draws(law: Any, batches: Mapping[Any, Any], size: tuple[Any, ...]) -> Any:
+def batched_draws(law: Tensor, batches: Batches, size: tuple[Tensor, ...]) -> Tensor:
     """Draws (*size, ...) of `law`, from generators of their own, with its inputs replaced.
 
     Each of `batches` has either its input's own axes, or more in front that broadcast to `size`.
@@ -36,7 +37,7 @@ def batched_draws(law: Any, batches: Mapping[Any, Any], size: tuple[Any, ...]) -
     return op.rebuild_rv(*parameters, size=(*size, *own))
 
 
-def _one_by_one(law: Any, batches: Mapping[Any, Any], size: tuple[Any, ...]) -> Any:
+def _one_by_one(law: Tensor, batches: Batches, size: tuple[Tensor, ...]) -> Tensor:
     """The same by a loop, for a distribution that PyMC cannot rebuild from its parameters."""
     count = pt.prod(size)
     fixed = {x: batch for x, batch in batches.items() if batch.ndim == x.ndim}
@@ -48,7 +49,7 @@ def _one_by_one(law: Any, batches: Mapping[Any, Any], size: tuple[Any, ...]) -> 
 
     generators = find_rng_nodes([law])
 
-    def step(*values: Any) -> Any:
+    def step(*values: Tensor) -> Tensor:
         swaps = dict(zip([*rows, *generators], values, strict=True))
         draw = clone_replace(law, {**fixed, **swaps})
         inputs = [*values, *fixed.values()]

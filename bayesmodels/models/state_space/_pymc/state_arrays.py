@@ -1,22 +1,24 @@
 """The graphs of a state-space model as NumPy functions, which is how the filters take them."""
 
 import threading
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 from pymc.pytensorf import collect_default_updates, find_rng_nodes
 from pytensor import function
 from pytensor.graph import vectorize_graph
 
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.graphs import ArrayFunction, Tensors
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, Law, square_root
 from bayesmodels.models.state_space._pymc.batched_draws import batched_draws
 from bayesmodels.models.state_space._pymc.state_graphs import StateGraphs, StateLaw
 
-__all__ = ["StateArrays"]
+type _Step = int | np.ndarray  # one for all the batches, or one for each
 
 
 class StateArrays:
@@ -24,109 +26,119 @@ class StateArrays:
 
     def __init__(self, graphs: StateGraphs) -> None:
         self.graphs = graphs
-        self._batches = {
+        self.batches = {
             x: pt.tensor(
                 dtype=x.dtype, shape=(None, None if x is graphs.state else 1, *x.type.shape)
             )
             for x in (graphs.state, graphs.t, graphs.y, *graphs.unknowns.values())
         }
         self._functions: dict[str, Any] = {}
-        self._lock = threading.RLock()  # PyTensor's functions are not re-entrant
+        self.lock = threading.RLock()  # PyTensor's functions are not re-entrant
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[StateGraphs]]:
         return type(self), (self.graphs,)  # without the functions and their lock
 
-    def remember(self, name: str, make: Callable[[], Any]) -> Any:
+    def remember[T](self, name: str, make: Callable[[], T]) -> T:
         """What `make` returns, made once for this model's graphs."""
-        with self._lock:
+        with self.lock:
             if name not in self._functions:
                 self._functions[name] = make()
             return self._functions[name]
 
     def bind(self, values: Values, count: int = 1) -> Dynamics:
         """The model at `count` values of the unknowns, which may be stacks."""
-        g = self.graphs
-        stacks = [
+        at, g = _Bound(self, values, count), self.graphs
+        laws = at.law("initial", g.initial), at.law("state_noise", g.noise)
+        return Dynamics(*laws, at.transition, at.log_observation, at.draw_observation, at.moments)
+
+    def compile(self, outputs: Tensors) -> tuple[ArrayFunction, Tensors]:
+        """A function of `batches`, and the generators that its draws use."""
+        inputs = list(self.batches.values())
+        updates = collect_default_updates(outputs, inputs=inputs)
+        options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore", "trust_input": True}
+        return function(inputs, outputs, updates=updates, **options), find_rng_nodes(outputs)
+
+
+class _Bound:
+    """The functions of `Dynamics`, at stacks of the unknowns."""
+
+    def __init__(self, arrays: StateArrays, values: Values, count: int) -> None:
+        self._arrays, self._graphs, self._count = arrays, arrays.graphs, count
+        self._stacks = [
             np.broadcast_to(values[name], (count, *x.type.shape))[:, None].astype(float)
-            for name, x in g.unknowns.items()
+            for name, x in arrays.graphs.unknowns.items()
         ]
-        run = partial(self._evaluate, stacks)
 
-        def transition(states: np.ndarray, t: Any) -> np.ndarray:
-            return run("transition", [g.moved], states, t)[0]
+    def transition(self, states: np.ndarray, t: _Step) -> np.ndarray:
+        return self._evaluate("transition", [self._graphs.moved], states, t)[0]
 
-        def log_observation(y: np.ndarray, states: np.ndarray, t: Any) -> np.ndarray:
-            return run("observation", [g.log_observation], states, t, y)[0]
+    def log_observation(self, y: np.ndarray, states: np.ndarray, t: _Step) -> np.ndarray:
+        return self._evaluate("observation", [self._graphs.log_observation], states, t, y)[0]
 
-        def draw_observation(states: np.ndarray, t: Any, rng: np.random.Generator) -> np.ndarray:
-            drawn = self._draw(stacks, "observation", g.observation, states, t, rng)
-            return drawn.reshape(*states.shape[:2], g.p)
+    def draw_observation(self, states: np.ndarray, t: _Step, rng: Generator) -> np.ndarray:
+        drawn = self._draw("observation", self._graphs.observation, states, t, rng)
+        return drawn.reshape(*states.shape[:2], self._graphs.p)
 
-        def moments(states: np.ndarray, t: Any) -> tuple[np.ndarray, np.ndarray]:
-            assert g.moments is not None
-            mean, cov = run("observation moments", g.moments, states, t)
-            return mean, cov
+    def moments(self, states: np.ndarray, t: _Step) -> tuple[np.ndarray, np.ndarray]:
+        assert self._graphs.moments is not None
+        mean, cov = self._evaluate("observation moments", self._graphs.moments, states, t)
+        return mean, cov
 
-        initial = self._law(stacks, count, "initial", g.initial)
-        noise = self._law(stacks, count, "state_noise", g.noise)
-        return Dynamics(initial, noise, transition, log_observation, draw_observation, moments)
-
-    def _law(self, stacks: Sequence[np.ndarray], count: int, name: str, law: StateLaw) -> Law:
-        m = self.graphs.m
+    def law(self, name: str, law: StateLaw) -> Law:
+        m = self._graphs.m
         ends = [
             pt.as_tensor(default if end is None else end) + np.zeros(m)
             for end, default in zip(law.ends, (-np.inf, np.inf), strict=True)
         ]
-        fixed = [law.center, law.cov, pt.stack(ends)]
-        center, cov, limits = (
-            x[:, 0]
-            for x in self._evaluate(stacks, f"{name} shape", fixed, np.zeros((count, 1, m)), 0)
-        )
+        fixed, origin = [law.center, law.cov, pt.stack(ends)], np.zeros((self._count, 1, m))
+        center, cov, limits = (x[:, 0] for x in self._evaluate(f"{name} shape", fixed, origin, 0))
 
         def log_density(x: np.ndarray) -> np.ndarray:
-            return self._evaluate(stacks, name, [law.log_density], x, 0)[0]
+            return self._evaluate(name, [law.log_density], x, 0)[0]
 
-        def draw(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        def draw(shape: tuple[int, int], rng: Generator) -> np.ndarray:
             if not law.gaussian:
-                blank = np.broadcast_to(0.0, (*shape, m))
-                return self._draw(stacks, name, law.distribution, blank, 0, rng)
+                return self._draw(name, law.distribution, np.broadcast_to(0.0, (*shape, m)), 0, rng)
             z, root = rng.standard_normal((*shape, m)), square_root(cov)
             return center[:, None] + (z * root if m == 1 else z @ root.mT)
 
         return Law(center, cov, log_density, draw, limits)
 
     def _evaluate(
-        self, stacks: Sequence[np.ndarray], name: str, outputs: Sequence[Any], states: np.ndarray,
-        t: Any, y: Any = np.nan,
-    ) -> list[np.ndarray]:  # fmt: skip
-        def build() -> list[Any]:
-            return vectorize_graph(list(outputs), self._batches)
+        self, name: str, outputs: Tensors, states: np.ndarray, t: _Step, y: ArrayLike = np.nan
+    ) -> list[np.ndarray]:
+        def build() -> Tensors:
+            return vectorize_graph(list(outputs), self._arrays.batches)
 
-        results = self._run(name, build, stacks, states, t, y)
         return [
             np.broadcast_to(x, (*states.shape[:2], *x.shape[x.ndim - core.ndim :]))
-            for x, core in zip(results, outputs, strict=True)
+            for x, core in zip(self._run(name, build, states, t, y), outputs, strict=True)
         ]
 
     def _draw(
-        self, stacks: Sequence[np.ndarray], name: str, law: Any, states: np.ndarray, t: Any,
-        rng: np.random.Generator,
-    ) -> np.ndarray:  # fmt: skip
-        def build() -> list[Any]:
-            shape = self._batches[self.graphs.state].shape
-            return [batched_draws(law, self._batches, (shape[0], shape[1]))]
+        self, name: str, law: Tensor, states: np.ndarray, t: _Step, rng: Generator
+    ) -> np.ndarray:
+        def build() -> Tensors:
+            shape = self._arrays.batches[self._graphs.state].shape
+            return [batched_draws(law, self._arrays.batches, (shape[0], shape[1]))]
 
-        return self._run(f"{name} draws", build, stacks, states, t, np.nan, rng)[0].astype(float)
+        return self._run(f"{name} draws", build, states, t, np.nan, rng)[0].astype(float)
 
     def _run(
-        self, name: str, build: Callable[[], list[Any]], stacks: Sequence[np.ndarray],
-        states: np.ndarray, t: Any, y: Any, rng: np.random.Generator | None = None,
-    ) -> list[np.ndarray]:  # fmt: skip
-        n, p = len(states), self.graphs.p
+        self,
+        name: str,
+        build: Callable[[], Tensors],
+        states: np.ndarray,
+        t: _Step,
+        y: ArrayLike,
+        rng: Generator | None = None,
+    ) -> list[np.ndarray]:
+        """Evaluate the graphs that `build` makes, which are compiled once for each `name`."""
+        arrays, n, p = self._arrays, len(states), self._graphs.p
         rows = [np.broadcast_to(t, n)[:, None], np.broadcast_to(y, (n, p))[:, None]]
-        rows += [x if len(x) == n else np.broadcast_to(x, (n, *x.shape[1:])) for x in stacks]
-        with self._lock, np.errstate(all="ignore"):  # NumPy evaluates both sides of a switch
-            evaluate, generators = self.remember(name, lambda: self._compile(build()))
+        rows += [x if len(x) == n else np.broadcast_to(x, (n, *x.shape[1:])) for x in self._stacks]
+        with arrays.lock, np.errstate(all="ignore"):  # NumPy evaluates both sides of a switch
+            evaluate, generators = arrays.remember(name, lambda: arrays.compile(build()))
             for generator in generators:
                 assert rng is not None
                 generator.set_value(np.random.default_rng(rng.integers(2**63)), borrow=True)
@@ -141,15 +153,3 @@ class StateArrays:
                     else "The state may have run away, or a parameter be out of range"
                 )
                 raise ValueError(f"{name} failed at {steps}: {reason}. {hint}") from None
-
-    def _compile(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
-        inputs = list(self._batches.values())
-        evaluate = function(
-            inputs,
-            outputs,
-            updates=collect_default_updates(outputs, inputs=inputs),
-            mode="FAST_COMPILE",
-            on_unused_input="ignore",
-        )
-        evaluate.trust_input = True
-        return evaluate, find_rng_nodes(outputs)

@@ -1,7 +1,7 @@
 """A user's state-space functions, traced once into PyTensor graphs of a single step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -9,27 +9,25 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
-from pymc.logprob import transforms
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile import SharedVariable
-from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from bayesmodels._backend.graphs import as_tensor, is_random, numpy_function, random_ancestors
-from bayesmodels._backend.user_priors import describe, is_prior
+from bayesmodels._backend.graphs import as_tensor, is_random, random_ancestors
+from bayesmodels._backend.support import Ends, transform_ends
+from bayesmodels._backend.types import Tensor
+from bayesmodels._backend.user_priors import describe, is_prior, shape_of
 
-__all__ = ["Piece", "StateGraphs", "StateLaw"]
-
-type Piece = tuple[Any, Sequence[str]]
+type Piece = tuple[Callable[..., object] | Tensor, Sequence[str]]
 """A function with the unknowns that it takes, or a distribution with none."""
 
 _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 
 # The mean and variance of each entry, from a family's parameters in PyTensor's order.
-_MOMENTS: dict[Any, Callable[..., tuple[Any, Any]]] = {
+_MOMENTS: dict[type[pm.Distribution], Callable[..., tuple[Tensor, Tensor]]] = {
     pm.Normal: lambda mu, sd: (mu, _squared(sd)),
     pm.Poisson: lambda mu: (mu, mu),
     pm.Bernoulli: lambda p: (p, p * (1 - p)),
@@ -42,13 +40,13 @@ _MOMENTS: dict[Any, Callable[..., tuple[Any, Any]]] = {
 class StateLaw(NamedTuple):
     """The first state's distribution or the noise's, over a vector of the state's size."""
 
-    distribution: Any
-    log_density: Any  # of `StateGraphs.state`
-    center: Any  # the mean and covariance of a Gaussian that is, or resembles, it
-    cov: Any
-    root: Any  # a square root of that covariance
-    inverse_root: Any
-    ends: tuple[Any, Any]  # the bounds of the support; None for no bound
+    distribution: Tensor
+    log_density: Tensor  # of `StateGraphs.state`
+    center: Tensor  # the mean and covariance of a Gaussian that is, or resembles, it
+    cov: Tensor
+    root: Tensor  # a square root of that covariance
+    inverse_root: Tensor
+    ends: Ends  # of the support
     gaussian: bool
 
     @property
@@ -64,7 +62,7 @@ class StateGraphs:
         self.unknowns = {k: pt.tensor(k, dtype="float64", shape=s) for k, s in shapes.items()}
         self.t = pt.lscalar("t")
         laws = {name: self._distribution(name) for name in ("initial", "state_noise")}
-        sizes = {name: self._shape(law) for name, law in laws.items()}
+        sizes = {name: shape_of(law, has_inputs=True) for name, law in laws.items()}
         if len(set(sizes.values()) - {()}) > 1 or max(map(len, sizes.values())) > 1:
             raise ValueError(
                 "initial and state_noise must each be over a number or a vector of the state's "
@@ -78,7 +76,7 @@ class StateGraphs:
         state = self.state if self.shape else self.state[0]
         self.moved = self._transition(state)
         self.observation = self._distribution("observation", state, self.t)
-        self.y_shape = self._shape(self.observation)
+        self.y_shape = shape_of(self.observation, has_inputs=True)
         if len(self.y_shape) > 1:
             raise ValueError(
                 f"observation must be over a number or a vector; got shape {self.y_shape}"
@@ -91,38 +89,38 @@ class StateGraphs:
         self.moments = self._moments()
 
         self.normal_y = _is_gaussian(self.observation)
-        # A Gaussian filter learns only through y's mean, so y's spread must not carry the state.
-        additive = self.normal_y and _degree(self.moments[1], self.state) == 0  # type: ignore[index]
-        self.gaussian = additive and self.initial.gaussian and self.noise.gaussian
         self.straight = _degree(self.moved, self.state) <= 1  # whether the transition is linear
-        self.linear = self.gaussian and self._is_linear()
+        self.gaussian = self.linear = False
+        if self.moments and self.normal_y and self.initial.gaussian and self.noise.gaussian:
+            mean_degree, cov_degree = (_degree(graph, self.state) for graph in self.moments)
+            # A Gaussian filter learns only from y's mean, so y's spread must be free of the state.
+            self.gaussian = cov_degree == 0
+            self.linear = self.gaussian and self.straight and mean_degree <= 1
 
-    def _call(self, name: str, *leading: Any) -> Any:
+    def _call(self, name: str, *leading: Tensor) -> Tensor:
         function, wanted = self._pieces[name]
         if not callable(function):
             return function
         try:
-            with pm.Model(model=None) as trap:
+            with pm.Model(model=None) as scratch:
                 result = function(*leading, **{key: self.unknowns[key] for key in wanted})
         except (TypeError, ValueError, IndexError, AttributeError, NotImplementedError) as error:
-            state = (
-                f" The state has shape {self.shape}, as initial and state_noise say."
-                if leading
-                else ""
-            )
+            state = ""
+            if leading:
+                state = f" The state has shape {self.shape}, as initial and state_noise say."
             raise TypeError(
                 f"{name} must work on PyTensor variables, and raised {type(error).__name__}: "
                 f"{error}.{state} Use pm.math or pytensor.tensor in place of math and `if`, "
                 "pt.as_tensor(array)[t] to look up a step, and .dist() for a distribution"
             ) from error
-        if trap.named_vars:
+        if scratch.named_vars:
             raise TypeError(
-                f"{name} must name no variables; got {next(iter(trap.named_vars))!r}. Write "
+                f"{name} must name no variables; got {next(iter(scratch.named_vars))!r}. Write "
                 "pm.Normal.dist(...) in place of pm.Normal(name, ...)"
             )
         return result
 
-    def _require_closed(self, name: str, graph: Any) -> None:
+    def _require_closed(self, name: str, graph: Tensor) -> None:
         """Refuse randomness, or a variable of some model, that did not come in as an argument."""
         named, unnamed = random_ancestors([graph])
         shared = [v for v in graph_inputs([graph]) if isinstance(v, SharedVariable)]
@@ -137,7 +135,7 @@ class StateGraphs:
                 "parameters=, and the state's noise in state_noise="
             )
 
-    def _distribution(self, name: str, *leading: Any) -> Any:
+    def _distribution(self, name: str, *leading: Tensor) -> Tensor:
         made = self._call(name, *leading)
         if not (isinstance(made, pt.TensorVariable) and is_prior(made)):
             raise TypeError(
@@ -149,39 +147,28 @@ class StateGraphs:
         self._require_closed(name, pm.logp(made, made.type(), warn_rvs=False))
         return made
 
-    def _shape(self, variable: Any) -> tuple[int, ...]:
-        if None not in variable.type.shape:
-            return variable.type.shape
-        shape = rewrite_graph(variable.shape, include=("ShapeOpt", "canonicalize"), clone=True)
-        inputs = [
-            v
-            for v in graph_inputs([shape])
-            if not isinstance(v, SharedVariable | pt.TensorConstant) and hasattr(v, "ndim")
-        ]
-        examples = [np.ones(v.type.shape, v.dtype) for v in inputs]
-        return tuple(int(n) for n in numpy_function(inputs, [shape])(*examples)[0])
-
-    def _transition(self, state: Any) -> Any:
+    def _transition(self, state: Tensor) -> Tensor:
         moved = self._call("transition", state, self.t)
         if moved is None or (isinstance(moved, pt.TensorVariable) and is_random(moved)):
             raise TypeError(f"transition must return the next state before noise; got {moved!r}")
         moved = as_tensor(moved)
         self._require_closed("transition", moved)
-        if (shape := self._shape(moved)) != (self.m,) and (shape, self.m) != ((), 1):
+        shape = shape_of(moved, has_inputs=True)
+        if shape != (self.m,) and (shape, self.m) != ((), 1):
             raise ValueError(
                 f"transition must return a state of shape {self.shape}, as initial and "
                 f"state_noise say; got shape {shape}"
             )
         return pt.specify_shape(pt.atleast_1d(moved), (self.m,))
 
-    def _law(self, name: str, given: Any) -> StateLaw:
+    def _law(self, name: str, given: Tensor) -> StateLaw:
         if not given.dtype.startswith("float"):
             raise TypeError(
                 f"{name} must be continuous; got {describe(given)}. For discrete states, use HMM"
             )
         op, m = given.owner.op, self.m
         law = change_dist_size(given, () if op.ndim_supp else (m,))
-        gaussian, ends = _is_gaussian(given), _ends(given)
+        gaussian, ends = _is_gaussian(given), transform_ends(given) or (None, None)
         density = _log_density(law, self.state).sum()
         if isinstance(op, pm.MvNormal | pm.MvStudentT):
             center, cov = op.dist_params(given.owner)[-2:]
@@ -193,7 +180,7 @@ class StateGraphs:
         else:
             if gaussian:
                 center, scale = (x.astype("float64") for x in op.dist_params(given.owner))
-            else:  # the Gaussian of the same height, which follows any scale parameter exactly
+            else:  # the Gaussian of the same density there, which follows a scale exactly
                 center = pt.specify_shape(support_point(law), (m,))
                 height = _log_density(law, center) / (m if op.ndim_supp else 1)
                 scale = pt.exp(-height - _LOG_ROOT_TAU)
@@ -201,7 +188,7 @@ class StateGraphs:
             cov = np.eye(m) * _squared(scale)
         return StateLaw(law, density, center + np.zeros(m), cov, root, inverse, ends, gaussian)
 
-    def _log_observation(self) -> Any:
+    def _log_observation(self) -> Tensor:
         """A term for each independent entry of y, or one for the row; 0 at a gap."""
         seen, law = ~pt.isnan(self.y), self.observation
         if isinstance(law.owner.op, pm.MvNormal):  # a missing entry is integrated out
@@ -209,7 +196,7 @@ class StateGraphs:
             root = pt.linalg.cholesky(pt.switch(seen[:, None] & seen, cov, np.eye(self.p)))
             inverse = pt.linalg.solve_triangular(root, np.eye(self.p), lower=True)
             return _gaussian_density(pt.switch(seen, self.y - mean, 0), inverse, seen.sum())[None]
-        # A gap gets a stand-in, at which most densities and their gradients are finite.
+        # A gap gets a placeholder, at which most densities and their gradients are finite.
         value = pt.switch(seen, self.y, 1 if self.discrete else 0.5).astype(law.dtype)
         if isinstance(law.owner.op, pm.Categorical):
             value = value * seen
@@ -217,7 +204,7 @@ class StateGraphs:
         terms = pt.switch(seen if self.independent else seen[:1], terms, 0)
         return pt.specify_shape(terms, (self.p if self.independent else 1,))
 
-    def _moments(self) -> tuple[Any, Any] | None:
+    def _moments(self) -> tuple[Tensor, Tensor] | None:
         """The mean and covariance of y given the state, for the families that have a formula."""
         node = self.observation.owner
         if isinstance(node.op, pm.MvNormal):
@@ -229,51 +216,34 @@ class StateGraphs:
                 return mean + np.zeros(self.p), pt.switch(np.eye(self.p), variance, 0)
         return None
 
-    def _is_linear(self) -> bool:
-        assert self.moments is not None
-        return max(_degree(graph, self.state) for graph in (self.moved, self.moments[0])) <= 1
 
-
-def _squared(scale: Any) -> Any:
+def _squared(scale: Tensor) -> Tensor:
     return pt.switch(scale >= 0, scale**2, np.nan)  # a negative one must not pass for positive
 
 
-def _is_gaussian(law: Any) -> bool:
+def _is_gaussian(law: Tensor) -> bool:
     return isinstance(law.owner.op, pm.Normal | pm.MvNormal)
 
 
-def _gaussian_density(offset: Any, inverse_root: Any, size: Any) -> Any:
+def _gaussian_density(offset: Tensor, inverse_root: Tensor, size: Tensor) -> Tensor:
     z = (inverse_root * offset).sum(axis=-1)
     return pt.log(pt.diagonal(inverse_root)).sum() - 0.5 * (z**2).sum() - size * _LOG_ROOT_TAU
 
 
-def _log_density(law: Any, value: Any) -> Any:
+def _log_density(law: Tensor, value: Tensor) -> Tensor:
     """`pm.logp`, with −inf for each failed parameter check, to vectorise entry by entry."""
     graph = FunctionGraph(outputs=[pm.logp(law, value, warn_rvs=False)], copy_inputs=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     return graph.outputs[0]
 
 
-def _ends(law: Any) -> tuple[Any, Any]:
-    transform = _default_transform(law.owner.op, law)
-    if isinstance(transform, transforms.IntervalTransform):
-        return transform.args_fn(*law.owner.inputs)
-    simple = {
-        transforms.LogTransform: (0.0, None),
-        transforms.LogOddsTransform: (0.0, 1.0),
-        transforms.CircularTransform: (-np.pi, np.pi),
-    }
-    return simple.get(type(transform), (None, None))
+_SUMS = ps.Add | ps.Sub | ps.Neg | ps.Identity | pt.math.Sum
+_RESHAPES = pt.elemwise.DimShuffle | pt.basic.Alloc | Reshape | SpecifyShape
+_SLICES = pt.subtensor.Subtensor | pt.subtensor.AdvancedSubtensor | pt.subtensor.IncSubtensor
+_LINEAR = _SUMS | _RESHAPES | _SLICES | pt.basic.MakeVector | pt.basic.Join
 
 
-_LINEAR = (
-    ps.Add, ps.Sub, ps.Neg, ps.Identity, pt.elemwise.DimShuffle, pt.basic.MakeVector, pt.basic.Join,
-    pt.basic.Alloc, Reshape, SpecifyShape, pt.math.Sum, pt.subtensor.Subtensor,
-    pt.subtensor.AdvancedSubtensor, pt.subtensor.IncSubtensor,
-)  # fmt: skip
-
-
-def _degree(graph: Any, state: Any) -> int:
+def _degree(graph: Tensor, state: Tensor) -> int:
     """0 if `graph` is free of `state`, 1 if affine in it, and more if it may be anything else.
 
     This reads the operations, since no trial values could show a function to be linear everywhere.
