@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 import bayesmodels as bm
 from bayesmodels import calibration as cal
-from bayesmodels.calibration._uniformity import uniformity
+from bayesmodels._runs import uniformity
 from tests.oracles import calibration as oracle
 
 
@@ -86,10 +86,24 @@ def test_counts_are_uniform_and_covered_at_the_stated_rate(rng, exactly):
 
 
 def test_the_band_is_simultaneous_and_agrees_with_the_test(rng):
-    found = [uniformity(rng.random(30), 0.9, 199, rng) for _ in range(300)]
-    left = np.array([np.any((u.ecdf < u.low) | (u.ecdf > u.high)) for u in found])
+    found = [uniformity.as_ranks(rng.random(30)) for _ in range(300)]
+    curves = [uniformity.ecdf_difference(*ranks, 0.1) for ranks in found]
+    left = np.array([np.any((ecdf < low) | (ecdf > high)) for low, high, ecdf in curves])
     assert abs(left.mean() - 0.1) < 3 * np.sqrt(0.09 / 300)
-    assert np.mean(left == [u.p_value <= 0.1 for u in found]) > 0.98
+    assert np.array_equal(left, [uniformity.p_value(*ranks) <= 0.1 for ranks in found])
+
+
+def test_the_band_and_the_test_hold_for_many_values(rng):
+    n, runs = 20_000, 10_000
+    low, high = uniformity.band(n, 100, 0.1)
+    counts = rng.multinomial(n, [0.01] * 100, runs).cumsum(axis=1)[:, :-1]
+    left = np.any((counts < low) | (counts > high), axis=1)
+    assert abs(left.mean() - 0.1) < 4 * np.sqrt(0.09 / runs)
+    for i in (left.argmax(), left.argmin()):
+        ranks = np.searchsorted(counts[i], np.arange(n), side="right")
+        assert (uniformity.p_value(ranks, 100) <= 0.1) == left[i]
+    # Far below the rounding error of the convolution, and still positive.
+    assert 0 < uniformity.p_value(*uniformity.as_ranks(rng.random(n) ** 1.15)) < 1e-30
 
 
 def test_report_finds_intervals_that_are_too_narrow(rng):

@@ -10,7 +10,8 @@ from scipy import signal, stats
 
 import bayesmodels as bm
 from bayesmodels._backend.sampler import compiled
-from bayesmodels._checks.sbc import bands, ranks, subjects
+from bayesmodels._checks.sbc import ranks, subjects
+from bayesmodels._runs import uniformity
 from bayesmodels._runs.template import Template
 
 LINE = bm.LinearRegression(noise_sd=1, prior_sd=1)
@@ -43,15 +44,15 @@ def test_p_values_match_enumeration():
     counts = np.array([[np.sum(row <= k) for k in range(levels - 1)] for row in every])
     binomial = stats.binom(n, np.arange(1, levels) / levels)
     least = np.minimum(binomial.cdf(counts), binomial.sf(counts - 1)).min(axis=1)
-    low, high = bands.band(n, levels, 0.1)
+    low, high = uniformity.band(n, levels, 0.1)
     for i in np.unique(counts, axis=0, return_index=True)[1]:
-        p = bands.p_value(every[i], levels)
+        p = uniformity.p_value(every[i], levels)
         assert p == pytest.approx(np.mean(least <= least[i] * (1 + 1e-9)))
         assert (p <= 0.1) == np.any((counts[i] < low) | (counts[i] > high))
 
 
 def test_band_holds_uniform_ranks_as_often_as_it_says():
-    low, high = bands.band(200, 100, 0.05)
+    low, high = uniformity.band(200, 100, 0.05)
     counts = np.random.default_rng(0).multinomial(200, [0.01] * 100, 20_000).cumsum(axis=1)[:, :-1]
     assert np.any((counts < low) | (counts > high), axis=1).mean() == pytest.approx(0.05, abs=0.006)
 
@@ -59,7 +60,7 @@ def test_band_holds_uniform_ranks_as_often_as_it_says():
 def test_ties_are_broken_at_random():
     tied = ranks.rank(np.zeros(2000), np.zeros((99, 2000)), np.random.default_rng(0))
     assert set(tied) == set(range(100))
-    assert bands.p_value(tied, 100) > 1e-3
+    assert uniformity.p_value(tied, 100) > 1e-3
 
 
 def test_the_right_posterior_passes():
@@ -104,7 +105,7 @@ def test_thinning_allows_for_autocorrelation():
 
     def p_value(keep):
         kept = np.transpose([keep(x) for x in chains])
-        return bands.p_value(ranks.rank(truths, kept, np.random.default_rng(2)), 100)
+        return uniformity.p_value(ranks.rank(truths, kept, np.random.default_rng(2)), 100)
 
     assert p_value(ranks.thinned) > 1e-3
     assert p_value(lambda x: x[0, :99]) < 1e-3

@@ -5,9 +5,8 @@ of their Monte Carlo error, which allows for autocorrelation. The bar rises with
 comparisons. docs/verify.md has the method and its measured error rates.
 """
 
-import html
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,18 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import special, stats
 
+from bayesmodels._checks.verdict import Verdict, failure_reasons
 from bayesmodels._core.posterior import ExactPosterior, scalar_names
 from bayesmodels._runs import reading
 from bayesmodels.exact.marginals import Marginal
 
-_FALSE_ALARMS = (
-    0.003  # aimed below the promised 1 in 100, since the errors are themselves estimates
-)
-_STRAYS = 1e-4  # the chance that right draws have one beyond the bounds for strays
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmodels.plots._posterior import AxesLike
+
+_FALSE_ALARMS = 0.003  # below the promised 1 in 100, since the errors are themselves estimates
+_OUTLIERS = 1e-4  # the chance that right draws include one so extreme that it fails them
 _ROUNDINGS = 64  # a draw this many units of its last digit from a bound may have been rounded to it
 _LEAST_ESS = 100
 _MOST_RHAT = 1.1
@@ -31,8 +34,8 @@ _MEASURES = ("mean", "sd", *_QUANTILES)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Verification:
-    """Sampled beside exact.
+class Verification(Verdict):
+    """How draws compare with the exact posterior. In a condition it is true if they passed.
 
     Attributes
     ----------
@@ -47,18 +50,14 @@ class Verification:
         The distance beyond which draws disagree.
     """
 
-    passed: bool
-    verdict: str
-    table: pd.DataFrame
-    threshold: float
     _exact: ExactPosterior
     _draws: dict[str, np.ndarray]
 
-    def __bool__(self) -> bool:
-        return self.passed
+    def plot(self, *, ax: "AxesLike" = None) -> "list[Axes]":
+        """A histogram of each scalar's draws under its exact density, for the first twelve.
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """A histogram of each scalar's draws under its exact density, for the first twelve."""
+        `ax` and the result are as for `bm.plots.posterior`.
+        """
         from bayesmodels.plots._posterior import draws_beside_exact
 
         return draws_beside_exact(self._draws, self._exact, self.table["verdict"], ax)
@@ -67,12 +66,9 @@ class Verification:
         rows = {}
         for name, row in self.table.iterrows():
             # Enough digits to show a tenth of the posterior's spread, however far it is from zero.
-            spread = row["exact_q95"] - row["exact_q05"]
-            digits = (
-                int(np.clip(np.log10(abs(row["exact_q50"]) / spread + 1) + 4, 4, 15))
-                if spread
-                else 6
-            )
+            spread, digits = row["exact_q95"] - row["exact_q05"], 6
+            if spread:
+                digits = int(np.clip(np.log10(abs(row["exact_q50"]) / spread + 1) + 4, 4, 15))
             shown = {
                 f"{source} {measure}": f"{row[f'{source}_{measure}']:.{places}g}"
                 for measure, places in (("mean", digits), ("sd", 4))
@@ -86,18 +82,26 @@ class Verification:
             }
         return pd.DataFrame.from_dict(rows, orient="index")
 
-    def __repr__(self) -> str:
-        return f"{self._brief().to_string()}\n{self.verdict}"
-
-    def _repr_html_(self) -> str:
-        return f"{self._brief().to_html()}<p><b>{html.escape(self.verdict)}</b></p>"
-
 
 def verify(idata: xr.DataTree, exact: ExactPosterior, *, name: str | None = None) -> Verification:
     """Compare the draws in `idata.posterior`, from any sampler, with the exact posterior.
 
-    Right draws fail at most 1 time in 100. Under about 100 effective draws, none pass. `name` is
-    the prefix that the model had, if any.
+    Right draws fail at most 1 time in 100. Under about 100 effective draws, none pass.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fit whose `posterior` group has every unknown of `exact`.
+    exact : exact posterior
+        What `spec.posterior(y)` returns.
+    name : str, optional
+        The prefix that the model had, if any.
+
+    Returns
+    -------
+    Verification
+        With `passed`, `verdict`, `table` and `plot()`. The table has, for each scalar's mean, sd
+        and three quantiles, z = (sampled − exact) / Monte Carlo standard error.
 
     Examples
     --------
@@ -121,20 +125,16 @@ def verify(idata: xr.DataTree, exact: ExactPosterior, *, name: str | None = None
         )
         for key in exact
     )
-    failures = table["verdict"][table["verdict"] != "ok"]
-    if failures.empty:
+    if reasons := failure_reasons(table):
+        verdict = f"FAILED against the exact posterior ({exact.method}); {reasons}."
+    else:
         verdict = (
             f"PASSED: the draws agree with the exact posterior ({exact.method}), "
             f"all within {threshold:.1f} Monte Carlo errors."
         )
-    else:
-        reasons = [
-            f"{why}: {', '.join(group.index[:6])}" for why, group in failures.groupby(failures)
-        ]
-        verdict = f"FAILED against the exact posterior ({exact.method}); {'; '.join(reasons)}."
     if divergences := reading.divergences(idata):
         verdict += f" The sampler reported {divergences} divergence(s)."
-    return Verification(failures.empty, verdict, table, threshold, exact, draws)
+    return Verification(not reasons, verdict, table, threshold, exact, draws)
 
 
 def _aligned(draws: xr.DataArray, key: str, exact: ExactPosterior) -> np.ndarray:
@@ -153,17 +153,17 @@ def _aligned(draws: xr.DataArray, key: str, exact: ExactPosterior) -> np.ndarray
 
 
 def _precision(draws: np.ndarray) -> np.finfo:
-    """That of float32 if it holds every draw exactly, as it does those of a float32 sampler."""
+    """That of float32 if every draw is a float32 number, and otherwise that of float64."""
     with np.errstate(over="ignore"):
         return np.finfo(np.float32 if np.all(draws.astype(np.float32) == draws) else np.float64)
 
 
-class _Cuts(NamedTuple):
-    """What one scalar's draws are counted against, placed so that rounding changes no count."""
+class _Cutoffs(NamedTuple):
+    """The values that one scalar's draws are compared with. Rounding moves no draw across one."""
 
     points: np.ndarray  # near the quantiles
     below: np.ndarray  # the exact probability below each
-    limits: np.ndarray  # beyond these, a draw is a stray
+    limits: np.ndarray  # beyond these, a draw is an outlier
     inner: np.ndarray  # beyond these two, a draw may have been rounded to a bound
     beyond: np.ndarray  # the exact probability of that, at each end
 
@@ -172,7 +172,7 @@ def _compare(draws: np.ndarray, marginal: Marginal, scalars: int, threshold: flo
     """One row for each entry of a parameter."""
     shape, size = draws.shape[2:], draws.shape[0] * draws.shape[1]
 
-    def quantiles(q: Any) -> np.ndarray:
+    def quantiles(q: np.ndarray | list[float]) -> np.ndarray:
         return np.reshape(marginal.ppf(np.reshape(q, (-1, *[1] * len(shape)))), (len(q), -1))
 
     means, sds = np.ravel(marginal.mean()), np.ravel(marginal.std())
@@ -184,7 +184,7 @@ def _compare(draws: np.ndarray, marginal: Marginal, scalars: int, threshold: flo
             special.softmax(-0.5 * scores**2)
             @ ((quantiles(special.ndtr(scores)) - means) / sds) ** 4
         )
-    rare = _STRAYS / (2 * size * scalars)
+    rare = _OUTLIERS / (2 * size * scalars)
     limits = quantiles([rare, 1 - rare])
 
     def below(x: np.ndarray) -> np.ndarray:
@@ -211,17 +211,22 @@ def _compare(draws: np.ndarray, marginal: Marginal, scalars: int, threshold: flo
         beyond = np.abs([[0], [1]] - below(finite)) * (rounds & np.isfinite(inner))
         limits = np.where(rounds, ends, limits)
     columns = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
-    cuts = map(_Cuts, points.T, chances.T, limits.T, inner.T, beyond.T)
+    cutoffs = map(_Cutoffs, points.T, chances.T, limits.T, inner.T, beyond.T)
     return pd.DataFrame(
-        _compare_scalar(x, means[i], sds[i], kurtosis[i], exact[:, i], cut, threshold)
-        for i, (x, cut) in enumerate(zip(columns, cuts, strict=True))
+        _compare_scalar(x, means[i], sds[i], kurtosis[i], exact[:, i], cutoff, threshold)
+        for i, (x, cutoff) in enumerate(zip(columns, cutoffs, strict=True))
     )
 
 
 def _compare_scalar(
-    x: np.ndarray, mean: float, sd: float, kurtosis: float, quantiles: np.ndarray,
-    cuts: _Cuts, threshold: float,
-) -> dict[str, Any]:  # fmt: skip
+    x: np.ndarray,
+    mean: float,
+    sd: float,
+    kurtosis: float,
+    quantiles: np.ndarray,
+    cutoffs: _Cutoffs,
+    threshold: float,
+) -> dict[str, float | str]:
     """One row of the table, from draws (chain, draw)."""
     finite = bool(np.isfinite(x).all())
     usable = finite and x.shape[1] >= 8 and np.ptp(x) > 0
@@ -236,12 +241,12 @@ def _compare_scalar(
             z["mean"] = _distance(standard.mean(), standard, 1.0)
             squares = (standard - standard.mean()) ** 2
             z["sd"] = _distance(np.sqrt(squares.mean()) - 1, squares / 2, (kurtosis - 1) / 4)
-        for measure, p, value in zip(_QUANTILES, cuts.below, cuts.points, strict=True):
+        for measure, p, value in zip(_QUANTILES, cutoffs.below, cutoffs.points, strict=True):
             z[measure] = _quantile_distance(x, p, value)
 
     with np.errstate(invalid="ignore"):
         sampled = [x.mean(), x.std(), *np.quantile(x, list(_QUANTILES.values()))]
-    row: dict[str, Any] = {}
+    row: dict[str, float | str] = {}
     for measure, truth, estimate in zip(_MEASURES, [mean, sd, *quantiles], sampled, strict=True):
         row |= {
             f"exact_{measure}": truth,
@@ -249,20 +254,20 @@ def _compare_scalar(
             f"z_{measure}": z[measure],
         }
     off = [measure for measure in _MEASURES if abs(z[measure]) > threshold]
-    limits = cuts.limits
+    limits = cutoffs.limits
     slack = 1e-12 * np.abs(limits).max()
     if not finite:
         verdict = "draws are not finite"
     elif sd == 0:
         verdict = "ok" if np.abs(x - mean).max() <= slack else "mean off"
-    elif not usable and _rounded_to_bound(x.ravel(), cuts) and x.size >= _LEAST_ESS:
+    elif not usable and _rounded_to_bound(x.ravel(), cutoffs) and x.size >= _LEAST_ESS:
         verdict = "ok"
     elif x.shape[1] >= 8 and any(
-        np.ptp(half) == 0 and not _rounded_to_bound(half, cuts) for half in _halves(x)
+        np.ptp(half) == 0 and not _rounded_to_bound(half, cutoffs) for half in _halves(x)
     ):
         verdict = "a chain is stuck"
-    # One estimate dips to half the truth about once in 100 runs, so a second must concur.
-    elif ess < _LEAST_ESS and (not usable or _effective((x <= np.median(x)) * 1.0) < _LEAST_ESS):
+    # An estimated ESS is half the true one about once in 100 runs, so the median's must agree.
+    elif ess < _LEAST_ESS and (not usable or _ess_of_mean((x <= np.median(x)) * 1.0) < _LEAST_ESS):
         verdict = "too few effective draws"
     elif off:
         verdict = f"{', '.join(off)} off"
@@ -276,24 +281,22 @@ def _compare_scalar(
 
 
 def _halves(x: np.ndarray) -> np.ndarray:
+    """Each chain split in two."""
     return np.concatenate(np.split(x[:, : x.shape[1] // 2 * 2], 2, axis=1))
 
 
-def _rounded_to_bound(x: np.ndarray, cuts: _Cuts) -> bool:
-    """Whether all these draws are at one bound, to which so much mass rounds that they may be."""
-    low = (cuts.limits[0] <= x) & (x <= cuts.inner[0])
-    high = (cuts.inner[1] <= x) & (x <= cuts.limits[1])
+def _rounded_to_bound(x: np.ndarray, cutoffs: _Cutoffs) -> bool:
+    """Whether all the draws are at one bound, and enough mass rounds to it to explain that."""
+    low = (cutoffs.limits[0] <= x) & (x <= cutoffs.inner[0])
+    high = (cutoffs.inner[1] <= x) & (x <= cutoffs.limits[1])
     at_bound = np.array([low.all(), high.all()])
-    return bool(np.any(at_bound & (cuts.beyond ** len(x) > _STRAYS / 100)))
+    return bool(np.any(at_bound & (cutoffs.beyond ** len(x) > _OUTLIERS / 100)))
 
 
-def _effective(terms: np.ndarray) -> float:
-    """The effective number of `terms` in their mean."""
-    return (
-        float(array_stats.ess(terms / np.ptp(terms), method="mean"))
-        if np.ptp(terms)
-        else terms.size
-    )
+def _ess_of_mean(terms: np.ndarray) -> float:
+    """The effective sample size for the mean of `terms`."""
+    span = np.ptp(terms)
+    return float(array_stats.ess(terms / span, method="mean")) if span else terms.size
 
 
 def _distance(error: float, terms: np.ndarray, variance: float) -> float:
@@ -302,13 +305,13 @@ def _distance(error: float, terms: np.ndarray, variance: float) -> float:
     In a skewed posterior, draws that reach far into the tail have more than the exact variance, and
     draws that miss it have less. Taking the larger keeps either from raising a false alarm.
     """
-    return error / np.sqrt(max(variance, terms.var()) / _effective(terms))
+    return error / np.sqrt(max(variance, terms.var()) / _ess_of_mean(terms))
 
 
 def _quantile_distance(x: np.ndarray, p: float, exact: float) -> float:
     """The signed root of the binomial deviance of the share of draws below an exact quantile."""
     below = x <= exact
     share = below.mean()
-    effective = min(_effective(below * 1.0), _effective((x <= np.quantile(x, p)) * 1.0))
+    effective = min(_ess_of_mean(below * 1.0), _ess_of_mean((x <= np.quantile(x, p)) * 1.0))
     deviance = 2 * effective * (special.rel_entr(share, p) + special.rel_entr(1 - share, 1 - p))
     return float(np.sign(p - share) * np.sqrt(max(deviance, 0)))

@@ -1,6 +1,6 @@
-"""The one place where the workflow layer reads a DataTree, from any sampler."""
+"""Reading draws, observed values and predictions from a DataTree, whichever sampler made it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from bayesmodels._input.labels import decode
 from bayesmodels._input.precision import arithmetic_error, float_type
 from bayesmodels._input.times.clock import read_index
 from bayesmodels._input.trees import read_draws, read_group
+from bayesmodels._input.types import Classes, DataLike
 
 _PYMC_CALLS = {
     "log_likelihood": "pm.compute_log_likelihood(idata, model=model)",
@@ -83,7 +84,7 @@ def how_to_add(idata: xr.DataTree, group: str) -> str:
 
 def divergences(idata: xr.DataTree) -> int | None:
     """How many transitions diverged, or None if the sampler did not say."""
-    if "sample_stats" not in idata.children or "diverging" not in idata["sample_stats"]:
+    if not has(idata, "sample_stats", "diverging"):
         return None
     return int(idata["sample_stats"].dataset["diverging"].sum())
 
@@ -92,9 +93,11 @@ def predictive_draws(
     idata: xr.DataTree, var_name: str | None, held_out: bool
 ) -> tuple[str, xr.DataArray]:
     """The group and the draws of the observed variable: for new rows if `held_out`."""
-    require_tree(idata)
-    group = "predictions" if held_out and "predictions" in idata.children else None
-    group = group or "posterior_predictive"
+    if not isinstance(idata, xr.DataTree):
+        raise TypeError(
+            f"idata must be a DataTree, as sample returns; got a {type(idata).__name__}"
+        )
+    group = "predictions" if held_out and has(idata, "predictions") else "posterior_predictive"
     if group not in idata.children:
         hint = how_to_add(idata, group)
         if "predictions" in idata.children:
@@ -113,7 +116,9 @@ def predictive_draws(
     return group, read_draws(dataset, var_name if held_out else _observed_part(idata, var_name))
 
 
-def predicted(idata: xr.DataTree, var_name: str | None = None, y: Any = None) -> Predicted:
+def predicted(
+    idata: xr.DataTree, var_name: str | None = None, y: DataLike | None = None
+) -> Predicted:
     """The observed variable beside its `posterior_predictive` draws.
 
     Values passed as `y` take the place of `observed_data`, and go with the draws in `predictions`
@@ -180,7 +185,9 @@ def pointwise_log_likelihood(idata: xr.DataTree, y: xr.DataArray) -> np.ndarray 
     return terms
 
 
-def chances(idata: xr.DataTree, groups: tuple[str, ...], y: xr.DataArray) -> dict[str, np.ndarray]:
+def candidate_probabilities(
+    idata: xr.DataTree, groups: tuple[str, ...], y: xr.DataArray
+) -> dict[str, np.ndarray]:
     """The variables that could be y's probabilities, by `group/name`, without y's gaps.
 
     Each is (sample, entry) within [0, 1], or (sample, entry, class) with rows that sum to 1.
@@ -199,7 +206,7 @@ def chances(idata: xr.DataTree, groups: tuple[str, ...], y: xr.DataArray) -> dic
     return found
 
 
-def classes(idata: xr.DataTree, var_name: str) -> tuple[Any, ...] | None:
+def classes(idata: xr.DataTree, var_name: str) -> Classes | None:
     """The labels that the codes 0, 1, ... of a variable stand for, if the model recorded them."""
     prefix = var_name.removesuffix("y")
     if not has(idata, "constant_data", f"{prefix}class_code"):
@@ -220,14 +227,8 @@ def _aligned(drawn: xr.DataArray, y: xr.DataArray) -> np.ndarray | None:
     return drawn.values.reshape(-1, y.size, *more)
 
 
-def require_tree(idata: Any) -> None:
-    if not isinstance(idata, xr.DataTree):
-        raise TypeError(
-            f"idata must be a DataTree, as sample returns; got a {type(idata).__name__}"
-        )
-
-
 def _observed_like(idata: xr.DataTree, first: xr.DataArray) -> np.ndarray:
+    """The tree's observed values, laid out like the draw `first`."""
     y = observed(idata, str(first.name))
     if y.size == first.size == 1:
         return y.values.reshape(first.shape)
@@ -242,7 +243,8 @@ def _observed_like(idata: xr.DataTree, first: xr.DataArray) -> np.ndarray:
     return y.values
 
 
-def _given_like(y: Any, first: xr.DataArray, group: str) -> np.ndarray:
+def _given_like(y: DataLike, first: xr.DataArray, group: str) -> np.ndarray:
+    """The user's values, laid out like the draw `first`, whose labels they must agree with."""
     if isinstance(y, xr.DataArray) and set(y.dims) == set(first.dims):
         y = y.transpose(*first.dims)
     values = as_floats(y, "y", gaps=True)

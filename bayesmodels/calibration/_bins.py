@@ -1,6 +1,6 @@
-"""Claimed probabilities sorted into bins, with how often each bin's claims came true."""
+"""Forecast probabilities sorted into bins, with how often each bin's events happened."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,38 +12,44 @@ from bayesmodels.exact.counts import poisson_binomial
 
 class Bins(NamedTuple):
     edges: np.ndarray
-    owner: np.ndarray  # each row's bin
-    claimed: np.ndarray
-    true: np.ndarray
+    bin_of: np.ndarray  # each row's bin
+    forecasts: np.ndarray
+    outcomes: np.ndarray  # 1 where the event happened, and 0 elsewhere
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self.owner, values, len(self.edges) - 1)
+        """The sum of `values` in each bin; by default its count of rows."""
+        return np.bincount(self.bin_of, values, len(self.edges) - 1)
 
     @property
-    def excess(self) -> np.ndarray:
+    def weighted_gaps(self) -> np.ndarray:
         """For each bin, its share of the rows times (accuracy − confidence)."""
-        return self.total(self.true - self.claimed) / len(self.owner)
+        return self.total(self.outcomes - self.forecasts) / len(self.bin_of)
 
     @property
     def ece(self) -> float:
-        return float(np.abs(self.excess).sum())
+        return float(np.abs(self.weighted_gaps).sum())
 
     @property
     def mce(self) -> float:
-        return float(np.max(np.abs(self.excess) * len(self.owner) / np.maximum(self.total(), 1)))
+        gaps = np.abs(self.weighted_gaps) * len(self.bin_of) / np.maximum(self.total(), 1)
+        return float(gaps.max())
 
     def occupied(self) -> list[np.ndarray]:
-        """The claims in each bin that has any."""
-        ordered = self.claimed[np.argsort(self.owner, kind="stable")]
+        """The forecasts in each bin that has any."""
+        ordered = self.forecasts[np.argsort(self.bin_of, kind="stable")]
         return [part for part in np.split(ordered, np.cumsum(self.total())[:-1]) if len(part)]
 
     def table(self, prob: float) -> pd.DataFrame:
+        """The table that `reliability` returns."""
         counts = self.total()
         divisor = np.where(counts > 0, counts, np.nan)
         band = np.full((len(counts), 2), np.nan)
         tails = np.array([1 - prob, 1 + prob]) / 2
         band[counts > 0] = [poisson_binomial.ppf(part, tails) for part in self.occupied()]
-        confidence, accuracy = self.total(self.claimed) / divisor, self.total(self.true) / divisor
+        confidence, accuracy = (
+            self.total(self.forecasts) / divisor,
+            self.total(self.outcomes) / divisor,
+        )
         columns = {
             "count": counts,
             "confidence": confidence,
@@ -58,26 +64,26 @@ class Bins(NamedTuple):
 
 
 def into_bins(
-    claimed: np.ndarray, true: np.ndarray, bins: Any, strategy: str, kind: type[np.floating]
+    forecasts: np.ndarray, outcomes: np.ndarray, bins: int, strategy: str, kind: type[np.floating]
 ) -> Bins:
-    """Bins are open below and closed above, and 0 falls in the first. Claims came as `kind`."""
+    """Bins are (lower, upper], and 0 falls in the first. `kind` is the user's type of float."""
     bins = as_count(bins, "bins", least=1)
     require_room(16 * bins, f"{bins:,} bins", "ask for fewer")
     if strategy == "uniform":
         edges = np.arange(bins + 1) / bins
-        owner = np.searchsorted(edges[1:-1], claimed)
+        bin_of = np.searchsorted(edges[1:-1], forecasts)
         # float32's 0.3 is a little above 0.3, but means that edge and belongs below it.
         rounded = edges.astype(np.float16 if kind is np.float16 else np.float32)
-        owner -= (owner > 0) & (claimed == rounded[owner])
+        bin_of -= (bin_of > 0) & (forecasts == rounded[bin_of])
     elif strategy == "quantile":
-        # Edges are claims themselves, so equal claims share a bin whatever the order of the rows.
-        ordered = np.sort(claimed)
+        # Each edge is one of the forecasts, so ties share a bin whatever the order of the rows.
+        ordered = np.sort(forecasts)
         inner = np.unique(ordered[(np.arange(1, bins) * len(ordered) - 1) // bins])
         edges = np.concatenate([[0], inner[inner < ordered[-1]], [1]])
-        owner = np.searchsorted(edges[1:-1], claimed)
+        bin_of = np.searchsorted(edges[1:-1], forecasts)
     else:
         raise ValueError(
             f'strategy must be "uniform" (equal widths) or "quantile" (equal counts); '
             f"got {strategy!r}"
         )
-    return Bins(edges, owner, claimed, true.astype(float))
+    return Bins(edges, bin_of, forecasts, outcomes.astype(float))

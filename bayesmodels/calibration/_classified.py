@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,21 +10,22 @@ import xarray as xr
 from bayesmodels._input.arrays import as_array, as_labelled, row_labels
 from bayesmodels._input.classes import read_classes, read_labels
 from bayesmodels._input.precision import arithmetic_error, float_type
-from bayesmodels._input.probabilities import (
-    match_classes,
-    pair_labels,
-    read_probabilities,
-)
+from bayesmodels._input.probabilities import match_classes, pair_labels, read_probabilities
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import Classes, DataLike
 from bayesmodels._runs import reading
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._bins import Bins, into_bins
+
+type Probabilities = DataLike | xr.DataTree
 
 FROM_DRAWS = "the share of predictive draws"
 
 
 @dataclass(frozen=True, eq=False)
 class Classified:
+    """The rows that have a label, with each label as the number of its column."""
+
     probabilities: np.ndarray  # (row, class)
     codes: np.ndarray
     event: bool  # whether this is one probability for each row, that of class 1
@@ -35,18 +35,14 @@ class Classified:
     float_type: type[np.floating] = np.float64  # what the probabilities came as
 
     def binned(self, bins: int, strategy: str) -> Bins:
-        return into_bins(*self.claims(), bins, strategy, self.float_type)
+        """The probabilities of the event, or of each row's predicted class, in bins."""
+        p = self.probabilities
+        forecasts, hits = self.column(1) if self.event else (p.max(1), p.argmax(1) == self.codes)
+        return into_bins(forecasts, hits, bins, strategy, self.float_type)
 
     def classwise_ece(self, bins: int, strategy: str) -> float:
         each = (into_bins(*column, bins, strategy, self.float_type) for column in self.columns())
         return float(np.mean([binned.ece for binned in each]))
-
-    def claims(self) -> tuple[np.ndarray, np.ndarray]:
-        """What each row claims, and whether it came true: the event, or the predicted class."""
-        if self.event:
-            return self.column(1)
-        predicted = self.probabilities.argmax(axis=1)
-        return self.probabilities.max(axis=1), predicted == self.codes
 
     def column(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         return self.probabilities[:, k], self.codes == k
@@ -57,41 +53,38 @@ class Classified:
 
 
 def read_classified(
-    first: Any, labels: Any, classes: Any = None, var_name: str | None = None, loo: bool = False
+    first: Probabilities,
+    labels: DataLike | None,
+    classes: DataLike | None,
+    var_name: str | None,
+    loo: bool,
 ) -> Classified:
-    scored_on = _weighting.scored_on(first, labels, loo, var_name=var_name)
+    """Check the arguments that `ece` and its siblings share."""
+    scored_on = _weighting.scored_on(first, labels, loo, var_name)
     if isinstance(first, xr.DataTree):
         return _from_tree(first, labels, classes, var_name, scored_on)
     p = read_probabilities(first)
-    paired = pair_labels(first, p, "probabilities", labels, classes)
-    if not len(paired.codes):
+    codes, rows, gaps, _ = pair_labels(first, p, "probabilities", labels, classes)
+    if not len(codes):
         raise ValueError("labels must have an observed value; got none")
     both = np.column_stack([1 - p, p]) if p.ndim == 1 else p
-    return Classified(
-        both[paired.rows],
-        paired.codes,
-        p.ndim == 1,
-        paired.gaps,
-        scored_on,
-        None,
-        float_type(first),
-    )
+    return Classified(both[rows], codes, p.ndim == 1, gaps, scored_on, None, float_type(first))
 
 
 @dataclass(frozen=True, eq=False)
-class _Evidence:
+class _ClassVariable:
     """What a tree says about the classes of one variable."""
 
     y: xr.DataArray
     codes: np.ndarray
     drawn: np.ndarray | None  # (sample, row)
     terms: np.ndarray | None  # the log-likelihood, (sample, row)
-    candidates: dict[str, np.ndarray]
+    candidates: dict[str, np.ndarray]  # variables that could be its probabilities
 
     def highest(self) -> int:
         return int(max(self.codes.max(), 0 if self.drawn is None else self.drawn.max()))
 
-    def supports(self, p: np.ndarray) -> bool:
+    def agrees_with(self, p: np.ndarray) -> bool:
         """Whether (sample, row, class) probabilities give the tree's likelihood, or its draws."""
         if self.highest() >= p.shape[2]:
             return False
@@ -111,15 +104,17 @@ class _Evidence:
         )
 
     def probabilities(self) -> dict[str, np.ndarray]:
-        """The candidates that the rest of the tree bears out."""
+        """The candidates that agree with the rest of the tree."""
         full = {
             name: np.stack([1 - p, p], axis=-1) if p.ndim == 2 else p
             for name, p in self.candidates.items()
         }
-        return {name: p for name, p in full.items() if self.supports(p)}
+        return {name: p for name, p in full.items() if self.agrees_with(p)}
 
 
-def _evidence(idata: xr.DataTree, labels: Any, var_name: str | None) -> _Evidence:
+def _class_variable(
+    idata: xr.DataTree, labels: DataLike | None, var_name: str | None
+) -> _ClassVariable:
     groups: tuple[str, ...] = ("class_probabilities", "posterior_predictive", "posterior")
     drawn = None
     if labels is not None or reading.has(idata, "posterior_predictive", var_name):
@@ -137,28 +132,34 @@ def _evidence(idata: xr.DataTree, labels: Any, var_name: str | None) -> _Evidenc
                 f"{y.name} must hold classes numbered from 0; got {values[wrong][0]:g}. For "
                 "continuous or count predictions use pit, coverage and crps"
             )
-    return _Evidence(
+    return _ClassVariable(
         y,
         codes.astype(np.int64),
         None if drawn is None else drawn.astype(np.int64, copy=False),
         reading.pointwise_log_likelihood(idata, y) if labels is None else None,
-        reading.chances(idata, groups, y),
+        reading.candidate_probabilities(idata, groups, y),
     )
 
 
 def _from_tree(
-    idata: xr.DataTree, labels: Any, classes: Any, var_name: str | None, scored_on: str
+    idata: xr.DataTree,
+    labels: DataLike | None,
+    classes: DataLike | None,
+    var_name: str | None,
+    scored_on: str,
 ) -> Classified:
+    """The posterior mean probabilities, from the most exact source that the tree has."""
+    known = None
     if labels is not None:
         drawn = reading.predictive_draws(idata, var_name, held_out=True)[1]
         name = str(drawn.name)
-        classes = reading.classes(idata, name) if classes is None else read_classes(classes)
-        labels = _as_codes(labels, classes, drawn.values.max(initial=1) + 1)
+        known = reading.classes(idata, name) if classes is None else read_classes(classes)
+        labels = _as_codes(labels, known, drawn.values.max(initial=1) + 1)
     elif classes is not None:
         raise TypeError("classes= says what held-out labels mean; got no labels")
-    tree = _evidence(idata, labels, var_name)
+    tree = _class_variable(idata, labels, var_name)
     name, rows = str(tree.y.name), np.arange(len(tree.codes))
-    count = max(tree.highest() + 1, len(classes or reading.classes(idata, name) or ()), 2)
+    count = max(tree.highest() + 1, len(known or reading.classes(idata, name) or ()), 2)
 
     found = tree.probabilities()
     if len(found) == 1 or (found and tree.terms is not None):
@@ -188,7 +189,7 @@ def _from_tree(
     return Classified(np.minimum(p, 1), tree.codes, p.shape[1] == 2, gaps, scored_on, source)
 
 
-def holds_classes(idata: xr.DataTree, labels: Any, var_name: str | None) -> bool:
+def holds_classes(idata: xr.DataTree, labels: DataLike | None, var_name: str | None) -> bool:
     """Whether the variable is known to be a class, rather than a count or a measurement."""
     if labels is None and not reading.has(idata, "posterior_predictive", var_name):
         y = reading.observed(idata, var_name)
@@ -202,11 +203,11 @@ def holds_classes(idata: xr.DataTree, labels: Any, var_name: str | None) -> bool
         return False
     if labels is not None and any(isinstance(label, str) for label in as_array(labels, "y").flat):
         return True
-    tree = _evidence(idata, labels, var_name)
+    tree = _class_variable(idata, labels, var_name)
     return tree.highest() <= 1 or bool(tree.probabilities())
 
 
-def _as_codes(labels: Any, classes: tuple[Any, ...] | None, drawn_classes: float) -> Any:
+def _as_codes(labels: DataLike, classes: Classes | None, drawn_classes: float) -> DataLike:
     """Held-out labels as the codes that the model draws, keeping their index."""
     if np.ndim(table := as_labelled(labels)) > 1 and np.shape(table)[1] > 1:
         return table

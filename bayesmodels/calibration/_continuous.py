@@ -1,35 +1,35 @@
 """The calibration of continuous and count predictions."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
 
 from bayesmodels._input.arrays import Seed, as_floats, as_generator, as_number
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels.calibration import _weighting
-from bayesmodels.calibration._infinite import explained
 from bayesmodels.calibration._predictive import (
-    NO_LIKELIHOOD,
+    Predictions,
     Predictive,
+    Ranks,
     mixed_log_scores,
     read_predictive,
 )
 
-type Ranks = tuple[np.ndarray, np.ndarray]
-
 
 def pit(
-    predictive: Any, y: Any = None, *, var_name: str | None = None, loo: bool = False,
+    predictive: Predictions,
+    y: DataLike | None = None,
+    *,
+    var_name: str | None = None,
+    loo: bool = False,
     random_seed: Seed = None,
-) -> xr.DataArray:  # fmt: skip
+) -> xr.DataArray:
     """The probability integral transform, P(prediction ≤ y): uniform, if the model is calibrated.
 
     Where y has mass of its own, as a count does, the value is drawn evenly from the step of the
-    cdf. For a sequence model of this package each value is one step ahead. Gaps in y are left out
-    (NaN, if y has several axes) and counted in `attrs["gaps"]`.
+    cdf. For a sequence model of this package each value is one step ahead.
 
     Parameters
     ----------
@@ -43,6 +43,25 @@ def pit(
         The observed variable, if a DataTree has several.
     loo : bool
         Weight a DataTree's draws so that each row is predicted from the others alone.
+    random_seed : int or Generator, optional
+        For the draw within a step of the cdf.
+
+    Returns
+    -------
+    DataArray
+        Labelled like y. Gaps are left out (NaN, if y has several axes) and counted in
+        `attrs["gaps"]`.
+
+    References
+    ----------
+    Czado, Gneiting and Held (2009), Biometrics 65, 1254–1261.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> from scipy import stats
+    >>> bm.calibration.pit(stats.norm(), [0.0, 1.0]).values.round(2).tolist()
+    [0.5, 0.84]
     """
     rng = as_generator(random_seed)
     data = read_predictive(predictive, y, var_name, loo)
@@ -50,25 +69,70 @@ def pit(
 
 
 def coverage(
-    predictive: Any, y: Any = None, prob: float = 0.9, *, var_name: str | None = None,
+    predictive: Predictions,
+    y: DataLike | None = None,
+    prob: float = 0.9,
+    *,
+    var_name: str | None = None,
     loo: bool = False,
-) -> float:  # fmt: skip
-    """The share of y inside its central predictive interval. Other arguments are those of `pit`.
+) -> float:
+    """The share of y inside its central predictive interval.
 
     A count on the interval's end counts for the part of its mass that lies inside, so a calibrated
     model's coverage is `prob` for counts too.
+
+    Parameters
+    ----------
+    predictive, y, var_name, loo
+        As for `pit`.
+    prob : float
+        The level of the interval.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> from scipy import stats
+    >>> bm.calibration.coverage(stats.norm(), [-1.0, 0.0, 1.0, 2.0], prob=0.9)
+    0.75
     """
     prob = as_number(prob, "prob", above=0, below=1)
     return float(covered(read_predictive(predictive, y, var_name, loo).ranks(), prob).mean())
 
 
 def coverage_curve(
-    predictive: Any, y: Any = None, probs: Any = None, *, var_name: str | None = None,
+    predictive: Predictions,
+    y: DataLike | None = None,
+    probs: DataLike | None = None,
+    *,
+    var_name: str | None = None,
     loo: bool = False,
-) -> pd.DataFrame:  # fmt: skip
-    """`coverage` at each of `probs`, by default 0.05 to 0.95. Other arguments are those of `pit`.
+) -> pd.DataFrame:
+    """`coverage` at several levels.
 
-    A calibrated model's would fall from `band_low` to `band_high` nine times in ten, at each.
+    Parameters
+    ----------
+    predictive, y, var_name, loo
+        As for `pit`.
+    probs : array, optional
+        The levels; by default 0.05, 0.1, ..., 0.95.
+
+    Returns
+    -------
+    DataFrame
+        The `coverage` at each level. At each, a calibrated model's would fall from `band_low` to
+        `band_high` nine times in ten.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> from scipy import stats
+    >>> curve = bm.calibration.coverage_curve(stats.norm(), [-1.0, 0.0, 1.0, 2.0], [0.5, 0.9])
+    >>> curve["coverage"].to_dict()
+    {0.5: 0.25, 0.9: 0.75}
     """
     levels = np.arange(1, 20) / 20 if probs is None else as_floats(probs, "probs").ravel()
     for level in levels:
@@ -80,34 +144,78 @@ def coverage_curve(
 
 
 def crps(
-    predictive: Any, y: Any = None, *, var_name: str | None = None, loo: bool = False
+    predictive: Predictions,
+    y: DataLike | None = None,
+    *,
+    var_name: str | None = None,
+    loo: bool = False,
 ) -> float:
-    """The mean continuous ranked probability score, in the units of y. Smaller is better.
+    """The mean continuous ranked probability score, E|X − y| − E|X − X′| / 2.
 
-    S draws take S log S time. Arguments are those of `pit`.
+    X and X′ are independent draws from the predictive. S draws take S log S time.
+
+    Parameters
+    ----------
+    predictive, y, var_name, loo
+        As for `pit`.
+
+    Returns
+    -------
+    float
+        In the units of y. Smaller is better.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Journal of the American Statistical Association 102, 359–378.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.calibration.crps([[0.0], [2.0]], [1.0])  # two draws for one row
+    0.5
     """
     return float(read_predictive(predictive, y, var_name, loo).crps().mean())
 
 
 def log_score(
-    predictive: Any, y: Any = None, *, var_name: str | None = None, loo: bool = False
+    predictive: Predictions,
+    y: DataLike | None = None,
+    *,
+    var_name: str | None = None,
+    loo: bool = False,
 ) -> float:
-    """The mean of −log(predictive density at y). Smaller is better. Arguments are those of `pit`.
+    """The mean of −log(predictive density at y).
 
-    It needs an exact predictive or a tree's `log_likelihood`; for counts, draws will do. A score
-    that is not finite comes with a warning that says why.
+    It needs an exact predictive or a tree's `log_likelihood`; for counts, draws will do.
+
+    Parameters
+    ----------
+    predictive, y, var_name, loo
+        As for `pit`.
+
+    Returns
+    -------
+    float
+        In nats. Smaller is better. If it is not finite, a warning says why.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> from scipy import stats
+    >>> round(bm.calibration.log_score(stats.norm(), [0.0]), 3)
+    0.919
     """
-    fitted = isinstance(predictive, xr.DataTree) and y is None
-    if fitted and not reading.has(predictive, "posterior_predictive", var_name):
-        left_out = _weighting.scored_on(predictive, y, loo) == _weighting.LEFT_OUT
-        observed = reading.observed(predictive, var_name)
-        terms = reading.pointwise_log_likelihood(predictive, observed)
-        terms = _weighting.require_terms(predictive, terms, observed.name, None, "log_score")
+    fit = predictive if isinstance(predictive, xr.DataTree) and y is None else None
+    if fit is not None and not reading.has(fit, "posterior_predictive", var_name):
+        left_out = _weighting.scored_on(fit, y, loo, var_name) == _weighting.LEFT_OUT
+        observed = reading.observed(fit, var_name)
+        terms = reading.pointwise_log_likelihood(fit, observed)
+        terms = _weighting.require_terms(fit, terms, observed.name, None, "log_score")
         weights = _weighting.loo_weights(terms) if left_out else None
-        return float(explained(mixed_log_scores(terms, weights), "log_score", NO_LIKELIHOOD).mean())
-    scores = read_predictive(predictive, y, var_name, loo).explained_log_scores()
+        return float(mixed_log_scores(terms, weights).mean())
+    scores = read_predictive(predictive, y, var_name, loo).log_scores()
     if scores is None:
-        how = f". {reading.how_to_add(predictive, 'log_likelihood')}" if fitted else ""
+        how = f". {reading.how_to_add(fit, 'log_likelihood')}" if fit is not None else ""
         raise ValueError(
             "log_score needs a density, which draws of a continuous y do not give: pass an exact "
             f"predictive, or a tree with a pointwise log_likelihood and no y; or use crps{how}"
@@ -116,6 +224,7 @@ def log_score(
 
 
 def labelled_pit(data: Predictive, ranks: Ranks, rng: np.random.Generator) -> xr.DataArray:
+    """A uniform draw between each entry's two ranks, labelled like y."""
     below, through = ranks
     values = np.full(data.layout.shape, np.nan)
     values[data.kept] = below + rng.random(len(below)) * (through - below)
@@ -133,6 +242,7 @@ def covered(ranks: Ranks, prob: float) -> np.ndarray:
 
 
 def curve(ranks: Ranks, levels: np.ndarray, prob: float) -> pd.DataFrame:
+    """Coverage at each level, with the binomial band of probability `prob`."""
     n = len(ranks[0])
     low, high = stats.binom.interval(prob, n, levels)
     shares = [covered(ranks, level).mean() for level in levels]

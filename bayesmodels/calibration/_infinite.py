@@ -8,7 +8,7 @@ _AT_A_POLE = "the predictive density is infinite at y, as it can be at the end o
 _UNDEFINED = "the predictive density at y is NaN, as it is for invalid parameters or a scale of 0"
 
 
-def explained(terms: np.ndarray, score: str, why_infinite: str) -> np.ndarray:
+def warn_if_not_finite(terms: np.ndarray, score: str, why_infinite: str) -> np.ndarray:
     """The terms of a score, after a warning for each way in which some are not finite."""
     causes = [
         ("inf", np.isposinf(terms), why_infinite),

@@ -1,12 +1,13 @@
-"""Predictive distributions beside the values that came about: as draws, or exactly."""
+"""Predictive distributions beside the observed values: as draws, or in closed form."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Protocol, TypeGuard
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import integrate, special
 
 from bayesmodels._input.arrays import (
@@ -17,18 +18,31 @@ from bayesmodels._input.arrays import (
     row_labels,
 )
 from bayesmodels._input.label_order import are_positions, axis_labels, require_label_order
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels._warnings import warn
 from bayesmodels.calibration import _weighting
-from bayesmodels.calibration._infinite import explained
+from bayesmodels.calibration._infinite import warn_if_not_finite
 
 _BLOCK = 2**18
 _TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile
 _MOST_TERMS = 2e8
-NO_LIKELIHOOD = (
+_NO_LIKELIHOOD = (
     "the log_likelihood of y is −inf under every draw, so the model rules that value out. Check "
     "the data against the model's range, or use crps"
 )
+
+
+class Distribution(Protocol):
+    """A frozen SciPy distribution, or an exact posterior's predictive."""
+
+    def cdf(self, x: ArrayLike, /) -> ArrayLike: ...
+
+    def ppf(self, q: ArrayLike, /) -> ArrayLike: ...
+
+
+type Predictions = xr.DataTree | Distribution | DataLike
+type Ranks = tuple[np.ndarray, np.ndarray]
 
 
 class Predictive(ABC):
@@ -43,7 +57,7 @@ class Predictive(ABC):
             raise ValueError("y must have an observed value; got none")
 
     @abstractmethod
-    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+    def ranks(self) -> Ranks:
         """The predictive cdf just below y, and at y. They differ where y itself has mass."""
 
     @abstractmethod
@@ -51,19 +65,12 @@ class Predictive(ABC):
 
     @abstractmethod
     def log_scores(self) -> np.ndarray | None:
-        """−log of the predictive density or mass at y, if that is known."""
-
-    @abstractmethod
-    def _why_infinite(self) -> str:
-        """What makes a log score infinite, and what to do."""
-
-    def explained_log_scores(self) -> np.ndarray | None:
-        """`log_scores`, with a warning if any is not finite."""
-        scores = self.log_scores()
-        return None if scores is None else explained(scores, "log_score", self._why_infinite())
+        """−log of the predictive density or mass at y, if known. It warns if one is not finite."""
 
 
 class Sampled(Predictive):
+    """Draws (sample, entry), with their pointwise log-likelihood `terms` if that is known."""
+
     def __init__(
         self, layout: xr.DataArray, scored_on: str, drawn: np.ndarray, terms: np.ndarray | None
     ) -> None:
@@ -76,7 +83,7 @@ class Sampled(Predictive):
     def _share(self, mask: np.ndarray) -> np.ndarray:
         return mask.mean(axis=0) if self._weights is None else np.sum(self._weights, 0, where=mask)
 
-    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+    def ranks(self) -> Ranks:
         """The middle of y's place among the S draws and itself, so never 0 or 1."""
         count = len(self._drawn)
         below, through = (
@@ -114,29 +121,28 @@ class Sampled(Predictive):
         if np.any(self.y % 1) or np.any(self._drawn % 1):
             return None
         with np.errstate(divide="ignore"):
-            return 0 - np.log(self._share(self._drawn == self.y))
-
-    def _why_infinite(self) -> str:
-        if self._terms is not None:
-            return NO_LIKELIHOOD
-        return (
+            scores = 0 - np.log(self._share(self._drawn == self.y))
+        cause = (
             f"none of the {len(self._drawn):,} draws equals y, so its share is 0. Pass an exact "
             "predictive or more draws, or use crps"
         )
+        return warn_if_not_finite(scores, "log_score", cause)
 
 
 def mixed_log_scores(terms: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return -special.logsumexp(terms, axis=0, b=1 / len(terms) if weights is None else weights)
+    """−log of each entry's likelihood, averaged over the draws."""
+    scores = -special.logsumexp(terms, axis=0, b=1 / len(terms) if weights is None else weights)
+    return warn_if_not_finite(scores, "log_score", _NO_LIKELIHOOD)
 
 
 class Exact(Predictive):
-    """Anything with SciPy's verbs, entry by entry."""
+    """A distribution with SciPy's methods, which apply entry by entry."""
 
-    def __init__(self, layout: xr.DataArray, distribution: Any) -> None:
+    def __init__(self, layout: xr.DataArray, distribution: Distribution) -> None:
         super().__init__(layout, _weighting.GIVEN)
         self._distribution = distribution
         self._discrete = bool(getattr(distribution, "discrete", hasattr(distribution, "pmf")))
-        self._median = self._spread_out(distribution.ppf(0.5))
+        self._median = self._quantile(0.5)
         if not np.isfinite(self._median).all():
             raise ValueError("the predictive must have valid parameters; its median is NaN")
         if self._discrete and (wrong := self.kept & (layout.values % 1 != 0)).any():
@@ -145,31 +151,31 @@ class Exact(Predictive):
                 f"got {layout.values[wrong][0]:g}{place(wrong)}"
             )
 
-    def _spread_out(self, values: Any) -> np.ndarray:
-        return np.broadcast_to(values, self.layout.shape)[self.kept].astype(float)
+    def _quantile(self, q: float) -> np.ndarray:
+        values = np.broadcast_to(self._distribution.ppf(q), self.layout.shape)
+        return values[self.kept].astype(float)
 
-    def _at(self, verb: str, x: np.ndarray) -> np.ndarray:
-        """A verb at x, whose last axis is the observed entries."""
+    def _at(self, method: str, x: np.ndarray) -> np.ndarray:
+        """The distribution's method at x, whose last axis is the observed entries."""
         full = np.zeros((*x.shape[:-1], *self.layout.shape))
         full[..., self.kept] = x
-        return np.asarray(getattr(self._distribution, verb)(full))[..., self.kept]
+        return np.asarray(getattr(self._distribution, method)(full))[..., self.kept]
 
-    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+    def ranks(self) -> Ranks:
         through = self._at("cdf", self.y)
         return self._at("cdf", self.y - 1) if self._discrete else through, through
 
     def log_scores(self) -> np.ndarray:
-        return -self._at("logpmf" if hasattr(self._distribution, "logpmf") else "logpdf", self.y)
-
-    def _why_infinite(self) -> str:
-        return (
+        method = "logpmf" if hasattr(self._distribution, "logpmf") else "logpdf"
+        cause = (
             "y lies outside the predictive's range, or so far in its tail that the density rounds "
             "to 0. Check y's units, or use crps"
         )
+        return warn_if_not_finite(-self._at(method, self.y), "log_score", cause)
 
     def crps(self) -> np.ndarray:
         """∫ (F(x) − [x ≥ y])² dx."""
-        low, high = (self._spread_out(self._distribution.ppf(q)) for q in (_TAIL, 1 - _TAIL))
+        low, high = self._quantile(_TAIL), self._quantile(1 - _TAIL)
         inside = np.clip(self.y, low, high)
         core = self._sum(low, high) if self._discrete else self._integral(low, inside, high)
         return core + np.abs(self.y - inside)
@@ -189,8 +195,8 @@ class Exact(Predictive):
 
     def _integral(self, low: np.ndarray, y: np.ndarray, high: np.ndarray) -> np.ndarray:
         """In three pieces, cut at y and the median, along x = median + scale · sinh(t)."""
-        quartiles = [self._spread_out(self._distribution.ppf(q)) for q in (0.25, 0.75)]
-        scale = np.where(quartiles[1] > quartiles[0], quartiles[1] - quartiles[0], 1)
+        spread = self._quantile(0.75) - self._quantile(0.25)
+        scale = np.where(spread > 0, spread, 1)
         cuts = np.arcsinh((np.sort([low, y, self._median, high], axis=0) - self._median) / scale)
         lengths = np.diff(cuts, axis=0)
         beyond = np.array([np.zeros(len(y)), y < self._median, np.ones(len(y))])
@@ -207,8 +213,15 @@ class Exact(Predictive):
         return area * size * scale
 
 
-def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Predictive:
-    scored_on = _weighting.scored_on(first, y, loo, var_name=var_name)
+def is_distribution(value: object) -> TypeGuard[Distribution]:
+    return hasattr(value, "cdf")
+
+
+def read_predictive(
+    first: Predictions, y: DataLike | None, var_name: str | None, loo: bool
+) -> Predictive:
+    """Check the arguments that `pit` and its siblings share."""
+    scored_on = _weighting.scored_on(first, y, loo, var_name)
     if isinstance(first, xr.DataTree):
         found = reading.predicted(first, var_name, y)
         terms = reading.pointwise_log_likelihood(first, found.layout) if y is None else None
@@ -219,7 +232,7 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
         return sampled
     if y is None:
         raise TypeError("y is needed: the values that were predicted; got None")
-    if hasattr(first, "cdf"):
+    if is_distribution(first):
         return _exact(first, y)
     if isinstance(first, xr.DataArray) and (named := reading.by_chain_and_draw(first)) is not None:
         tree = xr.DataTree.from_dict({"predictions": named.to_dataset(name="y")})
@@ -241,7 +254,7 @@ def read_predictive(first: Any, y: Any, var_name: str | None, loo: bool) -> Pred
     return Sampled(layout, scored_on, drawn if kept.all() else drawn[:, kept], None)
 
 
-def _layout(y: Any) -> xr.DataArray:
+def _layout(y: DataLike) -> xr.DataArray:
     """y with its labels. A single column is taken as a vector."""
     values = as_floats(y, "y", gaps=True)
     if isinstance(y, xr.DataArray):
@@ -254,7 +267,7 @@ def _layout(y: Any) -> xr.DataArray:
     )
 
 
-def _exact(distribution: Any, y: Any) -> Exact:
+def _exact(distribution: Distribution, y: DataLike) -> Exact:
     if not hasattr(distribution, "ppf"):
         raise TypeError(
             f"the predictive needs cdf and ppf, as a frozen SciPy distribution has; "
@@ -269,7 +282,7 @@ def _exact(distribution: Any, y: Any) -> Exact:
     return Exact(layout, distribution)
 
 
-def _require_same_rows(distribution: Any, y: Any) -> None:
+def _require_same_rows(distribution: Distribution, y: DataLike) -> None:
     """Compare y's labels with those of the rows predicted, or of a SciPy distribution's arrays."""
     labelled = [*getattr(distribution, "args", ()), *getattr(distribution, "kwds", {}).values()]
     if (rows := getattr(distribution, "_row_labels", None)) is not None:

@@ -1,34 +1,85 @@
 """Proper scores for classes and events: those that the true probabilities minimise."""
 
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
 
-from bayesmodels.calibration._classified import FROM_DRAWS, Classified, read_classified
-from bayesmodels.calibration._infinite import explained
+from bayesmodels._input.types import DataLike
+from bayesmodels.calibration._classified import (
+    FROM_DRAWS,
+    Classified,
+    Probabilities,
+    read_classified,
+)
+from bayesmodels.calibration._infinite import warn_if_not_finite
 
 
 def nll(
-    probabilities: Any, labels: Any = None, *, classes: Any = None, var_name: str | None = None,
+    probabilities: Probabilities,
+    labels: DataLike | None = None,
+    *,
+    classes: DataLike | None = None,
+    var_name: str | None = None,
     loo: bool = False,
-) -> float:  # fmt: skip
-    """The mean of −log p(label), in nats. Arguments are those of `ece`.
+) -> float:
+    """The negative log-likelihood: the mean of −log p(label).
 
     Nothing is clipped: one label that was given no chance makes it infinite, with a warning.
+
+    Parameters
+    ----------
+    probabilities, labels, classes, var_name, loo
+        As for `ece`.
+
+    Returns
+    -------
+    float
+        In nats. Smaller is better.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> round(bm.calibration.nll([0.5, 0.5], [1, 0]), 3)
+    0.693
     """
-    return float(surprises(read_classified(probabilities, labels, classes, var_name, loo)).mean())
+    data = read_classified(probabilities, labels, classes, var_name, loo)
+    return float(log_losses(data).mean())
 
 
 def brier(
-    probabilities: Any, labels: Any = None, *, classes: Any = None, var_name: str | None = None,
+    probabilities: Probabilities,
+    labels: DataLike | None = None,
+    *,
+    classes: DataLike | None = None,
+    var_name: str | None = None,
     loo: bool = False,
-) -> float:  # fmt: skip
-    """The mean of (p − y)², summed over the columns if there is one for each class.
+) -> float:
+    """The Brier score: the mean of (p − y)², summed over the columns if each class has one.
 
-    Arguments are those of `ece`.
+    Parameters
+    ----------
+    probabilities, labels, classes, var_name, loo
+        As for `ece`.
+
+    Returns
+    -------
+    float
+        Smaller is better.
+
+    References
+    ----------
+    Brier (1950), Monthly Weather Review 78, 1–3.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.calibration.brier([0.5, 1.0], [0, 1])
+    0.125
     """
-    return float(squares(read_classified(probabilities, labels, classes, var_name, loo)).mean())
+    data = read_classified(probabilities, labels, classes, var_name, loo)
+    return float(squared_errors(data).mean())
 
 
 class BrierDecomposition(NamedTuple):
@@ -41,18 +92,43 @@ class BrierDecomposition(NamedTuple):
 
 
 def brier_decomposition(
-    probabilities: Any, labels: Any = None, *, classes: Any = None, var_name: str | None = None,
+    probabilities: Probabilities,
+    labels: DataLike | None = None,
+    *,
+    classes: DataLike | None = None,
+    var_name: str | None = None,
     loo: bool = False,
-) -> BrierDecomposition:  # fmt: skip
+) -> BrierDecomposition:
     """The Brier score in three parts, by isotonic regression, which needs no bins.
 
     With a column for each class the parts are summed over the classes, each against the rest.
-    Arguments are those of `ece`.
+
+    Parameters
+    ----------
+    probabilities, labels, classes, var_name, loo
+        As for `ece`.
+
+    Returns
+    -------
+    BrierDecomposition
+        `brier` = `miscalibration` − `discrimination` + `uncertainty`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting and Jordan (2021), Stable reliability diagrams for probabilistic
+    classifiers, PNAS 118.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.calibration.brier_decomposition([0.25, 0.75], [0, 1])
+    BrierDecomposition(brier=0.0625, miscalibration=0.0625, discrimination=0.25, uncertainty=0.25)
     """
     return decompose(read_classified(probabilities, labels, classes, var_name, loo))
 
 
-def surprises(data: Classified) -> np.ndarray:
+def log_losses(data: Classified) -> np.ndarray:
+    """−log p(label) for each row."""
     with np.errstate(divide="ignore"):
         terms = 0 - np.log(data.probabilities[np.arange(len(data.codes)), data.codes])
     if data.source == FROM_DRAWS:
@@ -65,22 +141,22 @@ def surprises(data: Classified) -> np.ndarray:
             "the class that came about has probability 0. If that is rounding, work the "
             "probabilities out from the logits in float64; or use brier, which stays finite"
         )
-    return explained(terms, "nll", cause)
+    return warn_if_not_finite(terms, "nll", cause)
 
 
-def squares(data: Classified) -> np.ndarray:
-    total = np.zeros(len(data.codes))
-    for claimed, true in data.columns():
-        total += (claimed - true) ** 2
-    return total
+def squared_errors(data: Classified) -> np.ndarray:
+    return reduce(np.add, ((forecasts - outcomes) ** 2 for forecasts, outcomes in data.columns()))
 
 
 def decompose(data: Classified) -> BrierDecomposition:
+    """Recalibrate each column by isotonic regression, and compare the scores."""
     recalibrated = uncertainty = 0.0
-    for claimed, true in data.columns():
-        _, owner, counts = np.unique(claimed, return_inverse=True, return_counts=True)
-        rates = optimize.isotonic_regression(np.bincount(owner, true) / counts, weights=counts).x
-        recalibrated += float(np.mean((rates[owner] - true) ** 2))
-        uncertainty += float(true.var())
-    score = float(squares(data).mean())
+    for forecasts, outcomes in data.columns():
+        _, which, counts = np.unique(forecasts, return_inverse=True, return_counts=True)
+        rates = optimize.isotonic_regression(
+            np.bincount(which, outcomes) / counts, weights=counts
+        ).x
+        recalibrated += float(np.mean((rates[which] - outcomes) ** 2))
+        uncertainty += float(outcomes.var())
+    score = float(squared_errors(data).mean())
     return BrierDecomposition(score, score - recalibrated, uncertainty - recalibrated, uncertainty)

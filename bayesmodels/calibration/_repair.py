@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels._core.parameters import frozen
 from bayesmodels._input.arrays import as_count, as_flag, as_number, column_labels
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
 from bayesmodels._input.probabilities import match_classes, pair_labels
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import Classes, DataLike
 from bayesmodels._stored import Stored
 from bayesmodels._warnings import warn
 from bayesmodels.calibration._classified import Classified
@@ -19,31 +21,66 @@ from bayesmodels.calibration._weighting import GIVEN
 from bayesmodels.exact.regression import scaling
 from bayesmodels.models.regression.temperature import Validation, read_more, read_validation
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmodels.plots._posterior import AxesLike
+
 
 @dataclass(frozen=True, eq=False)
 class Scaler(Stored, ABC):
     """A map from a classifier's output to calibrated probabilities."""
 
-    classes: tuple[Any, ...] = field(repr=False)
+    classes: Classes = field(repr=False)
     probabilities: bool | None = field(repr=False)  # whether it was fitted to those, not logits
-    _columns: Any = field(default=None, repr=False, kw_only=True)  # of the table it was fitted to
+    _columns: pd.Index | None = field(default=None, repr=False, kw_only=True)  # of those logits
 
     @abstractmethod
     def _scaled(self, logits: np.ndarray) -> np.ndarray: ...
 
-    def __call__(self, logits: Any, *, probabilities: bool | None = None) -> np.ndarray:
-        """Calibrated probabilities: P(y = 1) for one column, else one column for each class.
+    def __call__(self, logits: DataLike, *, probabilities: bool | None = None) -> np.ndarray:
+        """Calibrated probabilities for new rows.
 
-        It takes what it was fitted to, logits or probabilities, unless `probabilities` says.
+        Parameters
+        ----------
+        logits : array
+            The classifier's output, with the columns that the scaler was fitted to.
+        probabilities : bool, optional
+            Whether `logits` holds probabilities. By default as in the fit.
+
+        Returns
+        -------
+        ndarray
+            P(y = 1) for one column, and otherwise one column for each class.
         """
         z = self._read(logits, probabilities)
         p = _softmax(self._scaled(z))
         return p[:, 1].copy() if z.ndim == 1 else p
 
     def plot(
-        self, logits: Any, labels: Any, *, bins: int = 15, strategy: str = "uniform", ax: Any = None
-    ) -> list[Any]:
-        """Reliability diagrams before and after. Pass rows that the scaler was not fitted to."""
+        self,
+        logits: DataLike,
+        labels: DataLike,
+        *,
+        bins: int = 15,
+        strategy: str = "uniform",
+        ax: "AxesLike" = None,
+    ) -> "list[Axes]":
+        """Draw reliability diagrams before and after scaling.
+
+        Parameters
+        ----------
+        logits, labels : array
+            Rows that the scaler was not fitted to.
+        bins, strategy
+            As for `ece`.
+        ax : list of two Axes, optional
+            By default a new figure is made.
+
+        Returns
+        -------
+        list of Axes
+        """
         from bayesmodels.plots._style import panels
 
         z = self._read(logits, None)
@@ -61,7 +98,7 @@ class Scaler(Stored, ABC):
             panel.set_title(f"{when}: NLL {nll:.3f}\n{panel.get_title()}", size="medium")
         return axes
 
-    def _read(self, logits: Any, probabilities: bool | None) -> np.ndarray:
+    def _read(self, logits: DataLike, probabilities: bool | None) -> np.ndarray:
         told = self.probabilities if probabilities is None else _flag(probabilities)
         order = self.classes if self._columns is None else self._columns
         return read_more(logits, told, order)
@@ -81,18 +118,23 @@ class TemperatureScaler(Scaler):
 class VectorScaler(Scaler):
     """softmax(weights · logits + biases) or, for one column, the sigmoid of that."""
 
-    weights: Any
-    biases: Any
+    weights: np.ndarray | float
+    biases: np.ndarray | float
 
     def _scaled(self, logits: np.ndarray) -> np.ndarray:
         if logits.ndim != 1 + np.ndim(self.weights):
             needs = "a column for each class" if np.ndim(self.weights) else "one column"
             raise ValueError(f"logits must have {needs}, as in the fit; got shape {logits.shape}")
-        return scaling.vector_logits(logits.astype(np.float64), self.weights, self.biases)
+        weights, biases = np.asarray(self.weights), np.asarray(self.biases)
+        return scaling.vector_logits(logits.astype(np.float64), weights, biases)
 
 
 def fit_temperature(
-    logits: Any, labels: Any, *, probabilities: bool | None = None, classes: Any = None
+    logits: DataLike,
+    labels: DataLike,
+    *,
+    probabilities: bool | None = None,
+    classes: DataLike | None = None,
 ) -> TemperatureScaler:
     """The T > 0 that minimises the NLL of softmax(logits / T). It changes no predicted class.
 
@@ -109,6 +151,15 @@ def fit_temperature(
         Whether `logits` holds probabilities. Rows that look like them are refused unless you say.
     classes : sequence, optional
         The label of each column, if labels are neither column numbers nor column names.
+
+    Returns
+    -------
+    TemperatureScaler
+        It holds `temperature`. Call it on new logits for their probabilities.
+
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger (2017), On calibration of modern neural networks, ICML.
 
     Examples
     --------
@@ -130,13 +181,34 @@ def fit_temperature(
 
 
 def fit_vector(
-    logits: Any, labels: Any, *, probabilities: bool | None = None, classes: Any = None
+    logits: DataLike,
+    labels: DataLike,
+    *,
+    probabilities: bool | None = None,
+    classes: DataLike | None = None,
 ) -> VectorScaler:
     """The `weights` and `biases` that minimise the NLL of softmax(weights · logits + biases).
 
     For one column this is Platt scaling. Unlike a temperature it can change the predicted class.
     If the NLL has no minimum there is a warning, and a normal prior around temperature scaling
-    settles the fit. Arguments are those of `fit_temperature`.
+    determines the fit.
+
+    Parameters
+    ----------
+    logits, labels, probabilities, classes
+        As for `fit_temperature`.
+
+    Returns
+    -------
+    VectorScaler
+        It holds `weights` and `biases`. Call it on new logits for their probabilities.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> scaler = bm.calibration.fit_vector([4.0] * 4 + [-4.0] * 2, [1, 1, 1, 0, 1, 0])
+    >>> scaler([4.0, -4.0]).round(3).tolist()
+    [0.75, 0.5]
     """
     data = _validation(logits, labels, probabilities, classes)
     count = len(data.labels.classes)
@@ -149,17 +221,43 @@ def fit_vector(
             "use more validation rows, or fit_temperature",
             RuntimeWarning,
         )
-    return VectorScaler(
-        data.labels.classes, probabilities, frozen(best.weights), frozen(best.biases),
-        _columns=column_labels(logits, "logits"),
-    )  # fmt: skip
+    weights, biases = frozen(best.weights), frozen(best.biases)
+    columns = column_labels(logits, "logits")
+    return VectorScaler(data.labels.classes, probabilities, weights, biases, _columns=columns)
 
 
 def smooth_labels(
-    labels: Any, n_classes: int | None = None, epsilon: float = 0.1, *, classes: Any = None
+    labels: DataLike,
+    n_classes: int | None = None,
+    epsilon: float = 0.1,
+    *,
+    classes: DataLike | None = None,
 ) -> np.ndarray:
-    """One-hot rows with `epsilon` of each spread evenly over all classes. A gap gives NaN.
+    """Soft targets for training: (1 − epsilon) · one-hot + epsilon / n_classes.
 
+    Parameters
+    ----------
+    labels : array
+        One class for each row.
+    n_classes : int, optional
+        By default, as many as `classes` or `labels` has.
+    epsilon : float
+        From 0 to 1: the share of each row that is spread evenly over all classes.
+    classes : sequence, optional
+        The label of each column.
+
+    Returns
+    -------
+    ndarray
+        (row, class). A missing label gives a row of NaN.
+
+    References
+    ----------
+    Szegedy, Vanhoucke, Ioffe, Shlens and Wojna (2016), Rethinking the Inception architecture for
+    computer vision, CVPR.
+
+    Examples
+    --------
     >>> import bayesmodels as bm
     >>> bm.calibration.smooth_labels([2], n_classes=4, epsilon=0.2).round(2).tolist()
     [[0.05, 0.05, 0.85, 0.05]]
@@ -186,11 +284,13 @@ def smooth_labels(
     return smooth
 
 
-def _flag(probabilities: Any) -> bool | None:
+def _flag(probabilities: bool | None) -> bool | None:
     return None if probabilities is None else as_flag(probabilities, "probabilities")
 
 
-def _validation(logits: Any, labels: Any, probabilities: Any, classes: Any) -> Validation:
+def _validation(
+    logits: DataLike, labels: DataLike, probabilities: bool | None, classes: DataLike | None
+) -> Validation:
     data = read_validation(logits, labels, _flag(probabilities), classes)
     if not len(data.labels.codes):
         raise ValueError("labels must have an observed value; got none")

@@ -1,8 +1,9 @@
 """All the scores of one set of predictions, with their uncertainty and a picture."""
 
 import html
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,34 @@ import xarray as xr
 from scipy import stats
 
 from bayesmodels._input.arrays import Seed, as_generator, as_number
+from bayesmodels._input.types import DataLike
+from bayesmodels._runs import uniformity
 from bayesmodels.calibration import _continuous, _proper, _weighting
-from bayesmodels.calibration._classified import Classified, holds_classes, read_classified
-from bayesmodels.calibration._ece import EceTest, judge
-from bayesmodels.calibration._predictive import Predictive, read_predictive
-from bayesmodels.calibration._uniformity import Uniformity, uniformity
+from bayesmodels.calibration._classified import (
+    Classified,
+    Probabilities,
+    holds_classes,
+    read_classified,
+)
+from bayesmodels.calibration._ece import EceTest, ece_test_of_bins
+from bayesmodels.calibration._predictive import (
+    Predictions,
+    Predictive,
+    is_distribution,
+    read_predictive,
+)
 
-_DRAWS = 1999  # simulations behind each test
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmodels.plots._posterior import AxesLike
+
+_DRAWS = 1999  # simulations behind the test of the ECE
 _COLUMNS = ["value", "se", "low", "high"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(ABC):
     """What `report` returns."""
 
     table: pd.DataFrame  # one row for each score: its value, standard error and interval
@@ -31,18 +48,17 @@ class Report:
     gaps: int
     prob: float
 
-    def _subject(self) -> str:
-        raise NotImplementedError
-
-    def _finding(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def _wording(self) -> tuple[str, str]:
+        """What was scored, and what was tested."""
 
     def _lines(self) -> tuple[str, str]:
+        subject, finding = self._wording()
         gaps = f", {self.gaps:,} gap(s) left out" if self.gaps else ""
-        heading = f"{self._subject()}: {self.rows:,} rows{gaps}, {self.scored_on}"
+        heading = f"{subject}: {self.rows:,} rows{gaps}, {self.scored_on}"
         verdict = "miscalibrated" if self.p_value <= 0.05 else "no sign of miscalibration"
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
-        footer = f"{self._finding()}: {verdict} ({p}). Intervals are {100 * self.prob:g}%."
+        footer = f"{finding}: {verdict} ({p}). Intervals are {100 * self.prob:g}%."
         if self.scored_on == _weighting.IN_SAMPLE:
             footer += " In-sample scores flatter a model; see loo=True."
         return heading, footer
@@ -60,67 +76,87 @@ class Report:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassReport(Report):
+    """The report on probabilities of classes, or of an event."""
+
     reliability: pd.DataFrame
     test: EceTest
     _event: bool
     source: str | None  # where in a tree the probabilities were found
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The reliability diagram."""
-        from bayesmodels.plots import _calibration
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the reliability diagram on `ax`, or in a new figure, and return the axes."""
+        from bayesmodels.plots._calibration import reliability
 
-        return _calibration.reliability(self.reliability, self.test, self._event, self.prob, ax)
+        ece, expected = self.test.ece, self.test.expected
+        return reliability(self.reliability, ece, expected, self._event, self.prob, ax)
 
-    def _subject(self) -> str:
+    def _wording(self) -> tuple[str, str]:
         subject = "Probabilities of an event" if self._event else "Class probabilities"
-        return f"{subject} (from {self.source})" if self.source else subject
-
-    def _finding(self) -> str:
-        return f"A calibrated model would show an ECE of about {self.test.expected:.2g}"
+        subject += f" (from {self.source})" if self.source else ""
+        return subject, f"A calibrated model would show an ECE of about {self.test.expected:.2g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ValueReport(Report):
+    """The report on predictive distributions of measurements or counts."""
+
     pit: xr.DataArray
-    _uniformity: Uniformity
-    curve: pd.DataFrame
+    curve: pd.DataFrame  # as from `coverage_curve`
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Two panels: the PIT's distance from uniform, and coverage against its level."""
-        from bayesmodels.plots import _calibration
+    def plot(self, *, ax: "AxesLike" = None) -> "list[Axes]":
+        """Draw the PIT's ECDF less the uniform one, and coverage against its level.
 
-        return _calibration.pit_and_coverage(self._uniformity, self.curve, self.prob, ax)
+        `ax` holds two axes; by default a new figure is made. They are returned.
+        """
+        from bayesmodels.plots._calibration import pit_and_coverage
 
-    def _subject(self) -> str:
-        return "Predictive distributions"
+        return pit_and_coverage(self.pit.values, self.curve, self.prob, ax)
 
-    def _finding(self) -> str:
-        return "Uniformity of the PIT"
+    def _wording(self) -> tuple[str, str]:
+        return "Predictive distributions", "Uniformity of the PIT"
 
 
 def report(
-    predictions: Any, y: Any = None, *, kind: str | None = None, bins: int = 15,
-    strategy: str = "uniform", prob: float = 0.9, classes: Any = None, var_name: str | None = None,
-    loo: bool = False, random_seed: Seed = 0,
-) -> ClassReport | ValueReport:  # fmt: skip
+    predictions: Predictions,
+    y: DataLike | None = None,
+    *,
+    kind: str | None = None,
+    bins: int = 15,
+    strategy: str = "uniform",
+    prob: float = 0.9,
+    classes: DataLike | None = None,
+    var_name: str | None = None,
+    loo: bool = False,
+    random_seed: Seed = 0,
+) -> ClassReport | ValueReport:
     """Every score with its uncertainty, and a test of calibration. Print it, or call `.plot()`.
 
     Parameters
     ----------
-    predictions, y
+    predictions, y, var_name, loo
         As for `ece` if they are classes, and as for `pit` if they are values.
     kind : "classes" or "values", optional
         By default an array holds probabilities and a distribution predicts values. A DataTree holds
         classes if it has only 0 and 1, or the probability of each class.
+    bins, strategy, classes
+        As for `ece`.
     prob : float
         The level of intervals and bands, and the one at which coverage is given.
-    random_seed
-        For the tests' simulations and a count's PIT. It is fixed, so that a report repeats.
+    random_seed : int or Generator
+        For the test of the ECE and a count's PIT. It is fixed, so that a report repeats.
 
     Returns
     -------
-    A report with `table`, `p_value`, `scored_on`, `rows` and `gaps`; and `reliability` for classes,
-    or `pit` and `curve` for values.
+    ClassReport or ValueReport
+        With `table`, `p_value`, `scored_on`, `rows` and `gaps`; and `reliability` for classes, or
+        `pit` and `curve` for values.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> report = bm.calibration.report([0.9] * 100, [0, 1] * 50)
+    >>> report.table["value"][["accuracy", "ece"]].round(2).to_dict(), report.p_value
+    ({'accuracy': 0.5, 'ece': 0.4}, 0.0005)
     """
     prob, rng = as_number(prob, "prob", above=0, below=1), as_generator(random_seed)
     if kind not in (None, "classes", "values"):
@@ -128,73 +164,69 @@ def report(
     if kind is None and classes is None:
         if isinstance(predictions, xr.DataTree):
             kind = "classes" if holds_classes(predictions, y, var_name) else "values"
-        elif hasattr(predictions, "cdf") or "draw" in getattr(predictions, "dims", ()):
+        elif is_distribution(predictions) or "draw" in getattr(predictions, "dims", ()):
             kind = "values"
     if kind == "values":
         return _of_values(read_predictive(predictions, y, var_name, loo), prob, rng)
-    data = read_classified(predictions, y, classes, var_name, loo)
+    data = read_classified(cast(Probabilities, predictions), y, classes, var_name, loo)
     return of_classes(data, bins, strategy, prob, rng)
 
 
 def of_classes(
     data: Classified, bins: int, strategy: str, prob: float, rng: np.random.Generator
 ) -> ClassReport:
+    """The report on checked class probabilities."""
     binned = data.binned(bins, strategy)
-    test, parts = judge(binned, prob, _DRAWS, rng), _proper.decompose(data)
+    test, parts = ece_test_of_bins(binned, prob, _DRAWS, rng), _proper.decompose(data)
     scores = {
         "accuracy": _share(data.probabilities.argmax(axis=1) == data.codes, prob),
-        "nll": _mean(_proper.surprises(data), prob, 0),
-        "brier": _mean(_proper.squares(data), prob, 0),
-        **{name: _bare(getattr(parts, name)) for name in parts._fields[1:]},
+        "nll": _mean(_proper.log_losses(data), prob, 0),
+        "brier": _mean(_proper.squared_errors(data), prob, 0),
+        **{name: _without_interval(getattr(parts, name)) for name in parts._fields[1:]},
         "ece": [test.ece, np.nan, test.low, test.high],
-        "mce": _bare(binned.mce),
+        "mce": _without_interval(binned.mce),
     }
     if not data.event:
-        scores["classwise_ece"] = _bare(data.classwise_ece(bins, strategy))
-    return ClassReport(
-        _table(scores), test.p_value, data.scored_on, len(data.codes), data.gaps, prob,
-        binned.table(prob), test, data.event, data.source,
-    )  # fmt: skip
+        scores["classwise_ece"] = _without_interval(data.classwise_ece(bins, strategy))
+    common = (_table(scores), test.p_value, data.scored_on, len(data.codes), data.gaps, prob)
+    return ClassReport(*common, binned.table(prob), test, data.event, data.source)
 
 
 def _of_values(data: Predictive, prob: float, rng: np.random.Generator) -> ValueReport:
     ranks = data.ranks()
     pit = _continuous.labelled_pit(data, ranks, rng)
-    uniform = uniformity(pit.values[~np.isnan(pit.values)], prob, _DRAWS, rng)
+    p_value = uniformity.p_value(*uniformity.as_ranks(pit.values))
     scores = {
         "coverage": _share(_continuous.covered(ranks, prob), prob),
         "crps": _mean(data.crps(), prob, 0),
     }
-    if (log_scores := data.explained_log_scores()) is not None:
+    if (log_scores := data.log_scores()) is not None:
         scores["log_score"] = _mean(log_scores, prob, -np.inf)
-    curve = _continuous.curve(ranks, np.arange(1, 50) / 50, prob)
-    return ValueReport(
-        _table(scores), uniform.p_value, data.scored_on, len(data.y), data.gaps, prob, pit, uniform,
-        curve,
-    )  # fmt: skip
+    common = (_table(scores), p_value, data.scored_on, len(data.y), data.gaps, prob)
+    return ValueReport(*common, pit, _continuous.curve(ranks, np.arange(1, 50) / 50, prob))
 
 
 def _table(scores: dict[str, list[float]]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(scores, orient="index", columns=_COLUMNS)
 
 
-def _bare(value: Any) -> list[float]:
+def _without_interval(value: float) -> list[float]:
     return [value, np.nan, np.nan, np.nan]
 
 
 def _mean(terms: np.ndarray, prob: float, least: float) -> list[float]:
     """A mean over rows, with Student's interval."""
     if len(terms) < 2 or not np.isfinite(terms).all():
-        return _bare(terms.mean())
+        return _without_interval(terms.mean())
     mean, se = terms.mean(), terms.std(ddof=1) / np.sqrt(len(terms))
-    reach = se * stats.t.ppf((1 + prob) / 2, len(terms) - 1)
-    return [mean, se, max(mean - reach, least), mean + reach]
+    margin = se * stats.t.ppf((1 + prob) / 2, len(terms) - 1)
+    return [mean, se, max(mean - margin, least), mean + margin]
 
 
 def _share(hits: np.ndarray, prob: float) -> list[float]:
     """A share of rows, with Wilson's interval, which has width even if every row is a hit."""
     share, n, z = hits.mean(), len(hits), stats.norm.ppf((1 + prob) / 2)
     variance = max(share * (1 - share), 0) / n
-    middle, reach = share + z**2 / (2 * n), z * np.sqrt(variance + z**2 / (4 * n**2))
-    ends = np.clip(np.array([middle - reach, middle + reach]) / (1 + z**2 / n), 0, 1)
+    middle, margin = share + z**2 / (2 * n), z * np.sqrt(variance + z**2 / (4 * n**2))
+    ends = np.clip(np.array([middle - margin, middle + margin]) / (1 + z**2 / n), 0, 1)
     return [share, np.sqrt(variance), *ends]

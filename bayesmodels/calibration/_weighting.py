@@ -1,6 +1,4 @@
-"""Which rows a fit is judged on, and the leave-one-out weights that keep it from seeing them."""
-
-from typing import Any
+"""Which rows a fit is scored on, and the importance weights for leaving each one out."""
 
 import numpy as np
 import xarray as xr
@@ -12,7 +10,7 @@ from bayesmodels._warnings import warn
 IN_SAMPLE, LEFT_OUT, HELD_OUT, GIVEN = "in-sample", "leave-one-out", "held-out", "as given"
 
 
-def scored_on(first: Any, y: Any, loo: bool, **tree_options: Any) -> str:
+def scored_on(first: object, y: object, loo: bool, var_name: str | None) -> str:
     """One of the four above. Options that only a DataTree can use are refused for the rest."""
     loo = as_flag(loo, "loo")
     if isinstance(first, xr.DataTree):
@@ -21,15 +19,16 @@ def scored_on(first: Any, y: Any, loo: bool, **tree_options: Any) -> str:
         if y is not None:
             return HELD_OUT if reading.has(first, "predictions") else GIVEN
         return LEFT_OUT if loo else IN_SAMPLE
-    for name, value in {"loo": loo or None, **tree_options}.items():
+    for name, value in {"loo": loo or None, "var_name": var_name}.items():
         if value is not None:
             raise TypeError(f"{name}= needs a DataTree; got a {type(first).__name__}")
     return GIVEN
 
 
 def require_terms(
-    idata: xr.DataTree, terms: np.ndarray | None, name: Any, count: int | None, what: str
+    idata: xr.DataTree, terms: np.ndarray | None, name: object, count: int | None, what: str
 ) -> np.ndarray:
+    """The pointwise log-likelihood, which `what` needs to exist and to have `count` draws."""
     if terms is not None and count not in (None, len(terms)):
         raise ValueError(
             f"{what} needs the same draws in each group of idata; got {len(terms):,} in "
@@ -45,7 +44,7 @@ def require_terms(
 
 
 def loo_weights(terms: np.ndarray) -> np.ndarray:
-    """Pareto-smoothed weights (sample, entry), under which each entry was never seen."""
+    """Pareto-smoothed weights (sample, entry), that remove each entry's influence on the fit."""
     from arviz_stats.base import array_stats
 
     if not np.isfinite(terms).all():

@@ -1,7 +1,6 @@
 """Posteriors, sampled and exact."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,38 +9,46 @@ from matplotlib.axes import Axes
 from bayesmodels._core.posterior import ExactPosterior, scalar_names
 from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, panels
 
+type AxesLike = Axes | Sequence[Axes] | np.ndarray | None
+
 _MOST_PANELS = 12
+
+
+def small_panels(ax: AxesLike, count: int) -> list[Axes]:
+    """The user's axes, or new ones in rows of three. Four make a square."""
+    return panels(ax, count, 3 if count != 4 else 2, (3.6, 2.8))
+
+
+def show_verdict(panel: Axes, verdict: str, if_ok: str) -> None:
+    """A check's verdict as the panel's title, in red if it failed."""
+    title, color = (if_ok, GREY) if verdict == "ok" else (verdict, VERMILION)
+    panel.set_title(title, size="medium", color=color)
 
 
 def draws_beside_exact(
     draws: Mapping[str, np.ndarray] | None,
     exact: ExactPosterior,
     verdicts: pd.Series | None,
-    ax: Any,
+    ax: AxesLike,
 ) -> list[Axes]:
     """One panel for each scalar, those that failed first if there are too many to show."""
-    scalars = [
-        (label, key, index)
-        for key in exact
-        for shape in [tuple(map(len, exact.coords(key).values()))]
-        for label, index in zip(
-            scalar_names(key, list(exact.coords(key).values())), np.ndindex(shape), strict=True
-        )
-    ]
+    scalars = []
+    for key in exact:
+        labels = list(exact.coords(key).values())
+        entries = zip(scalar_names(key, labels), np.ndindex(*map(len, labels)), strict=True)
+        scalars += [(label, key, index) for label, index in entries]
     if verdicts is not None and len(scalars) > _MOST_PANELS:
         scalars.sort(key=lambda scalar: verdicts[scalar[0]] == "ok")
     scalars = scalars[:_MOST_PANELS]
-    axes = panels(ax, len(scalars), 3 if len(scalars) != 4 else 2, (3.6, 2.8))
+    axes = small_panels(ax, len(scalars))
     for panel, (label, key, index) in zip(axes, scalars, strict=True):
         low, high = (np.asarray(end)[index] for end in exact[key].interval(0.998))
         if draws is not None:
             values = draws[key][:, :, *index].ravel()
             values = values[np.isfinite(values)]
             if values.size:
-                low, high = (
-                    min(low, np.quantile(values, 0.005)),
-                    max(high, np.quantile(values, 0.995)),
-                )
+                low = min(low, np.quantile(values, 0.005))
+                high = max(high, np.quantile(values, 0.995))
             if high > low:
                 counts, edges = np.histogram(values, 40, (float(low), float(high)))
                 heights = counts / (max(values.size, 1) * np.diff(edges))
@@ -52,19 +59,32 @@ def draws_beside_exact(
         panel.set(xlabel=label, ylabel="density", yticks=[], ylim=(0, None))
         panel.locator_params(axis="x", nbins=4)
         if verdicts is not None:
-            verdict = verdicts[label]
-            panel.set_title(
-                "agrees" if verdict == "ok" else verdict,
-                size="medium",
-                color=GREY if verdict == "ok" else VERMILION,
-            )
+            show_verdict(panel, verdicts[label], if_ok="agrees")
     if draws is not None:
         axes[0].legend(frameon=False, fontsize="small")
     return axes
 
 
-def posterior(exact: ExactPosterior, *, ax: Any = None) -> list[Axes]:
-    """The exact density of each scalar, for the first twelve. `verify(...).plot()` adds draws."""
+def posterior(exact: ExactPosterior, *, ax: AxesLike = None) -> list[Axes]:
+    """The exact density of each scalar, for the first twelve. `verify(...).plot()` adds draws.
+
+    Parameters
+    ----------
+    exact : exact posterior
+        What `spec.posterior(y)` returns.
+    ax : Axes or list of Axes, optional
+        One for each panel. By default a new figure is made.
+
+    Returns
+    -------
+    list of Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> [ax.get_xlabel() for ax in bm.plots.posterior(bm.Coin().posterior("HHT"))]
+    ['theta']
+    """
     if not isinstance(exact, ExactPosterior):
         raise TypeError(
             f"exact must be what spec.posterior(y) returns; got a {type(exact).__name__}"

@@ -1,21 +1,26 @@
 """The verdict on a table of ranks."""
 
-import html
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels._checks.sbc import bands
 from bayesmodels._checks.sbc.ranks import KEPT
+from bayesmodels._checks.verdict import Verdict, failure_reasons
+from bayesmodels._runs import uniformity
 from bayesmodels._runs.repeating import Refits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmodels.plots._posterior import AxesLike
 
 LEVELS = KEPT + 1
 LEAST_SIMULATIONS = 20
 _FALSE_ALARMS = 0.005  # half the promised 1 in 100, since thinned draws are not quite independent
 _MOST_FAILED = 0.05
-_MOST_ROWS = 20
+_MOST_ROWS, _MOST_PANELS = 20, 12
 _OF_THE_LIKELIHOOD = {
     "posterior too low": "draws fit too poorly",
     "posterior too high": "draws fit too well",
@@ -23,7 +28,7 @@ _OF_THE_LIKELIHOOD = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(Verdict):
     """Where the truth ranked among the posterior's draws, over many simulations.
 
     Attributes
@@ -49,10 +54,6 @@ class Report:
         False if the run was interrupted or lost a worker.
     """
 
-    passed: bool
-    verdict: str
-    table: pd.DataFrame
-    threshold: float
     ranks: pd.DataFrame
     diagnostics: pd.DataFrame
     failures: dict[str, int]
@@ -61,19 +62,29 @@ class Report:
 
     @property
     def failed_simulations(self) -> dict[int, str]:
+        """The reason why each simulation failed, by its number."""
         return dict(self._failed)
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def plot(self, *, kind: str = "ecdf", ax: Any = None) -> Any:
-        """Each quantity's ECDF less the uniform one, in its band; or with `"hist"`, a histogram.
+    def plot(self, *, kind: str = "ecdf", ax: "AxesLike" = None) -> "list[Axes]":
+        """Draw each quantity's ranks, with the band that uniform ranks keep to.
 
         Of more than twelve quantities, those with the least p-values are drawn.
-        """
-        from bayesmodels.plots._sbc import ranks
 
-        return ranks(self, kind, ax)
+        Parameters
+        ----------
+        kind : "ecdf" or "hist"
+            The ECDF less the uniform one, or a histogram.
+        ax : Axes or list of Axes, optional
+            One for each panel. By default a new figure is made.
+
+        Returns
+        -------
+        list of Axes
+        """
+        from bayesmodels.plots._sbc import rank_panels
+
+        verdicts = self._worst(_MOST_PANELS)["verdict"]
+        return rank_panels(self.ranks, verdicts, LEVELS, self.threshold, kind, ax)
 
     def _worst(self, count: int) -> pd.DataFrame:
         """The rows with the least p-values, in the table's order."""
@@ -83,12 +94,6 @@ class Report:
         shown = self._worst(_MOST_ROWS)
         formats = {"coverage_50": ".0%", "coverage_90": ".0%", "mean_rank": ".1f", "p_value": ".2g"}
         return shown.assign(**{k: [format(x, f) for x in shown[k]] for k, f in formats.items()})
-
-    def __repr__(self) -> str:
-        return f"{self._brief().to_string()}\n{self.verdict}"
-
-    def _repr_html_(self) -> str:
-        return f"{self._brief().to_html()}<p><b>{html.escape(self.verdict)}</b></p>"
 
 
 def judge(refits: Refits, labels: list[str]) -> Report:
@@ -101,11 +106,9 @@ def judge(refits: Refits, labels: list[str]) -> Report:
     threshold, count = _FALSE_ALARMS / len(labels), len(ranks)
     table = pd.DataFrame([_row(x, threshold) for x in ranks.to_numpy().T], labels)
     table.iloc[-1:] = table.iloc[-1:].replace({"verdict": _OF_THE_LIKELIHOOD})
-    wrong = table["verdict"][table["verdict"] != "ok"]
     failed = len(refits.failed)
-    if not wrong.empty:
-        reasons = [f"{why}: {', '.join(group.index[:6])}" for why, group in wrong.groupby(wrong)]
-        verdict = f"FAILED in {count:,} simulations; {'; '.join(reasons)}."
+    if reasons := failure_reasons(table):
+        verdict = f"FAILED in {count:,} simulations; {reasons}."
     elif refits.stopped or failed > _MOST_FAILED * refits.requested or count < LEAST_SIMULATIONS:
         verdict = f"INCONCLUSIVE: no fault shows in {count:,} simulations."
         if count < LEAST_SIMULATIONS:
@@ -121,13 +124,21 @@ def judge(refits: Refits, labels: list[str]) -> Report:
     if diverged := int((diagnostics["divergences"] > 0).sum()):
         notes.append(f"{diverged:,} fit(s) had divergences.")
     return Report(
-        verdict.startswith("PASSED"), " ".join([verdict, *notes]), table, threshold, ranks,
-        diagnostics, refits.failures, refits.stopped is None, tuple(refits.failed.items()),
-    )  # fmt: skip
+        verdict.startswith("PASSED"),
+        " ".join([verdict, *notes]),
+        table,
+        threshold,
+        ranks,
+        diagnostics,
+        refits.failures,
+        refits.stopped is None,
+        tuple(refits.failed.items()),
+    )
 
 
-def _row(ranks: np.ndarray, threshold: float) -> dict[str, Any]:
-    p = bands.p_value(ranks, LEVELS)
+def _row(ranks: np.ndarray, threshold: float) -> dict[str, float | str]:
+    """One quantity's row of the table."""
+    p = uniformity.p_value(ranks, LEVELS)
     centered = (ranks + 0.5) / LEVELS - 0.5
     # The first two Legendre components of the ranks, each of variance 1 if they are uniform.
     shift, spread = np.sqrt(12) * centered.mean(), np.sqrt(180) * (np.mean(centered**2) - 1 / 12)
