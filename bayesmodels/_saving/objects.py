@@ -4,7 +4,6 @@ import datetime as dt
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 from uuid import UUID
 
 import cftime
@@ -70,7 +69,7 @@ def _cftime(calendar: str, has_year_zero: bool, *parts: int) -> cftime.datetime:
     return cftime.num2date(microsecond, origin, calendar, has_year_zero=has_year_zero)
 
 
-_CONSTRUCTORS: dict[str, Callable[..., Any]] = {
+_CONSTRUCTORS: dict[str, Callable[..., object]] = {
     "numpy time": lambda dtype, count: np.int64(count).astype(dtype),
     "NA": lambda: pd.NA,
     "NaT": lambda: pd.NaT,

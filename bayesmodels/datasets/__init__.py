@@ -16,6 +16,12 @@ def nile() -> pd.Series:
     """The Nile's yearly flow at Aswan, 1871 to 1970, in 10⁸ m³, indexed by year.
 
     Cobb (1978), Biometrika 65, 243–251. Public domain; as shipped by statsmodels.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.nile().loc[1871:1873].tolist()
+    [1120.0, 1160.0, 963.0]
     """
     return _read("nile").set_index("year")["flow"].astype(float)
 
@@ -25,6 +31,12 @@ def longley() -> pd.DataFrame:
 
     Longley (1967), Journal of the American Statistical Association 62, 819–841. Public domain;
     as shipped by statsmodels.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.longley().shape
+    (16, 7)
     """
     return _read("longley").astype(float)
 
@@ -34,6 +46,12 @@ def stack_loss() -> pd.DataFrame:
 
     Brownlee (1965), Statistical Theory and Methodology in Science and Engineering. Public domain;
     as shipped by statsmodels.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.stack_loss().shape
+    (21, 4)
     """
     return _read("stack_loss").astype(float)
 
@@ -47,6 +65,12 @@ def election() -> pd.DataFrame:
     and `tv_news` in times a week.
 
     American National Election Studies, 1996. Public domain; as shipped by statsmodels.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.election()["dole"].value_counts().to_dict()
+    {0: 551, 1: 393}
     """
     return _read("election")
 
@@ -55,6 +79,12 @@ def earthquakes() -> pd.Series:
     """The number of earthquakes of magnitude 7 or more in the world, 1900 to 2006, by year.
 
     US Geological Survey. Public domain; as shipped in hmmlearn's examples.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.earthquakes().loc[1900:1902].tolist()
+    [13, 14, 8]
     """
     return _read("earthquakes").set_index("year")["count"]
 
@@ -63,5 +93,11 @@ def grunfeld() -> pd.DataFrame:
     """Gross investment of 11 US firms, in millions of 1947 dollars: a column each, 1935 to 1954.
 
     Grunfeld (1958), as restored by Kleiber and Zeileis. Public domain; as shipped by statsmodels.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.grunfeld().shape
+    (20, 11)
     """
     return _read("grunfeld").pivot(index="year", columns="firm", values="invest")

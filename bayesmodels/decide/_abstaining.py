@@ -1,20 +1,28 @@
 """Holding back a classifier's least confident predictions, for a person to answer."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from bayesmodels._input.arrays import as_number
 from bayesmodels._input.precision import float_type
 from bayesmodels._input.probabilities import pair_labels, read_probabilities
+from bayesmodels._input.types import DataLike
 
 
-def hold_back(probabilities: Any, share: float) -> np.ndarray:
+def hold_back(probabilities: DataLike, share: float) -> np.ndarray:
     """Whether each row is among the `share` of rows whose prediction is least confident.
 
-    One probability for each row means P(y = 1); one column for each class, that class's. The count
-    is rounded down. Of rows that tie at the cut, the first are held back.
+    Parameters
+    ----------
+    probabilities : array
+        P(y = 1) for each row, or one column for each class.
+    share : float
+        From 0 to 1. The count is rounded down. Of rows that tie at the cut, the first are held.
+
+    Returns
+    -------
+    ndarray of bool
+        True for each row that is held back.
 
     Examples
     --------
@@ -30,12 +38,29 @@ def hold_back(probabilities: Any, share: float) -> np.ndarray:
     return held
 
 
-def error_curve(probabilities: Any, labels: Any, *, classes: Any = None) -> pd.DataFrame:
-    """The `error` rate against the share `answered`, answering the most confident rows first.
+def error_curve(
+    probabilities: DataLike, labels: DataLike, *, classes: DataLike | None = None
+) -> pd.DataFrame:
+    """The error rate against the share of rows answered, answering the most confident first.
 
-    There is a row for each distinct `confidence`, for answering all that reach it. `expected_error`
-    is what the probabilities claim: it matches `error` if they are calibrated. `labels` and
-    `classes` are read as in `bm.calibration`, and rows with no label do not count.
+    Parameters
+    ----------
+    probabilities, labels, classes
+        Arrays, as for `bm.calibration.ece`. Rows with no label do not count.
+
+    Returns
+    -------
+    DataFrame
+        A row for each distinct `confidence`: the share `answered` by taking all rows that reach
+        it, their `error` rate, and the `expected_error` that their probabilities claim. The last
+        two match if the probabilities are calibrated.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> curve = bm.decide.error_curve([0.9, 0.1, 0.6, 0.6], [1, 0, 1, 0])
+    >>> curve["answered"].tolist(), curve["error"].tolist()
+    ([0.5, 1.0], [0.0, 0.25])
     """
     read = read_probabilities(probabilities)
     codes, rows, _, _ = pair_labels(probabilities, read, "probabilities", labels, classes)
@@ -48,17 +73,15 @@ def error_curve(probabilities: Any, labels: Any, *, classes: Any = None) -> pd.D
     p = (by_class(read) if read.ndim == 1 else read)[rows]
     # Rounding lets 0.3 and 0.7 tie, though 1 − 0.3 and 0.7 differ in their last bit.
     levels, level = np.unique(-p.max(axis=1).round(14), return_inverse=True)
-    count, wrong, doubt = (
+    count, wrong, expected = (
         np.cumsum(np.bincount(level, weights))
         for weights in (None, p.argmax(axis=1) != codes, 1 - p.max(axis=1))
     )
-    return pd.DataFrame({
-        "answered": count / len(p), "confidence": -levels, "error": wrong / count,
-        "expected_error": doubt / count,
-    })  # fmt: skip
+    curve = {"answered": count / len(p), "confidence": -levels}
+    return pd.DataFrame(curve).assign(error=wrong / count, expected_error=expected / count)
 
 
-def by_class(probabilities: Any, name: str = "probabilities") -> np.ndarray:
+def by_class(probabilities: DataLike, name: str = "probabilities") -> np.ndarray:
     """Checked probabilities, as (row, class)."""
     p = read_probabilities(probabilities, name)
     return np.column_stack([1 - p, p]) if p.ndim == 1 else p

@@ -1,6 +1,6 @@
 """Choosing which of several coins to flip next."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
@@ -8,14 +8,30 @@ import xarray as xr
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import DataLike
 from bayesmodels.decide._models import Posteriors, by_name
 from bayesmodels.models.conjugate.coin import Coin, CoinPosterior
 
 _POLICIES = ("thompson", "greedy", "uniform")
 
 
-def thompson(coins: Posteriors, *, random_seed: Seed = None) -> Any:
-    """The name or position of the coin to flip next: each with its probability of being the best.
+def thompson(coins: Posteriors, *, random_seed: Seed = None) -> Hashable:
+    """Thompson sampling: choose each coin with its posterior probability of being the best.
+
+    Parameters
+    ----------
+    coins : list or dict of exact posteriors
+        One from `bm.Coin().posterior(y)` for each coin.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    key or int
+        The name or position of the coin whose draw of `theta` is the highest.
+
+    References
+    ----------
+    Thompson (1933), Biometrika 25, 285–294.
 
     Examples
     --------
@@ -25,21 +41,47 @@ def thompson(coins: Posteriors, *, random_seed: Seed = None) -> Any:
     'new'
     """
     named, rng = by_name(coins, "coins"), as_generator(random_seed)
-    if strangers := [key for key, coin in named.items() if not isinstance(coin, CoinPosterior)]:
-        raise TypeError(f"coins must hold posteriors of bm.Coin; got another at {strangers[0]!r}")
+    if others := [key for key, coin in named.items() if not isinstance(coin, CoinPosterior)]:
+        raise TypeError(f"coins must hold posteriors of bm.Coin; got another at {others[0]!r}")
     drawn = np.array([coin["theta"].rvs(random_state=rng) for coin in named.values()])
-    return list(named)[_best(drawn, rng)]
+    return list(named)[int(_best(drawn, rng))]
 
 
 def simulate_bandit(
-    theta: Any, flips: int, *, policy: str = "thompson", prior: Coin | None = None, runs: int = 1,
+    theta: DataLike,
+    flips: int,
+    *,
+    policy: str = "thompson",
+    prior: Coin | None = None,
+    runs: int = 1,
     random_seed: Seed = None,
-) -> xr.Dataset:  # fmt: skip
-    """Play coins whose chances of heads are `theta`: the `coin`, `y` and `regret` by (run, flip).
+) -> xr.Dataset:
+    """Simulate a policy that chooses which coin to flip, and learns from each flip.
 
-    `regret` is the expected number of heads lost so far by not always flipping the best coin.
-    `policy` is `"thompson"`, `"greedy"` (the highest posterior mean) or `"uniform"`. Every coin
-    starts from the Beta prior of `prior`, by default `bm.Coin()`.
+    Parameters
+    ----------
+    theta : array
+        Each coin's true chance of heads.
+    flips, runs : int
+        The length of a run, and the number of independent runs.
+    policy : "thompson", "greedy" or "uniform"
+        Choose as `thompson` does, by the highest posterior mean, or at random.
+    prior : Coin, optional
+        Every coin starts from its Beta prior. By default `bm.Coin()`.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    Dataset
+        By (run, flip): the `coin` chosen, the outcome `y`, and `regret`, the running sum of
+        max(theta) − theta[coin].
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> played = bm.decide.simulate_bandit([0.1, 0.9], 200, random_seed=1)
+    >>> bool(played["coin"].mean() > 0.9)
+    True
     """
     theta = as_floats(theta, "theta")
     if theta.ndim != 1 or not theta.size or ((theta < 0) | (theta > 1)).any():
@@ -67,13 +109,14 @@ def simulate_bandit(
     )
 
 
-def _best(scores: np.ndarray, rng: np.random.Generator) -> Any:
+def _best(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The position of the highest score along the last axis, with ties broken at random."""
     highest = scores == scores.max(axis=-1, keepdims=True)
     return np.argmax(np.where(highest, rng.random(scores.shape), -1), axis=-1)
 
 
 def _pseudo_counts(prior: Coin | None) -> tuple[float, float]:
+    """The two parameters of the coin's Beta prior."""
     prior = Coin() if prior is None else prior
     if not isinstance(prior, Coin):
         raise TypeError(f"prior must be a bm.Coin; got a {type(prior).__name__}")

@@ -1,27 +1,43 @@
 """Where to measure next: to learn the most, or to find the optimum."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from scipy import special, stats
 
 from bayesmodels._input.arrays import as_array, as_flag, as_number
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels.decide._abstaining import by_class
 from bayesmodels.exact.marginals import NormalMixture
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 
+type Fit = RegressionPosterior | xr.DataTree | DataLike
 
-def information_gain(fit: Any, x: Any = None, *, name: str | None = None) -> np.ndarray:
+
+def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = None) -> np.ndarray:
     """How much a label for each row is expected to tell about the parameters, in nats.
 
-    This is the entropy of the prediction less its mean entropy given the parameters, so noise that
-    no label can remove counts for nothing. The row with the highest is the next worth labelling.
+    This is the mutual information H(y) − E H(y | parameters), so noise that no label can remove
+    counts for nothing. The row with the highest is the next worth labelling.
 
-    `fit` is a linear regression's exact posterior, with the candidates in `x`. Or it is a
-    classifier's `sample_predictive(idata, x=candidates)`, or any draws of probabilities, as
-    (draw, row) for an event or (draw, row, class).
+    Parameters
+    ----------
+    fit : exact posterior, DataTree or array
+        A linear regression's exact posterior; a classifier's `sample_predictive(idata, x=...)`; or
+        draws of probabilities, as (draw, row) for an event or (draw, row, class).
+    x : array or table, optional
+        The candidate rows, if `fit` is an exact posterior.
+    name : str, optional
+        The prefix that a DataTree's model had, if any.
+
+    Returns
+    -------
+    ndarray
+        One number for each row.
+
+    References
+    ----------
+    Lindley (1956), Annals of Mathematical Statistics 27, 986–1005.
 
     Examples
     --------
@@ -35,7 +51,7 @@ def information_gain(fit: Any, x: Any = None, *, name: str | None = None) -> np.
             raise TypeError("x is for an exact posterior; pass it to sample_predictive instead")
         p = _probability_draws(fit, name)
         gain = special.entr(p.mean(axis=0)).sum(axis=-1) - special.entr(p).sum(axis=-1).mean(axis=0)
-        return np.maximum(gain, 0)  # it is, but for rounding
+        return np.maximum(gain, 0)  # only rounding can make it negative
     masses, means, sds, noise = _regression(fit, "fit")._mixture(x)
     if len(masses) == 1:
         return 0.5 * np.log1p((sds[0] / noise[0]) ** 2)
@@ -45,12 +61,36 @@ def information_gain(fit: Any, x: Any = None, *, name: str | None = None) -> np.
 
 
 def expected_improvement(
-    exact: RegressionPosterior, x: Any, *, best: float, minimize: bool = False
+    exact: RegressionPosterior, x: DataLike, *, best: float, minimize: bool = False
 ) -> np.ndarray:
-    """How far the regression function at each row of `x` is expected to go beyond `best`.
+    """E max(f(x) − best, 0) at each row of `x`, where f is the regression function without noise.
 
-    That is E max(f(x) − best, 0), or of best − f(x) with `minimize`, where f has no noise. With
-    noisy measurements, take for `best` the best posterior mean among the rows already tried.
+    Parameters
+    ----------
+    exact : exact posterior
+        Of a linear regression with Gaussian noise.
+    x : array or table
+        The candidate rows.
+    best : float
+        The value to beat. With noisy measurements, the best posterior mean of the rows tried.
+    minimize : bool
+        Whether lower is better, which gives E max(best − f(x), 0).
+
+    Returns
+    -------
+    ndarray
+        One number for each row, in the units of y.
+
+    References
+    ----------
+    Jones, Schonlau and Welch (1998), Journal of Global Optimization 13, 455–492.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> exact = bm.LinearRegression(noise_sd=1, prior_sd=10).posterior([1, 2, 3], x=[0, 1, 2])
+    >>> bm.decide.expected_improvement(exact, x=[1, 2, 3], best=3).round(1).tolist()
+    [0.0, 0.4, 1.2]
     """
     best, sign = as_number(best, "best"), -1 if as_flag(minimize, "minimize") else 1
     masses, means, sds, _ = _regression(exact, "exact")._mixture(x)
@@ -60,7 +100,7 @@ def expected_improvement(
     return masses @ np.maximum(gains, 0)
 
 
-def _regression(exact: Any, name: str) -> RegressionPosterior:
+def _regression(exact: object, name: str) -> RegressionPosterior:
     if not isinstance(exact, RegressionPosterior):
         raise TypeError(
             f"{name} must be the exact posterior of a LinearRegression with Gaussian noise; got a "
@@ -81,8 +121,8 @@ def _entropy(masses: np.ndarray, means: np.ndarray, sds: np.ndarray) -> float:
     return float(special.entr(density) @ np.cosh(t) * unit * step)
 
 
-def _probability_draws(fit: Any, name: str | None) -> np.ndarray:
-    """(draw, row, class)."""
+def _probability_draws(fit: Fit, name: str | None) -> np.ndarray:
+    """Checked draws of class probabilities, as (draw, row, class)."""
     if isinstance(fit, xr.DataTree):
         fit = reading.draws(fit, "p", "predictions", name)
     if isinstance(fit, xr.DataArray) and (named := reading.by_chain_and_draw(fit)) is not None:

@@ -1,6 +1,6 @@
 """Weighing models by their exact evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -12,18 +12,29 @@ from scipy import special
 
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._input.arrays import as_floats
+from bayesmodels._input.types import DataLike
 from bayesmodels.exact.counts.binomial import BinomialMixture
 from bayesmodels.exact.marginals import Marginal
 from bayesmodels.exact.regression.student import invert
 
 type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
+type Weights = Mapping[Any, float] | DataLike | None
 
 
-def model_probabilities(posteriors: Posteriors, *, prior: Any = None) -> pd.DataFrame:
-    """Each model's `log_evidence` and posterior `probability`.
+def model_probabilities(posteriors: Posteriors, *, prior: Weights = None) -> pd.DataFrame:
+    """Each model's posterior probability, P(model | y) ∝ P(model) · p(y | model).
 
-    `posteriors` are exact posteriors given the same y, in a list or by name. `prior` has a weight
-    for each, in order or by name; by default they are equal.
+    Parameters
+    ----------
+    posteriors : list or dict of exact posteriors
+        All with proper priors, and given the same y.
+    prior : array or dict, optional
+        A weight for each model, in order or by name. By default they are equal.
+
+    Returns
+    -------
+    DataFrame
+        One row for each model: its `log_evidence` and its `probability`.
 
     Examples
     --------
@@ -37,18 +48,40 @@ def model_probabilities(posteriors: Posteriors, *, prior: Any = None) -> pd.Data
     _require_same_y(models)
     evidence = np.array([model.log_evidence for model in models.values()])
     with np.errstate(divide="ignore"):
-        scores = evidence + np.log(_prior(prior, list(models)))
+        scores = evidence + np.log(_prior_weights(prior, list(models)))
     return pd.DataFrame(
         {"log_evidence": evidence, "probability": special.softmax(scores)},
         pd.Index(list(models), name="model", tupleize_cols=False),
     )
 
 
-def average_predictive(posteriors: Posteriors, *, prior: Any = None, **new: Any) -> Marginal:
-    """The mixture of the models' predictive distributions, weighted by `model_probabilities`.
+def average_predictive(
+    posteriors: Posteriors, *, prior: Weights = None, **new: DataLike | None
+) -> Marginal:
+    """Bayesian model averaging: Σ P(model | y) · p(new y | y, model).
 
-    `new` goes to each `predictive`: `x=` for regressions, `n=` for coins. The result has SciPy's
-    verbs, and its spread includes the models' disagreement.
+    Parameters
+    ----------
+    posteriors, prior
+        As for `model_probabilities`.
+    **new
+        Passed to each posterior's `predictive`: `x=` for regressions, `n=` for coins.
+
+    Returns
+    -------
+    distribution
+        With SciPy's verbs. Its spread includes the models' disagreement.
+
+    References
+    ----------
+    Hoeting, Madigan, Raftery and Volinsky (1999), Statistical Science 14, 382–417.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> fits = [coin.posterior("HHHHHHHH") for coin in (bm.Coin(), bm.Coin(50, 50))]
+    >>> round(float(bm.decide.average_predictive(fits, n=10).mean()), 1)
+    8.8
     """
     models = by_name(posteriors, "posteriors")
     weights = model_probabilities(models, prior=prior)["probability"].to_numpy()
@@ -60,13 +93,13 @@ def average_predictive(posteriors: Posteriors, *, prior: Any = None, **new: Any)
                 f"{name!r} has none"
             )
         parts.append(model.predictive(**new))
-    if len({_counts(part) for part in parts}) > 1:
+    if len({_is_discrete(part) for part in parts}) > 1:
         raise ValueError("posteriors must all predict counts, or all real numbers; got both")
     mixed = _Average(weights[weights > 0], [p for p, w in zip(parts, weights, strict=True) if w])
     return with_row_labels(mixed, new.get("x"))
 
 
-def by_name(posteriors: Posteriors, name: str) -> dict[Any, ExactPosterior]:
+def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, ExactPosterior]:
     """Exact posteriors under their names, or their positions in a list."""
     if isinstance(posteriors, ExactPosterior) or not isinstance(posteriors, Mapping | list | tuple):
         raise TypeError(
@@ -84,7 +117,7 @@ def by_name(posteriors: Posteriors, name: str) -> dict[Any, ExactPosterior]:
     return named
 
 
-def _require_same_y(models: Mapping[Any, ExactPosterior]) -> None:
+def _require_same_y(models: Mapping[Hashable, ExactPosterior]) -> None:
     given = {name: model._fingerprint() for name, model in models.items()}
     sizes = {name: y.count for name, y in given.items() if y.count is not None}
     if len(set(sizes.values())) > 1:
@@ -98,7 +131,7 @@ def _require_same_y(models: Mapping[Any, ExactPosterior]) -> None:
             )
 
 
-def _prior(prior: Any, names: list[Any]) -> np.ndarray:
+def _prior_weights(prior: Weights, names: list[Hashable]) -> np.ndarray:
     if prior is None:
         return np.ones(len(names))
     if isinstance(prior, xr.DataArray) and prior.ndim == 1 and prior.indexes:
@@ -116,36 +149,38 @@ def _prior(prior: Any, names: list[Any]) -> np.ndarray:
     return weights
 
 
-def _counts(marginal: Marginal) -> bool:
+def _is_discrete(marginal: Marginal) -> bool:
     return isinstance(marginal, BinomialMixture) or getattr(marginal, "discrete", False)
 
 
 class _Average(Marginal):
-    def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
-        self._weights, self._parts, self.discrete = weights, parts, _counts(parts[0])
+    """A mixture of distributions, entry by entry."""
 
-    def _mix(self, values: list[Any]) -> Any:
+    def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
+        self._weights, self._parts, self.discrete = weights, parts, _is_discrete(parts[0])
+
+    def _mix(self, values: list[np.ndarray]) -> np.ndarray:
         return np.tensordot(self._weights, values, 1)[()]
 
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return self._mix([part.mean() for part in self._parts])
 
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         mean = self.mean()
         gaps = [np.nan_to_num(part.mean() - mean) for part in self._parts]
         return self._mix([p.var() + gap**2 for p, gap in zip(self._parts, gaps, strict=True)])
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return self._mix([part.pdf(x) for part in self._parts])
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
         terms = np.stack([part.logpdf(x) for part in self._parts], axis=-1)
         return special.logsumexp(terms, b=self._weights, axis=-1)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return self._mix([part.cdf(x) for part in self._parts])
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         each = np.array([part.ppf(q) for part in self._parts], dtype=float)
         found = invert(self, q, each.min(axis=0), each.max(axis=0))
         return np.round(found) if self.discrete else found
