@@ -53,7 +53,7 @@ class Verification(Verdict):
     _exact: ExactPosterior
     _draws: dict[str, np.ndarray]
 
-    def plot(self, *, ax: "AxesLike" = None) -> "list[Axes]":
+    def plot(self, *, ax: "AxesLike | None" = None) -> "list[Axes]":
         """A histogram of each scalar's draws under its exact density, for the first twelve.
 
         `ax` and the result are as for `bm.plots.posterior`.

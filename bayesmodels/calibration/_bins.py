@@ -46,10 +46,8 @@ class Bins(NamedTuple):
         band = np.full((len(counts), 2), np.nan)
         tails = np.array([1 - prob, 1 + prob]) / 2
         band[counts > 0] = [poisson_binomial.ppf(part, tails) for part in self.occupied()]
-        confidence, accuracy = (
-            self.total(self.forecasts) / divisor,
-            self.total(self.outcomes) / divisor,
-        )
+        confidence = self.total(self.forecasts) / divisor
+        accuracy = self.total(self.outcomes) / divisor
         columns = {
             "count": counts,
             "confidence": confidence,

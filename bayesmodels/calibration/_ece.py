@@ -215,9 +215,8 @@ def ece_test_of_bins(bins: Bins, prob: float, draws: int, rng: np.random.Generat
     require_room(4 * _NOISE_DRAWS * len(parts), "the interval's simulation", "ask for fewer bins")
     calibrated = np.zeros(draws)
     for forecasts in parts:
-        calibrated += (
-            np.abs(poisson_binomial.ppf(forecasts, rng.random(draws)) - forecasts.sum()) / n
-        )
+        hits = poisson_binomial.ppf(forecasts, rng.random(draws))
+        calibrated += np.abs(hits - forecasts.sum()) / n
     p_value = (1 + np.sum(calibrated >= observed - 1e-12)) / (1 + draws)
     return EceTest(observed, *_interval(bins, prob, rng), float(calibrated.mean()), float(p_value))
 

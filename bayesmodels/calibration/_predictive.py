@@ -1,8 +1,7 @@
 """Predictive distributions beside the observed values: as draws, or in closed form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Protocol, TypeGuard
+from typing import Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -92,28 +91,23 @@ class Sampled(Predictive):
         )
         return below, through
 
-    def _sorted(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks (entry, sample) of the draws less y, in order, with their weights."""
-        count = len(self._drawn)
+    def crps(self) -> np.ndarray:
+        """E|X − y| − E|X − X′| / 2, as twice the mean pinball loss of the sorted draws."""
+        count, scores = len(self._drawn), np.empty(len(self.y))
         step = max(1, _BLOCK // count)
         for start in range(0, len(self.y), step):
             part = slice(start, start + step)
             errors = np.subtract(self._drawn[:, part].T, self.y[part, None], order="C")
             if self._weights is None:
                 errors.sort(axis=1)
-                yield errors, np.full((1, count), 1 / count)
+                weights = np.full((1, count), 1 / count)
             else:
                 order = errors.argsort(axis=1)
-                weights = self._weights[:, part].T
-                yield np.take_along_axis(errors, order, 1), np.take_along_axis(weights, order, 1)
-
-    def crps(self) -> np.ndarray:
-        """E|X − y| − E|X − X′| / 2, as twice the mean pinball loss of the sorted draws."""
-        parts = []
-        for errors, weights in self._sorted():
+                errors = np.take_along_axis(errors, order, 1)
+                weights = np.take_along_axis(self._weights[:, part].T, order, 1)
             levels = np.cumsum(weights, axis=1) - weights / 2
-            parts.append(2 * np.sum(weights * errors * ((errors > 0) - levels), axis=1))
-        return np.concatenate(parts)
+            scores[part] = 2 * np.sum(weights * errors * ((errors > 0) - levels), axis=1)
+        return scores
 
     def log_scores(self) -> np.ndarray | None:
         if self._terms is not None:
@@ -213,10 +207,6 @@ class Exact(Predictive):
         return area * size * scale
 
 
-def is_distribution(value: object) -> TypeGuard[Distribution]:
-    return hasattr(value, "cdf")
-
-
 def read_predictive(
     first: Predictions, y: DataLike | None, var_name: str | None, loo: bool
 ) -> Predictive:
@@ -232,8 +222,8 @@ def read_predictive(
         return sampled
     if y is None:
         raise TypeError("y is needed: the values that were predicted; got None")
-    if is_distribution(first):
-        return _exact(first, y)
+    if hasattr(first, "cdf"):
+        return _exact(cast(Distribution, first), y)
     if isinstance(first, xr.DataArray) and (named := reading.by_chain_and_draw(first)) is not None:
         tree = xr.DataTree.from_dict({"predictions": named.to_dataset(name="y")})
         found = reading.predicted(tree, "y", y)

@@ -153,9 +153,8 @@ def decompose(data: Classified) -> BrierDecomposition:
     recalibrated = uncertainty = 0.0
     for forecasts, outcomes in data.columns():
         _, which, counts = np.unique(forecasts, return_inverse=True, return_counts=True)
-        rates = optimize.isotonic_regression(
-            np.bincount(which, outcomes) / counts, weights=counts
-        ).x
+        means = np.bincount(which, outcomes) / counts
+        rates = optimize.isotonic_regression(means, weights=counts).x
         recalibrated += float(np.mean((rates[which] - outcomes) ** 2))
         uncertainty += float(outcomes.var())
     score = float(squared_errors(data).mean())

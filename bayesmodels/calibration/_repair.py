@@ -64,7 +64,7 @@ class Scaler(Stored, ABC):
         *,
         bins: int = 15,
         strategy: str = "uniform",
-        ax: "AxesLike" = None,
+        ax: "AxesLike | None" = None,
     ) -> "list[Axes]":
         """Draw reliability diagrams before and after scaling.
 

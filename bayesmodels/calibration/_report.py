@@ -21,12 +21,7 @@ from bayesmodels.calibration._classified import (
     read_classified,
 )
 from bayesmodels.calibration._ece import EceTest, ece_test_of_bins
-from bayesmodels.calibration._predictive import (
-    Predictions,
-    Predictive,
-    is_distribution,
-    read_predictive,
-)
+from bayesmodels.calibration._predictive import Predictions, Predictive, read_predictive
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,7 +98,7 @@ class ValueReport(Report):
     pit: xr.DataArray
     curve: pd.DataFrame  # as from `coverage_curve`
 
-    def plot(self, *, ax: "AxesLike" = None) -> "list[Axes]":
+    def plot(self, *, ax: "AxesLike | None" = None) -> "list[Axes]":
         """Draw the PIT's ECDF less the uniform one, and coverage against its level.
 
         `ax` holds two axes; by default a new figure is made. They are returned.
@@ -164,7 +159,7 @@ def report(
     if kind is None and classes is None:
         if isinstance(predictions, xr.DataTree):
             kind = "classes" if holds_classes(predictions, y, var_name) else "values"
-        elif is_distribution(predictions) or "draw" in getattr(predictions, "dims", ()):
+        elif hasattr(predictions, "cdf") or "draw" in getattr(predictions, "dims", ()):
             kind = "values"
     if kind == "values":
         return _of_values(read_predictive(predictions, y, var_name, loo), prob, rng)

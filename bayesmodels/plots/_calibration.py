@@ -46,7 +46,9 @@ def reliability(
     return ax
 
 
-def pit_and_coverage(pit: np.ndarray, curve: pd.DataFrame, prob: float, ax: AxesLike) -> list[Axes]:
+def pit_and_coverage(
+    pit: np.ndarray, curve: pd.DataFrame, prob: float, ax: AxesLike | None
+) -> list[Axes]:
     """The PIT's ECDF less the uniform one, and coverage against its level, each in its band."""
     left, right = panels(ax, 2, 2, (4.2, 3.6))
     low, high, observed = uniformity.ecdf_difference(*uniformity.as_ranks(pit), 1 - prob)

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from bayesmodels._core.posterior import ExactPosterior, scalar_names
 from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, panels
 
-type AxesLike = Axes | Sequence[Axes] | np.ndarray | None
+type AxesLike = Axes | Sequence[Axes] | np.ndarray
 
 _MOST_PANELS = 12
 
 
-def small_panels(ax: AxesLike, count: int) -> list[Axes]:
+def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
     """The user's axes, or new ones in rows of three. Four make a square."""
     return panels(ax, count, 3 if count != 4 else 2, (3.6, 2.8))
 
@@ -29,7 +29,7 @@ def draws_beside_exact(
     draws: Mapping[str, np.ndarray] | None,
     exact: ExactPosterior,
     verdicts: pd.Series | None,
-    ax: AxesLike,
+    ax: AxesLike | None,
 ) -> list[Axes]:
     """One panel for each scalar, those that failed first if there are too many to show."""
     scalars = []
@@ -65,7 +65,7 @@ def draws_beside_exact(
     return axes
 
 
-def posterior(exact: ExactPosterior, *, ax: AxesLike = None) -> list[Axes]:
+def posterior(exact: ExactPosterior, *, ax: AxesLike | None = None) -> list[Axes]:
     """The exact density of each scalar, for the first twelve. `verify(...).plot()` adds draws.
 
     Parameters

@@ -13,7 +13,12 @@ _BINS = 10
 
 
 def rank_panels(
-    ranks: pd.DataFrame, verdicts: pd.Series, levels: int, alpha: float, kind: str, ax: AxesLike
+    ranks: pd.DataFrame,
+    verdicts: pd.Series,
+    levels: int,
+    alpha: float,
+    kind: str,
+    ax: AxesLike | None,
 ) -> list[Axes]:
     """One panel for each verdict, with the grey band that uniform ranks keep to."""
     if kind not in ("ecdf", "hist"):

@@ -65,7 +65,7 @@ class Report(Verdict):
         """The reason why each simulation failed, by its number."""
         return dict(self._failed)
 
-    def plot(self, *, kind: str = "ecdf", ax: "AxesLike" = None) -> "list[Axes]":
+    def plot(self, *, kind: str = "ecdf", ax: "AxesLike | None" = None) -> "list[Axes]":
         """Draw each quantity's ranks, with the band that uniform ranks keep to.
 
         Of more than twelve quantities, those with the least p-values are drawn.
