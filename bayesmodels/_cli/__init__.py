@@ -10,6 +10,7 @@ from bayesmodels._version import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
     parser = argparse.ArgumentParser(
         prog="bayesmodels", description="Classic Bayesian models, each with its exact answer."
     )
@@ -28,20 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     entries = catalogue.entries()
     if options.command == "list":
         for entry in entries.values():
-            print(f"{entry.name}: {entry.model}, on {entry.source} data")
-            for label, text in (
-                ("teaches", entry.teaches),
-                ("exact", entry.exact),
-                ("notebook", entry.notebook),
-            ):
-                print(
-                    textwrap.fill(
-                        text, 100, initial_indent=f"  {label:<10}", subsequent_indent=" " * 12
-                    )
-                )
+            _describe(entry)
         return 0
-    if strangers := [name for name in options.names if name not in entries]:
-        verify.error(f"no entry is named {strangers[0]!r}; choose from {', '.join(entries)}")
+    if unknown := [name for name in options.names if name not in entries]:
+        verify.error(f"no entry is named {unknown[0]!r}; choose from {', '.join(entries)}")
     if options.draws < 1 or options.seed < 0:
         verify.error("--draws must be at least 1, and --seed at least 0")
     names = list(dict.fromkeys(options.names or entries))
@@ -53,10 +44,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failed else 0
 
 
-def _verify(entry: catalogue.Entry, draws: int, seed: int) -> bool:
-    from bayesmodels._checks.verify import verify
+def _describe(entry: catalogue.Entry) -> None:
+    print(entry.heading)
+    for field in ("teaches", "exact", "notebook"):
+        text, indent = getattr(entry, field), f"  {field:<10}"
+        print(textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=" " * 12))
 
-    print(f"{entry.name}: {entry.model}, on {entry.source} data", flush=True)
+
+def _verify(entry: catalogue.Entry, draws: int, seed: int) -> bool:
+    from bayesmodels._checks.verify import verify  # it loads ArviZ, which `list` does not need
+
+    print(entry.heading, flush=True)
     began = time.perf_counter()
     spec, (y, data) = entry.spec(), entry.load()
     exact = spec.posterior(y, **data)

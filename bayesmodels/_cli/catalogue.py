@@ -10,24 +10,27 @@ import yaml
 
 from bayesmodels import datasets
 from bayesmodels._core.spec import Spec
+from bayesmodels._input.types import DataLike
 
 _MODULES = {"bm": "bayesmodels", "pm": "pymc", "examples": "bayesmodels._cli.examples"}
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One model with its arguments and data."""
+
     name: str
     model: str
-    arguments: dict[str, Any]
-    data: dict[str, Any]
+    arguments: dict[str, object]
+    data: dict[str, Any]  # as YAML has it
     teaches: str
     exact: str
     notebook: str
 
-    def spec(self) -> Spec[Any]:
+    def spec(self) -> Spec:
         return _resolve(f"bm.{self.model}")(**_build(self.arguments))
 
-    def load(self) -> tuple[Any, dict[str, Any]]:
+    def load(self) -> tuple[DataLike | None, dict[str, Any]]:
         """`y`, and the other data by keyword."""
         data = dict(self.data)
         if "dataset" in data:
@@ -42,27 +45,26 @@ class Entry:
         return data.pop("y", None), data
 
     @property
-    def source(self) -> str:
-        """Where the data come from, in a word."""
-        return self.data.get("dataset", "simulated" if "simulate" in self.data else "inline")
+    def heading(self) -> str:
+        source = self.data.get("dataset", "simulated" if "simulate" in self.data else "inline")
+        return f"{self.name}: {self.model}, on {source} data"
 
 
-def entries(path: Path | None = None) -> dict[str, Entry]:
+def entries() -> dict[str, Entry]:
     """The catalogue: inside the installed package, or beside it in a checkout."""
-    if path is None:
-        package = Path(__file__).parents[1]
-        path = next(
-            p for p in (package / "models.yaml", package.parent / "models.yaml") if p.exists()
-        )
+    package = Path(__file__).parents[1]
+    path = next(p for p in (package / "models.yaml", package.parent / "models.yaml") if p.exists())
     return {entry["name"]: Entry(**entry) for entry in yaml.safe_load(path.read_text("utf-8"))}
 
 
 def _resolve(dotted: str) -> Any:
+    """What a name such as `pm.HalfNormal.dist` refers to."""
     module, *names = dotted.split(".")
     return reduce(getattr, names, import_module(_MODULES[module]))
 
 
-def _build(value: Any) -> Any:
+def _build(value: object) -> Any:
+    """A value from the file, with each `use` looked up and each `call` made."""
     if not isinstance(value, dict):
         return value
     if "use" in value:

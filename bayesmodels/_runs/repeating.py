@@ -5,16 +5,16 @@ answer however the work is split. A repeat that raises is counted. A run that is
 loses a worker, keeps what was finished.
 """
 
+import math
 import os
 import sys
 import threading
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -30,8 +30,8 @@ type Task = Callable[[int, np.random.Generator], np.ndarray]
 type _Outcome = tuple[int, np.ndarray | str]  # a number, with its row or why there is none
 
 _JOBS = 128  # how many pieces an executor gets, unless they would pass the next limit
-_JOB_FLOATS = 100_000
-_BYTES_IN_FLIGHT = 2**28
+_JOB_FLOATS = 100_000  # the most numbers that one piece returns
+_BYTES_IN_FLIGHT = 2**28  # of pickled tasks that are submitted and not yet collected
 _MOST_REASONS = 20
 _REASONS_SHOWN, _NUMBERS_SHOWN = 3, 10
 _WORKER = threading.local()  # each thread unpickles its own task: PyTensor is not re-entrant
@@ -47,8 +47,10 @@ class _Lost(Exception):
 
 @dataclass(frozen=True)
 class Refits:
+    """What became of the repeats of one task."""
+
     rows: np.ndarray  # (succeeded, width), in order of their numbers
-    numbers: np.ndarray
+    numbers: np.ndarray  # of those that succeeded
     requested: int
     failed: dict[int, str]  # the number of each that failed, in order, with its reason
     stopped: str | None  # why some were never finished
@@ -92,7 +94,7 @@ def _listed(numbers: list[int]) -> str:
     return f"number{'s' * (len(numbers) > 1)} {shown}{more}"
 
 
-def check_executor(executor: Any) -> None:
+def check_executor(executor: object) -> None:
     if executor is not None and not isinstance(executor, Executor):
         hint = ". Pass client.get_executor()" if hasattr(executor, "get_executor") else ""
         raise TypeError(
@@ -101,12 +103,20 @@ def check_executor(executor: Any) -> None:
 
 
 def repeat(
-    task: Task, count: int, width: int, rng: np.random.Generator, executor: Executor | None,
-    noun: str, *, stream: int = 1, least: int = 1,
-) -> Refits:  # fmt: skip
-    """Run `task` `count` times. It is an error if fewer than `least` succeed.
+    task: Task,
+    count: int,
+    width: int,
+    rng: np.random.Generator,
+    executor: Executor | None,
+    noun: str,
+    *,
+    stream: int = 1,
+    least: int = 1,
+) -> Refits:
+    """Run `task` `count` times, for rows of `width` numbers. Messages call the repeats `noun`.
 
-    Each `stream` consecutive repeats share a generator, which spares cheap tasks its making.
+    It is an error if fewer than `least` succeed. Each `stream` consecutive repeats share a
+    generator, since making one can cost as much as a cheap task.
     """
     require_room(count * width, f"the results of {count:,} {noun}", "ask for fewer")
     entropy = rng.integers(2**32, size=4).tolist()
@@ -116,28 +126,26 @@ def repeat(
     if executor is None:
         outcomes = _outcomes(task, range(count), entropy, stream)
     else:
-        size = min(-(-count // _JOBS), _JOB_FLOATS // width)
+        size = min(math.ceil(count / _JOBS), _JOB_FLOATS // width)
         size = stream * max(1, size // stream)
         jobs = (range(first, min(first + size, count)) for first in range(0, count, size))
         outcomes = _distributed(executor, _pickled(task), jobs, entropy, stream)
     try:
         with closing(outcomes):
             for number, row in progress(outcomes, count, noun.capitalize()):
-                if not isinstance(row, str):
-                    rows[number], done[number] = row, True
-                else:
+                if isinstance(row, str):
                     failed[number] = sys.intern(row)
+                else:
+                    rows[number], done[number] = row, True
     except KeyboardInterrupt:
         if done.sum() < least:
             raise
         stopped = "the run was interrupted"
     except _Lost as lost:
         stopped = str(lost)
-    failed = dict(sorted(failed.items()))
-    refits = Refits(
-        rows if done.all() else rows[done], np.flatnonzero(done), count, failed, stopped
-    )
-    if len(refits.rows) < least:
+    rows = rows if done.all() else rows[done]
+    refits = Refits(rows, np.flatnonzero(done), count, dict(sorted(failed.items())), stopped)
+    if len(rows) < least:
         error = RuntimeError if stopped else ValueError
         raise error(f"too few {noun} succeeded to go on. {' '.join(refits.notes(noun))}")
     return refits
@@ -177,6 +185,7 @@ def _pickled(task: Task) -> bytes:
 def _job(
     token: str, pickled: bytes, numbers: range, entropy: list[int], stream: int
 ) -> list[_Outcome]:
+    """One piece of the work, on a worker. `token` tells a new run's task from the last one."""
     if getattr(_WORKER, "token", None) != token:
         _WORKER.task, _WORKER.token = cloudpickle.loads(pickled), token
     return list(_outcomes(_WORKER.task, numbers, entropy, stream))
@@ -196,7 +205,7 @@ def _distributed(
             pending.remove(future)
             try:
                 outcomes = future.result()
-            except (Exception, CancelledError) as error:  # the task's own errors never get here
+            except Exception as error:  # the task's own errors never get here
                 lost = lost or f"a worker died or lost its work ({_summary(error)})"
             else:
                 yield from outcomes
@@ -223,5 +232,5 @@ def _distributed(
         raise _Lost(lost)
 
 
-def _raised(future: Future[Any]) -> bool:
+def _raised(future: Future[list[_Outcome]]) -> bool:
     return future.cancelled() or future.exception() is not None
