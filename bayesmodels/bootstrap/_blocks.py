@@ -11,13 +11,13 @@ def draw_rows(n: int, length: int, scheme: str, rng: np.random.Generator) -> np.
     """The row numbers of one resample."""
     steps = np.arange(n)
     if scheme == "stationary":
-        opens = rng.random(n) < 1 / length
-        opens[0] = True
+        is_first = rng.random(n) < 1 / length
+        is_first[0] = True
     else:
-        opens = steps % length == 0
-    firsts, which = np.flatnonzero(opens), np.cumsum(opens) - 1
+        is_first = steps % length == 0
+    firsts, block = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     starts = rng.integers(n - length + 1 if scheme == "moving" else n, size=len(firsts))
-    return (starts[which] + steps - firsts[which]) % n
+    return (starts[block] + steps - firsts[block]) % n
 
 
 def best_length(x: np.ndarray, scheme: str) -> int:

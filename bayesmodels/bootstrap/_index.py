@@ -22,7 +22,7 @@ The rows are numbered from the second argument on, or keep their labels if that 
 
 CHOICES = ("keep", "reset")
 _TRIAL_RESAMPLES = 2
-_FAR = 2**40  # row numbers from here on match no label of the user's other tables
+_UNUSED_LABEL = 2**40  # row numbers from here on match no label of the user's other tables
 # The methods of `pd.Index` that match one index to another, with the name of that other.
 _MATCHING = {"join": "other", "reindex": "target", "get_indexer_non_unique": "target"}
 
@@ -48,7 +48,7 @@ def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) 
     without_repeats = [trial(rows, None) for rows in distinct]
     works = any(value is not None for value in without_repeats)
     ignores_labels = works and all(
-        map(_agree, without_repeats, (trial(rows, _FAR) for rows in distinct))
+        map(_agree, without_repeats, (trial(rows, _UNUSED_LABEL) for rows in distinct))
     )
     broken = joins or (works and all(value is None for value in kept))
     if broken and ignores_labels:
@@ -83,9 +83,10 @@ def _agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
 
 @contextmanager
 def _matches_of_repeated_labels() -> Iterator[list[bool]]:
-    """For each match, in this thread, of repeated labels to others: whether those repeat too.
+    """Record each time that pandas, in this thread, matches an index with repeats to another.
 
-    If they do, rows multiply. That raises nothing, and can look like counting repeats on purpose.
+    An entry is true if the other index has repeats too, so that the match multiplies rows. That
+    raises no error, and the statistic's value alone cannot show whether it was meant.
     """
     calls: list[bool] = []
 

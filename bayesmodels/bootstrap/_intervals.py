@@ -8,11 +8,16 @@ skewness of the estimate's linear part.
 import numpy as np
 from scipy import special
 
-_TIE = 1e-9  # of the replicates' range: what is closer to the estimate differs by rounding only
+_TIE = 1e-9  # a replicate within this many sds of the estimate differs from it by rounding only
+
+
+def tails(prob: float) -> np.ndarray:
+    """The two quantile levels of a central interval."""
+    return np.array([1 - prob, 1 + prob]) / 2
 
 
 def shares(replicates: np.ndarray, estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of replicates below the estimate, and the share level with it."""
+    """The share of replicates below the estimate, and the share tied with it."""
     slack = _TIE * replicates.std(axis=0)
     below = np.mean(replicates < estimate - slack, axis=0)
     return below, np.mean(replicates <= estimate + slack, axis=0) - below
@@ -20,13 +25,13 @@ def shares(replicates: np.ndarray, estimate: np.ndarray) -> tuple[np.ndarray, np
 
 def bias_correction(replicates: np.ndarray, estimate: np.ndarray) -> np.ndarray:
     """z0. Ties count half, so that a discrete statistic is not pushed to one side."""
-    below, level = shares(replicates, estimate)
-    return special.ndtri(below + level / 2)
+    below, tied = shares(replicates, estimate)
+    return special.ndtri(below + tied / 2)
 
 
-def bca(replicates: np.ndarray, z0: np.ndarray, a: np.ndarray, tails: np.ndarray) -> np.ndarray:
-    """The ends, (tail, entry)."""
-    shifted = z0 + special.ndtri(tails)[:, None]
+def bca(replicates: np.ndarray, z0: np.ndarray, a: np.ndarray, prob: float) -> np.ndarray:
+    """The BCa interval, as (end, entry)."""
+    shifted = z0 + special.ndtri(tails(prob))[:, None]
     stretch = 1 - a * shifted
     # At stretch = 0 the level reaches 0 or 1; beyond, the formula would wrap to the other tail.
     z = np.divide(shifted, stretch, out=np.copysign(np.inf, shifted), where=stretch > 0)
@@ -45,12 +50,12 @@ def _third_moment(values: np.ndarray) -> np.ndarray:
 
 
 def jackknife_acceleration(left_out: np.ndarray) -> np.ndarray:
-    """From the statistic with each row, or group of rows, left out in turn."""
+    """The acceleration, from the statistic with each row or group of rows left out in turn."""
     return -_third_moment(left_out) / 6
 
 
 def score_acceleration(replicates: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """From the score of each simulated data set, at the parameters that made it.
+    """The acceleration, from each simulated data set's score at the parameters that made it.
 
     Regressing an estimate on the scores gives the score in its least favourable direction.
     """

@@ -1,18 +1,24 @@
 """What a statistic returns, as one flat row of numbers and back."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayesmodels._core import results
 from bayesmodels._core.posterior import scalar_names
 from bayesmodels._core.spec import Spec
 from bayesmodels._input.arrays import as_floats, as_labelled
 from bayesmodels._runs.repeating import Failed
 
-type Axes = Mapping[str, pd.Index]
+type AxisLabels = Mapping[str, pd.Index]
+
+type Value = float | np.ndarray | pd.Series | pd.DataFrame
+"""Numbers in the form that the statistic gave them. Named entries make a Series or a table."""
 
 UNNAMED = "statistic"
 
@@ -21,11 +27,11 @@ UNNAMED = "statistic"
 class Layout:
     """The variables of a statistic, each with the labels of its axes."""
 
-    axes: Mapping[Any, Axes]
+    axes: Mapping[Any, AxisLabels]  # by name, which may be anything hashable
     named: bool  # whether values are shown as a Series; if not, there is one variable
 
     @classmethod
-    def of(cls, value: Any, name: str) -> "Layout":
+    def of(cls, value: object, name: str) -> "Layout":
         """The layout of a number, an array, a Series, a dict of those, or a fitted spec."""
         parts = _parts(value)
         if parts is None:
@@ -37,15 +43,15 @@ class Layout:
         return layout
 
     @property
-    def shapes(self) -> dict[Any, tuple[int, ...]]:
+    def shapes(self) -> dict[Hashable, tuple[int, ...]]:
         return {key: tuple(map(len, axes.values())) for key, axes in self.axes.items()}
 
     @property
     def size(self) -> int:
-        return sum(int(np.prod(shape)) for shape in self.shapes.values())
+        return sum(map(math.prod, self.shapes.values()))
 
     @property
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Hashable]:
         """A name for each number, as ArviZ writes them."""
         return [
             label
@@ -53,18 +59,32 @@ class Layout:
             for label in scalar_names(key, [list(labels) for labels in axes.values()])
         ]
 
-    def columns(self, key: Any) -> slice:
+    def columns(self, key: Hashable) -> slice:
         """Where one variable lies in the row."""
-        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in self.shapes.values())])
+        edges = np.cumsum([0, *map(math.prod, self.shapes.values())])
         at = list(self.axes).index(key)
         return slice(edges[at], edges[at + 1])
 
-    def flat(self, value: Any) -> np.ndarray:
+    def split(self, rows: np.ndarray) -> dict[Hashable, np.ndarray]:
+        """A copy of each variable in a row, or in a stack of rows, in its own shape."""
+        return {
+            key: rows[..., self.columns(key)].reshape(rows.shape[:-1] + shape).copy()
+            for key, shape in self.shapes.items()
+        }
+
+    def dataset(self, rows: np.ndarray, *dims: str) -> xr.Dataset:
+        """The same with labels. `dims` name the axes along which the rows are stacked."""
+        coords = {dim: labels for axes in self.axes.values() for dim, labels in axes.items()}
+        coords |= zip(dims, map(pd.RangeIndex, rows.shape), strict=False)
+        variables = {str(key): ((*dims, *self.axes[key]), x) for key, x in self.split(rows).items()}
+        return results.dataset(variables, coords)
+
+    def flat(self, value: object) -> np.ndarray:
         """The row for a value of this layout. Named entries are matched by name."""
         if not self.named:
             if isinstance(value, float) and not next(iter(self.axes.values())):
                 return np.array([value])
-            parts: Mapping[Any, Any] = dict.fromkeys(self.axes, value)
+            parts: Mapping[Hashable, object] = dict.fromkeys(self.axes, value)
         else:
             parts = _parts(value) or {}
         pieces = []
@@ -82,25 +102,25 @@ class Layout:
             pieces.append(piece.ravel())
         return np.concatenate(pieces)
 
-    def finite(self, value: Any) -> np.ndarray:
+    def finite(self, value: object) -> np.ndarray:
         """The row for one replicate, which fails unless all of it is finite."""
         row = self.flat(value)
         if not np.isfinite(row).all():
             raise Failed("the result was not finite")
         return row
 
-    def shaped(self, values: np.ndarray) -> Any:
+    def shaped(self, values: np.ndarray) -> Value:
         """A row, or a stack of rows, in the form that users get."""
         if self.named:
             if values.ndim == 1:
                 return pd.Series(values, self.labels, copy=True)
             return pd.DataFrame(values, columns=self.labels, copy=True)
-        (shape,) = self.shapes.values()
-        array = values.reshape((*values.shape[:-1], *shape))
-        return array.copy() if array.ndim else float(array)
+        (array,) = self.split(values).values()
+        return array if array.ndim else float(array)
 
 
-def _parts(value: Any) -> Mapping[Any, Any] | None:
+def _parts(value: object) -> Mapping[Any, object] | None:
+    """The entries of a value by name, or None if they have no names."""
     if isinstance(value, Spec):
         return value._require_known("a spec that a statistic returns")
     if isinstance(value, pd.Series):
@@ -110,23 +130,23 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
     return value if isinstance(value, Mapping) else None
 
 
-def _axes(key: Any, value: Any, name: str) -> Axes:
+def _axes(key: Hashable, value: object, name: str) -> AxisLabels:
+    """The labels along each axis of one entry. `name` is the function that returned it."""
     if value is None:
         raise TypeError(f"{name} must return numbers; got None")
     shape = as_floats(value, f"what {name} returns", gaps=True, infinite=True).shape
-    value = as_labelled(value)
-    labels = (
-        value.axes if isinstance(value, pd.Series | pd.DataFrame) else map(pd.RangeIndex, shape)
-    )
+    table = as_labelled(value)
+    labelled = isinstance(table, pd.Series | pd.DataFrame)
+    labels = table.axes if labelled else map(pd.RangeIndex, shape)
     return {f"{key}_dim_{axis}": index for axis, index in enumerate(labels)}
 
 
-def require_callable(function: Any, name: str) -> None:
+def require_callable(function: object, name: str) -> None:
     if not callable(function):
         raise TypeError(f"{name} must be a function; got a {type(function).__name__}")
 
 
-def read_estimate(value: Any, name: str) -> tuple[Layout, np.ndarray]:
+def read_estimate(value: object, name: str) -> tuple[Layout, np.ndarray]:
     """The layout and row of a statistic on the data themselves."""
     layout = Layout.of(value, name)
     row = layout.flat(value)
@@ -139,8 +159,8 @@ def read_estimate(value: Any, name: str) -> tuple[Layout, np.ndarray]:
     return layout, row
 
 
-def settled(value: Any, reference: Any) -> Any:
-    """A fitted spec must have converged, and takes `reference`'s order of labels. Others pass."""
+def settled(value: object, reference: object) -> object:
+    """Refuse an unconverged fit, and relabel any other like `reference`. Other values pass."""
     if not isinstance(value, Spec):
         return value
     if hasattr(value, "convergence") and not value.convergence.converged:

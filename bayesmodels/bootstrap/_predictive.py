@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading, repeating
 from bayesmodels.bootstrap._layout import read_estimate, require_callable
 from bayesmodels.bootstrap._result import Result
@@ -18,52 +18,80 @@ _ONE_STEP = (
 
 
 def predictive(
-    statistic: Callable[[np.ndarray], Any], idata: xr.DataTree, y: Any = None, *,
-    var_name: str | None = None, executor: Executor | None = None,
-) -> Result:  # fmt: skip
-    """The distribution of `statistic` over the `posterior_predictive` draws of any DataTree.
+    statistic: Callable[[np.ndarray], object],
+    idata: xr.DataTree,
+    y: DataLike | None = None,
+    *,
+    var_name: str | None = None,
+    executor: Executor | None = None,
+) -> Result:
+    """A posterior predictive check: the distribution of `statistic` over predictive draws.
 
-    The result's `estimate` is the observed value, and `tail_probability` the share of draws at or
-    above it. The statistic gets a NumPy array. A vector comes without its gaps; a matrix has NaN
-    where the data have.
+    For a statistic T and replicated data y*, the p-value is P(T(y*) ≥ T(y) | y).
 
     Parameters
     ----------
+    statistic : callable
+        Gets a NumPy array, and returns what `nonparametric`'s does. A vector comes without its
+        gaps, and a matrix has NaN where the data have.
+    idata : DataTree
+        From any sampler, with the groups `posterior_predictive` and `observed_data`.
     y : array, optional
         Takes the place of `observed_data`, and goes with the group `predictions` if there is one.
     var_name : str, optional
         The observed variable, if there are several.
+    executor : concurrent.futures.Executor, optional
+        Shares out the work.
+
+    Returns
+    -------
+    Result
+        Its `estimate` is T(y), and its `tail_probability` the p-value.
+
+    References
+    ----------
+    Gelman, Meng and Stern (1996), Posterior predictive assessment of model fitness via realized
+    discrepancies. Statistica Sinica 6.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm, numpy as np, xarray as xr
+    >>> draws = np.random.default_rng(0).poisson(2, (1, 200, 5))
+    >>> replicated = xr.Dataset({"y": (("chain", "draw", "row"), draws)})
+    >>> idata = xr.DataTree.from_dict({"posterior_predictive": replicated})
+    >>> bm.bootstrap.predictive(np.max, idata, [1, 0, 2, 14, 3]).tail_probability
+    0.0
     """
     require_callable(statistic, "statistic")
     repeating.check_executor(executor)
     found = reading.predicted(idata, var_name, y)
-    task = _OfDraw(statistic, found)
+    task = _DrawStatistic(statistic, found)
+    count, rng = len(found.draws), np.random.default_rng(0)
     refits = repeating.repeat(
-        task, len(found.draws), task.layout.size, np.random.default_rng(0), executor,
-        "replicates", stream=8, least=2,
-    )  # fmt: skip
+        task, count, task.layout.size, rng, executor, "replicates", stream=8, least=2
+    )
     refits.warn("replicates")
-    stepwise = (
+    one_step = (
         "bayesmodels_model" in idata.attrs
         and found.group == "posterior_predictive"
         and "time" in found.layout.coords
     )
-    return Result(
-        "posterior predictive", task.layout, task.observed, refits,
-        "predictive draws have no acceleration", notes=[_ONE_STEP] * stepwise,
-    )  # fmt: skip
+    reason, notes = "predictive draws have no acceleration", [_ONE_STEP] if one_step else []
+    return Result("posterior predictive", task.layout, task.observed, refits, reason, notes=notes)
 
 
-class _OfDraw:
-    def __init__(self, statistic: Callable[[np.ndarray], Any], found: reading.Predicted) -> None:
+class _DrawStatistic:
+    """One replicate: the statistic of one predictive draw."""
+
+    def __init__(self, statistic: Callable[[np.ndarray], object], found: reading.Predicted) -> None:
         self.statistic, self.draws = statistic, found.draws
         self.shape, self.kept = found.layout.shape, found.kept
         observed = found.observed
         if np.array_equal(observed, np.round(observed)):  # counts stay whole, as their draws are
             observed = observed.astype(np.result_type(self.draws.dtype, np.int64))
-        self.layout, self.observed = read_estimate(self._of(observed), "statistic")
+        self.layout, self.observed = read_estimate(self._evaluate(observed), "statistic")
 
-    def _of(self, entries: np.ndarray) -> Any:
+    def _evaluate(self, entries: np.ndarray) -> object:
         if len(self.shape) < 2:
             y = entries.copy()
         elif self.kept.all():
@@ -75,4 +103,4 @@ class _OfDraw:
             return self.statistic(y)
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        return self.layout.finite(self._of(self.draws[number]))
+        return self.layout.finite(self._evaluate(self.draws[number]))

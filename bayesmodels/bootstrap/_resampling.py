@@ -1,31 +1,29 @@
 """Bootstraps that need no model: they resample or reweight the rows of the data."""
 
 import inspect
-import warnings
-from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input.arrays import Seed, as_count, as_generator, is_saved_index
-from bayesmodels._progress import progress
-from bayesmodels._runs import repeating
-from bayesmodels.bootstrap import _blocks, _index, _intervals
-from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
+from bayesmodels._input.arrays import Seed, as_count, is_saved_index
+from bayesmodels._input.types import DataLike
+from bayesmodels.bootstrap import _blocks, _index
+from bayesmodels.bootstrap._layout import require_callable
+from bayesmodels.bootstrap._resamplers import BlockResampler, Resampler, Reweighter, Statistic
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.bootstrap._rows import ResampledTables
-from bayesmodels.exact.interrupts import raise_if_interrupted
-
-_STREAM = 8  # replicates to a generator: making one costs as much as a simple statistic
-_MOST_LEFT_OUT = 2000  # beyond this many rows, the jackknife leaves them out in groups
 
 
 def nonparametric(
-    statistic: Callable[..., Any], *data: Any, draws: int = 9999, random_seed: Seed = None,
-    executor: Executor | None = None, index: Literal["keep", "reset"] | None = None,
-) -> Result:  # fmt: skip
+    statistic: Statistic,
+    *data: DataLike,
+    draws: int = 9999,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+    index: Literal["keep", "reset"] | None = None,
+) -> Result:
     """The distribution of `statistic(*data)` over resamples of the rows, drawn with replacement.
 
     Parameters
@@ -36,12 +34,23 @@ def nonparametric(
         Of equal length. Their rows stay paired, and each keeps its type.
     draws : int
         How many resamples.
+    random_seed : int or Generator, optional
+        The same seed gives the same resamples.
     executor : concurrent.futures.Executor, optional
         Shares out the work. The numbers are the same with it and without.
     index : {"keep", "reset"}, optional
         Whether the rows of a labelled resample keep their labels, which then repeat, or are
         numbered from 0. By default they keep them, unless trial calls show that `statistic` joins
         or aligns on the index and does not read it.
+
+    Returns
+    -------
+    Result
+        The estimate and its replicates, with their standard error, bias and intervals.
+
+    References
+    ----------
+    Efron (1979), Bootstrap methods: another look at the jackknife. Annals of Statistics 7.
 
     Examples
     --------
@@ -52,16 +61,33 @@ def nonparametric(
     """
     if index is not None and (not isinstance(index, str) or index not in _index.CHOICES):
         raise ValueError(f"index must be one of {_index.CHOICES}, or None; got {index!r}")
-    return _Resampling(statistic, ResampledTables(data), index).run(draws, random_seed, executor)
+    return Resampler(statistic, ResampledTables(data), index).run(draws, random_seed, executor)
 
 
 def bayesian(
-    statistic: Callable[..., Any], *data: Any, draws: int = 9999, random_seed: Seed = None,
+    statistic: Statistic,
+    *data: DataLike,
+    draws: int = 9999,
+    random_seed: Seed = None,
     executor: Executor | None = None,
-) -> Result:  # fmt: skip
+) -> Result:
     """Rubin's Bayesian bootstrap: `statistic(*data, weights=w)`, with w ~ Dirichlet(1, ..., 1).
 
-    The weights sum to 1. `np.average` takes them; the other arguments are `nonparametric`'s.
+    Parameters
+    ----------
+    statistic : callable
+        Takes `weights=`, as `np.average` does. There is one for each row, and they sum to 1.
+    *data, draws, random_seed, executor
+        As for `nonparametric`.
+
+    Returns
+    -------
+    Result
+        Its `estimate` is the statistic under equal weights.
+
+    References
+    ----------
+    Rubin (1981), The Bayesian bootstrap. Annals of Statistics 9.
 
     Examples
     --------
@@ -80,25 +106,50 @@ def bayesian(
         ) from None
     except ValueError:  # a built-in with no signature: calling it will tell
         pass
-    return _Reweighting(statistic, ResampledTables(data)).run(draws, random_seed, executor)
+    return Reweighter(statistic, ResampledTables(data)).run(draws, random_seed, executor)
 
 
 def block(
-    statistic: Callable[..., Any], *data: Any, length: int | None = None,
-    scheme: str = "circular", draws: int = 9999, random_seed: Seed = None,
+    statistic: Statistic,
+    *data: DataLike,
+    length: int | None = None,
+    scheme: str = "circular",
+    draws: int = 9999,
+    random_seed: Seed = None,
     executor: Executor | None = None,
-) -> Result:  # fmt: skip
+) -> Result:
     """The bootstrap of a stationary series, which resamples blocks of consecutive rows.
-
-    An index of times must run forwards evenly, and a resample keeps it. The other arguments are
-    `nonparametric`'s.
 
     Parameters
     ----------
+    statistic, *data, draws, random_seed, executor
+        As for `nonparametric`. An index of times must run forwards evenly, and a resample keeps it.
     length : int, optional
         Of a block. By default the longest that Politis and White's rule gives any numeric column.
     scheme : {"circular", "moving", "stationary"}
-        Blocks wrap round the end; or do not; or wrap and have geometric lengths of mean `length`.
+        Circular blocks wrap round the end of the series, and moving blocks do not. Stationary
+        blocks wrap, and have geometric lengths of mean `length`.
+
+    Returns
+    -------
+    Result
+        Its `block_length` is the length that was used.
+
+    References
+    ----------
+    Künsch (1989), The jackknife and the bootstrap for general stationary observations. Annals of
+    Statistics 17.
+
+    Politis and White (2004), Automatic block-length selection for the dependent bootstrap.
+    Econometric Reviews 23.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm, numpy as np
+    >>> flow = bm.datasets.nile().to_numpy()
+    >>> result = bm.bootstrap.block(np.mean, flow, length=10, random_seed=0)
+    >>> round(result.standard_error, -1)  # about twice that of independent rows
+    30.0
     """
     if not isinstance(scheme, str) or scheme not in _blocks.SCHEMES:
         raise ValueError(f"scheme must be one of {_blocks.SCHEMES}; got {scheme!r}")
@@ -114,142 +165,4 @@ def block(
         )
     if (length := as_count(length, "length", least=1)) >= rows.count:
         raise ValueError(f"length must be less than the {rows.count} rows of data; got {length}")
-    return _BlockResampling(statistic, rows, length, scheme).run(draws, random_seed, executor)
-
-
-class _Resampling:
-    """One replicate: the statistic's row, then the share of distinct rows if rows are drawn."""
-
-    kind = "nonparametric bootstrap"
-    draws_rows = True
-    length: int | None = None
-
-    def __init__(
-        self, statistic: Callable[..., Any], rows: ResampledTables, index: str | None
-    ) -> None:
-        require_callable(statistic, "statistic")
-        self.statistic, self.rows, self.n, self.index = statistic, rows, rows.count, index
-
-    def run(self, draws: int, random_seed: Seed, executor: Executor | None) -> Result:
-        draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
-        repeating.check_executor(executor)
-        # What goes wrong in the statistic shows as NaN or infinity, which is refused or counted.
-        try:
-            with np.errstate(all="ignore"):
-                self.first = self.on(np.arange(self.n))
-        except Exception as error:
-            raise_if_interrupted(error)
-            error.add_note(
-                "statistic failed on the data, which reach it in their own type and shape: "
-                f"{self.rows.describe()}. NumPy's functions may need a 1-D NumPy array"
-            )
-            raise
-        self.layout, self.estimate = read_estimate(self.first, "statistic")
-        if self.index is None and self.rows.indexes:
-            reset = _index.needs_reset(self.trial, self.estimate, self.n, self.rows.numbered)
-            self.index = "reset" if reset else "keep"
-        width = self.layout.size + self.draws_rows
-        refits = repeating.repeat(
-            self, draws, width, rng, executor, "replicates", stream=_STREAM, least=2
-        )
-        refits.warn("replicates")
-        share = float(refits.rows[:, -1].mean()) if self.draws_rows else None
-        return Result(
-            self.kind, self.layout, self.estimate, refits, self.acceleration,
-            distinct_share=share, block_length=self.length,
-        )  # fmt: skip
-
-    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        rows = self.draw(rng)
-        with np.errstate(all="ignore"):
-            values = self.row(self.on(rows))
-        return np.concatenate([values, [np.count_nonzero(np.bincount(rows)) / self.n]])
-
-    def row(self, value: Any) -> np.ndarray:
-        return self.layout.finite(settled(value, self.first))
-
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(self.n, size=self.n)
-
-    def on(self, rows: np.ndarray) -> Any:
-        return self.of(self.rows.take(rows, 0 if self.index == "reset" else None))
-
-    def of(self, parts: list[Any]) -> Any:
-        return self.statistic(*parts)
-
-    def trial(self, rows: np.ndarray, first_number: int | None) -> np.ndarray | None:
-        """The statistic under a trial index. The user sees neither its value nor its warnings."""
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                return self.row(self.of(self.rows.take(rows, first_number)))
-        except Exception as error:
-            raise_if_interrupted(error)
-            return None
-
-    def groups(self) -> np.ndarray:
-        """For each row, the turn at which the jackknife leaves it out."""
-        if self.n <= _MOST_LEFT_OUT:
-            return np.arange(self.n)
-        return np.random.default_rng(0).permutation(self.n) % _MOST_LEFT_OUT
-
-    def acceleration(self) -> np.ndarray:
-        groups = self.groups()
-        turns = int(groups.max()) + 1
-        try:
-            with np.errstate(all="ignore"):
-                left_out = [
-                    self.row(self.on(np.flatnonzero(groups != turn)))
-                    for turn in progress(range(turns), turns, "Jackknife")
-                ]
-        except Exception as error:
-            raise_if_interrupted(error)
-            raise ValueError(
-                f"there is no BCa interval: with a row left out, the statistic failed ({error})"
-            ) from error
-        return _intervals.jackknife_acceleration(np.array(left_out))
-
-
-class _Reweighting(_Resampling):
-    kind = "Bayesian bootstrap"
-    draws_rows = False
-
-    def __init__(self, statistic: Callable[..., Any], rows: ResampledTables) -> None:
-        super().__init__(statistic, rows, "keep")
-        # Any weights on equal rows are one distribution; unequal ones would add only rounding.
-        self.constant = all(column.nunique(dropna=False) == 1 for column in rows.columns())
-
-    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        weights = np.ones(self.n) if self.constant else rng.standard_exponential(self.n)
-        with np.errstate(all="ignore"):
-            value = self.statistic(*self.rows.whole(), weights=weights / weights.sum())
-        return self.row(value)
-
-    def of(self, parts: list[Any]) -> Any:
-        count = len(parts[0])
-        return self.statistic(*parts, weights=np.full(count, 1 / count))
-
-    def acceleration(self) -> np.ndarray:
-        """Only the jackknife changes the rows, and so can leave a hole in their numbers."""
-        if self.rows.numbered and _index.expects_row_numbers(self.trial, self.estimate, self.n):
-            self.index = "reset"
-        return super().acceleration()
-
-
-class _BlockResampling(_Resampling):
-    length: int
-
-    def __init__(
-        self, statistic: Callable[..., Any], rows: ResampledTables, length: int, scheme: str
-    ) -> None:
-        super().__init__(statistic, rows, "keep")
-        self.length, self.scheme, self.kind = length, scheme, f"{scheme} block bootstrap"
-
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        return _blocks.draw_rows(self.n, self.length, self.scheme, rng)
-
-    def on(self, rows: np.ndarray) -> Any:
-        return self.statistic(*self.rows.take_as_series(rows))
-
-    def groups(self) -> np.ndarray:
-        turns = min(max(self.n // self.length, 2), _MOST_LEFT_OUT)
-        return np.arange(self.n) * turns // self.n
+    return BlockResampler(statistic, rows, length, scheme).run(draws, random_seed, executor)

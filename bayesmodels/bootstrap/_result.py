@@ -2,19 +2,24 @@
 
 import copy
 import html
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._core import results
+from bayesmodels._core.posterior import ExactPosterior
 from bayesmodels._input.arrays import as_number
 from bayesmodels._runs.repeating import Refits
 from bayesmodels._warnings import warn
-from bayesmodels.bootstrap import _intervals
-from bayesmodels.bootstrap._layout import Layout
+from bayesmodels.bootstrap import _intervals, _overlays
+from bayesmodels.bootstrap._layout import Layout, Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmodels.plots._style import AxesLike
 
 type Acceleration = np.ndarray | Callable[[], np.ndarray] | str
 """The values, a function that works them out, or why there are none."""
@@ -51,15 +56,32 @@ class Result:
         The mean share of the data's rows that a resample holds, where rows are resampled.
     block_length : int or None
         The length of a block bootstrap's blocks.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm, numpy as np
+    >>> result = bm.bootstrap.nonparametric(np.mean, [1, 2, 6], draws=999, random_seed=0)
+    >>> result.estimate, result.interval(0.99), result.summary().columns.tolist()
+    (3.0, (1.0, 6.0), ['estimate', 'bias', 'standard_error', 'percentile89_lb', 'percentile89_ub'])
+    >>> result.to_datatree()["posterior"]["statistic"].shape
+    (1, 999)
+    >>> (ax,) = result.plot()
     """
 
     _failed: tuple[tuple[int, str], ...] = ()  # an older pickle has none
 
     def __init__(
-        self, kind: str, layout: Layout, estimate: np.ndarray, refits: Refits,
-        acceleration: Acceleration, *, notes: Sequence[str] = (),
-        distinct_share: float | None = None, block_length: int | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        kind: str,
+        layout: Layout,
+        estimate: np.ndarray,
+        refits: Refits,
+        acceleration: Acceleration,
+        *,
+        notes: Sequence[str] = (),
+        distinct_share: float | None = None,
+        block_length: int | None = None,
+    ) -> None:
         self.kind, self.requested, self.failures = kind, refits.requested, refits.failures
         self.complete, self._failed = refits.stopped is None, tuple(refits.failed.items())
         self.distinct_share, self.block_length = distinct_share, block_length
@@ -68,32 +90,32 @@ class Result:
         self._notes = (*refits.notes("replicates"), *notes)
 
     @property
-    def estimate(self) -> Any:
+    def estimate(self) -> Value:
         """The statistic on the data; for a sampling distribution, the truth."""
         return self._layout.shaped(self._estimate)
 
     @property
-    def replicates(self) -> Any:
+    def replicates(self) -> Value:
         """The statistic on each replicate that succeeded, along the first axis."""
         return self._layout.shaped(self._replicates)
 
     @property
-    def standard_error(self) -> Any:
+    def standard_error(self) -> Value:
         """The replicates' standard deviation."""
         return self._layout.shaped(self._standard_error())
 
     @property
-    def bias(self) -> Any:
+    def bias(self) -> Value:
         """The replicates' mean less the estimate."""
         return self._layout.shaped(self._bias())
 
     @property
-    def tail_probability(self) -> Any:
+    def tail_probability(self) -> Value:
         """The share of replicates at or above the estimate: for `predictive`, the p-value."""
         return self._layout.shaped(self._tail())
 
     @property
-    def acceleration(self) -> Any:
+    def acceleration(self) -> Value:
         """BCa's constant a. A jackknife works it out on first use."""
         return self._layout.shaped(self._accelerations())
 
@@ -110,24 +132,46 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """What to know before using the figures: failures, an early stop, bias, a width of zero."""
-        notes = (*self._notes, *self._exclusion(self._percentiles(_PROB), _PROB, "percentile"))
-        if not (constant := self._constant()).any():
-            return notes
-        labels = [str(self._layout.labels[i]) for i in np.flatnonzero(constant)[:6]]
-        return (
-            *notes,
-            f"Every replicate of {', '.join(labels)} is the same, so the interval has zero width: "
-            "the data are constant, or the estimate is fixed or on a boundary. That is no "
-            "evidence of certainty.",
-        )
+        notes = [*self._notes, *self._exclusion_note(self._percentiles(_PROB), _PROB, "percentile")]
+        if (constant := self._constant()).any():
+            notes.append(
+                f"Every replicate of {self._names(constant)} is the same, so the interval has zero "
+                "width: the data are constant, or the estimate is fixed or on a boundary. That is "
+                "no evidence of certainty."
+            )
+        return tuple(notes)
 
-    def interval(self, prob: float = 0.89, method: str = "percentile") -> tuple[Any, Any]:
-        """(low, high) with `prob` between them, by `"percentile"`, `"basic"` or `"bca"`."""
+    def interval(self, prob: float = 0.89, method: str = "percentile") -> tuple[Value, Value]:
+        """An interval for each number of the statistic.
+
+        With q the replicates' quantile function, the end at tail level α is:
+
+        - percentile: q(α);
+        - basic: 2·estimate − q(1 − α);
+        - BCa: q(Φ(z0 + (z0 + z) / (1 − a·(z0 + z)))), where z = Φ⁻¹(α), a is `acceleration`,
+          and Φ(z0) is the share of replicates below the estimate.
+
+        Parameters
+        ----------
+        prob : float
+            The probability between the ends.
+        method : {"percentile", "basic", "bca"}
+            Predictive and sampling distributions have only the first.
+
+        Returns
+        -------
+        low, high : float, array or Series
+            In the form of `estimate`.
+
+        References
+        ----------
+        Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapters 13 and 14.
+        """
         low, high = self._ends(prob, method)
         return self._layout.shaped(low), self._layout.shaped(high)
 
     def summary(self, prob: float = 0.89, method: str = "percentile") -> pd.DataFrame:
-        """One row for each number: estimate, bias, standard error and interval."""
+        """A row for each number: estimate, bias, standard error and `interval(prob, method)`."""
         low, high = self._ends(prob, method)
         columns = {self._center: self._estimate}
         if self.kind == "posterior predictive":
@@ -140,41 +184,52 @@ class Result:
 
     def to_datatree(self) -> xr.DataTree:
         """The replicates as one chain of the group `posterior`, for ArviZ; and `estimate`."""
-        layout, count = self._layout, len(self._replicates)
-        coords = {dim: labels for axes in layout.axes.values() for dim, labels in axes.items()}
-        coords |= {"chain": pd.RangeIndex(1), "draw": pd.RangeIndex(count)}
-
-        def group(values: np.ndarray, *dims: str) -> xr.Dataset:
-            variables = {
-                str(key): (
-                    (*dims, *layout.axes[key]),
-                    values[..., layout.columns(key)].reshape((*values.shape[:-1], *shape)).copy(),
-                )
-                for key, shape in layout.shapes.items()
-            }
-            return results.dataset(variables, coords)
-
-        tree = xr.DataTree.from_dict(
-            {
-                "posterior": group(self._replicates[None], "chain", "draw"),
-                "estimate": group(self._estimate),
-            }
-        )
+        posterior = self._layout.dataset(self._replicates[None], "chain", "draw")
+        estimate = self._layout.dataset(self._estimate)
+        tree = xr.DataTree.from_dict({"posterior": posterior, "estimate": estimate})
         tree.attrs = {"kind": self.kind, "requested": self.requested, "failed": self.failed}
         tree.attrs["notes"] = " ".join(self.notes)
         return tree
 
-    def plot(self, *beside: Any, var_name: str | None = None, ax: Any = None) -> Any:
-        """A histogram of each number's replicates, for the first twelve, over what is `beside`.
+    def plot(
+        self,
+        *beside: "ExactPosterior | xr.DataTree | Result",
+        var_name: str | None = None,
+        ax: "AxesLike | None" = None,
+    ) -> "list[Axes]":
+        """A histogram of each number's replicates, for the first twelve numbers.
 
-        That may be exact posteriors, DataTrees with a posterior, and other results. Entries are
-        matched by name; `var_name` says which of their variables an unnamed statistic estimates.
+        Parameters
+        ----------
+        *beside : exact posteriors, DataTrees with a posterior, or other results
+            Drawn over the histograms. Their variables are matched to the entries by name.
+        var_name : str, optional
+            Which of their variables an unnamed statistic estimates.
+        ax : Axes or sequence of Axes, optional
+            One for each histogram. By default a new figure is made.
+
+        Returns
+        -------
+        list of Axes
         """
-        from bayesmodels.plots._bootstrap import replicates_beside
+        from bayesmodels.plots._bootstrap import draw_replicates
 
-        return replicates_beside(self, beside, var_name, ax)
+        overlays = (
+            _overlays.of_replicates(other.kind, other._layout, other._replicates)
+            if isinstance(other, Result)
+            else _overlays.of_posterior(other)
+            for other in beside
+        )
+        curves = _overlays.match(self._layout, overlays, var_name)
+        labels = [str(label) for label in self._layout.labels]
+        if var_name:
+            (key,) = self._layout.axes
+            labels = [label.replace(str(key), var_name, 1) for label in labels]
+        tails = self._tail() if self.kind == "posterior predictive" else None
+        legend = self.kind, self._center
+        return draw_replicates(self._replicates, self._estimate, curves, labels, legend, tails, ax)
 
-    def __getitem__(self, key: Any) -> "Result":
+    def __getitem__(self, key: Hashable) -> "Result":
         if key not in self._layout.axes:
             raise KeyError(f"{key!r} is not an entry of this result: {list(self._layout.axes)}")
         part, columns = copy.copy(self), self._layout.columns(key)
@@ -183,14 +238,16 @@ class Result:
         part._acceleration = lambda: self._accelerations()[columns]
         return part
 
-    __iter__ = None  # `__getitem__` takes names, so Python must not count through it
+    __iter__ = (
+        None  # `__getitem__` takes names, so Python must not iterate by calling it with 0, 1, ...
+    )
 
-    def __copy__(self) -> "Result":
+    def __copy__(self) -> "Result":  # the default would run the jackknife, in `__getstate__`
         twin = object.__new__(Result)
         twin.__dict__.update(self.__dict__)
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A pickle holds the acceleration, in place of the statistic and data that give it."""
         try:
             acceleration: Acceleration = self._accelerations()
@@ -201,6 +258,10 @@ class Result:
     @property
     def _center(self) -> str:
         return _CENTERS.get(self.kind, "estimate")
+
+    def _names(self, chosen: np.ndarray) -> str:
+        """The first few labels of the numbers that a mask chooses, for a note."""
+        return ", ".join(str(self._layout.labels[i]) for i in np.flatnonzero(chosen)[:6])
 
     def _constant(self) -> np.ndarray:
         return np.ptp(self._replicates, axis=0) == 0
@@ -223,31 +284,31 @@ class Result:
         return self._acceleration
 
     def _percentiles(self, prob: float) -> np.ndarray:
-        return np.quantile(self._replicates, np.array([1 - prob, 1 + prob]) / 2, axis=0)
+        return np.quantile(self._replicates, _intervals.tails(prob), axis=0)
 
     def _excluded(self, ends: np.ndarray) -> np.ndarray:
         """Whether each estimate lies outside its interval, by more than rounding."""
         slack = 1e-9 * (self._standard_error() + np.abs(self._estimate))
         return (self._estimate < ends[0] - slack) | (self._estimate > ends[1] + slack)
 
-    def _exclusion(self, ends: np.ndarray, prob: float, method: str) -> list[str]:
+    def _exclusion_note(self, ends: np.ndarray, prob: float, method: str) -> list[str]:
         """A note, if a confidence interval does not hold the estimate that it belongs to."""
         if self.kind in _CENTERS or not (excluded := self._excluded(ends)).any():
             return []
-        labels = ", ".join(str(self._layout.labels[i]) for i in np.flatnonzero(excluded)[:6])
         note = (
-            f"The {100 * prob:g}% {method} interval of {labels} excludes the estimate: the "
-            "replicates are biased, so do not trust it."
+            f"The {100 * prob:g}% {method} interval of {self._names(excluded)} excludes the "
+            "estimate: the replicates are biased, so do not trust it."
         )
         return [note if self.block_length is None else f"{note} {_CUT_BLOCKS}"]
 
     def _ends(self, prob: float, method: str) -> np.ndarray:
+        """The interval, with a warning if blocks bias it in a way that `notes` does not show."""
         ends = self._interval_ends(prob, method)
         # An interval of under one half can miss the estimate by skewness alone.
         if self.block_length is not None and prob >= 0.5:
             unnoted = self._excluded(ends) & ~self._excluded(self._percentiles(_PROB))
             if unnoted.any():
-                warn(self._exclusion(ends, prob, method)[0], RuntimeWarning)
+                warn(self._exclusion_note(ends, prob, method)[0], RuntimeWarning)
         return ends
 
     def _interval_ends(self, prob: float, method: str) -> np.ndarray:
@@ -259,21 +320,18 @@ class Result:
                 f'method must be "percentile" for a {self.kind}, which is no confidence '
                 f"procedure; got {method!r}"
             )
-        tails = np.array([1 - prob, 1 + prob]) / 2
         ends = self._percentiles(prob)
         if method == "basic":
             return self._estimate + (self._estimate - ends[::-1])
         if method == "bca" and (varies := ~self._constant()).any():
             z0 = _intervals.bias_correction(self._replicates, self._estimate)
-            if (lopsided := np.flatnonzero(varies & np.isinf(z0))).size:
+            if (one_sided := np.flatnonzero(varies & np.isinf(z0))).size:
                 raise ValueError(
-                    f"there is no BCa interval for {self._layout.labels[lopsided[0]]}: every "
+                    f"there is no BCa interval for {self._layout.labels[one_sided[0]]}: every "
                     'replicate is on one side of the estimate. Use method="basic"'
                 )
-            a = self._accelerations()
-            ends[:, varies] = _intervals.bca(
-                self._replicates[:, varies], z0[varies], a[varies], tails
-            )
+            a = self._accelerations()[varies]
+            ends[:, varies] = _intervals.bca(self._replicates[:, varies], z0[varies], a, prob)
         return ends
 
     def _heading(self) -> str:

@@ -1,8 +1,8 @@
 """The arrays and tables that are resampled together, each kept in its own type."""
 
+import copy
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,10 @@ import xarray as xr
 
 from bayesmodels._input.arrays import as_array, as_labelled, require_same_index, row_labels
 from bayesmodels._input.times import clock, spacing
+from bayesmodels._input.types import DataLike
+
+type Table = np.ndarray | pd.Series | pd.DataFrame | xr.DataArray
+"""One array or table of the data. Those of Polars pass for arrays: both are indexed by row."""
 
 _PANDAS = (pd.Series, pd.DataFrame)
 
@@ -17,11 +21,11 @@ _PANDAS = (pd.Series, pd.DataFrame)
 class ResampledTables:
     """A private copy of the data, whose rows can be taken by number."""
 
-    def __init__(self, data: Sequence[Any]) -> None:
+    def __init__(self, data: Sequence[DataLike]) -> None:
         if not data:
             raise TypeError("data are needed: one or more arrays or tables, after the statistic")
         names = ["data"] if len(data) == 1 else [f"data[{i}]" for i in range(len(data))]
-        self.parts = [_own(part, name) for part, name in zip(data, names, strict=True)]
+        self.parts = [_copy(part, name) for part, name in zip(data, names, strict=True)]
         self.count = len(self.parts[0])
         for part, name in zip(self.parts[1:], names[1:], strict=True):
             if len(part) != self.count:
@@ -49,7 +53,7 @@ class ResampledTables:
         numbers = pd.RangeIndex(self.count)
         return bool(self.indexes) and all(index.equals(numbers) for index in self.indexes)
 
-    def take(self, rows: np.ndarray, first_number: int | None = None) -> list[Any]:
+    def take(self, rows: np.ndarray, first_number: int | None = None) -> list[Table]:
         """Copies of those rows: with their own labels, or numbered from `first_number` on."""
         taken = [
             part.take(rows) if isinstance(part, _PANDAS) else part[rows] for part in self.parts
@@ -62,7 +66,7 @@ class ResampledTables:
             for part in taken
         ]
 
-    def take_as_series(self, rows: np.ndarray) -> list[Any]:
+    def take_as_series(self, rows: np.ndarray) -> list[Table]:
         """Copies of those rows, with the labels of the first rows."""
         return [
             part if (index := _index(whole)) is None else _relabelled(part, index[: len(rows)])
@@ -87,7 +91,8 @@ class ResampledTables:
             for part in self.parts
         )
 
-    def whole(self) -> list[Any]:
+    def whole(self) -> list[Table]:
+        """Copies of all the rows, which a statistic is free to change."""
         return self.take(np.arange(self.count))
 
     def columns(self) -> list[pd.Series]:
@@ -100,13 +105,13 @@ class ResampledTables:
         return columns
 
 
-def _index(part: Any) -> pd.Index | None:
+def _index(part: Table) -> pd.Index | None:
     if isinstance(part, xr.DataArray):
         return part.indexes.get(part.dims[0])
     return part.index if isinstance(part, _PANDAS) else None
 
 
-def _relabelled[Part: (pd.Series, pd.DataFrame, xr.DataArray)](part: Part, index: pd.Index) -> Part:
+def _relabelled(part: pd.Series | pd.DataFrame | xr.DataArray, index: pd.Index) -> Table:
     """A resample under another index. A DataArray's other coordinates stay with their rows."""
     if not isinstance(part, xr.DataArray):
         part.index = index
@@ -118,13 +123,14 @@ def _relabelled[Part: (pd.Series, pd.DataFrame, xr.DataArray)](part: Part, index
     return bare.assign_coords({dim: (dim, index, part[dim].attrs)})
 
 
-def _own(value: Any, name: str) -> Any:
+def _copy(value: DataLike, name: str) -> Table:
+    """A copy in the same type. A list becomes an array, and a dict of columns a DataFrame."""
     if isinstance(value, dict | xr.Dataset):
         value = as_labelled(value)
     if isinstance(value, xr.Dataset | xr.DataTree):
         raise TypeError(f"{name} must be an array or a table; got a {type(value).__name__}")
     if type(value).__module__.partition(".")[0] == "polars" and hasattr(value, "shape"):
-        return value.clone()
+        return copy.copy(value)
     if not isinstance(value, (*_PANDAS, xr.DataArray, np.ma.MaskedArray)):
         value = as_array(value, name)
     if value.ndim == 0:

@@ -1,7 +1,6 @@
 """Many quantities in one picture, each as a point and an interval."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,21 +8,42 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesmodels._input.arrays import as_floats, as_number
-from bayesmodels.plots._style import PALETTE, panel
+from bayesmodels.plots._style import PALETTE, legend_above, panel
+
+type Draws = xr.DataArray | pd.DataFrame
 
 _MARKERS = "os^Dv"
 
 
-def intervals(draws: Any, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-    """A row for each quantity: its median, and the central interval that holds it with `prob`.
+def intervals(
+    draws: Draws | dict[str, Draws], *, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """A row for each quantity, with its median and a central interval.
 
-    `draws` is a variable of a posterior with one dimension besides chain and draw, such as
-    `idata["posterior"]["weights"]`, or a DataFrame with a column of draws for each quantity. A
-    dict lays several fits together, matching their rows by label.
+    Parameters
+    ----------
+    draws : DataArray, DataFrame or dict of those
+        A variable with one dimension besides chain and draw, such as
+        `idata["posterior"]["weights"]`, or a column of draws for each quantity. A dict sets
+        several fits side by side, matching their rows by label.
+    prob : float
+        The probability that an interval holds.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> plant = bm.datasets.stack_loss()
+    >>> exact = bm.LinearRegression(noise_sd=3).posterior(plant["loss"], x=plant["air_flow"])
+    >>> ax = bm.plots.intervals(exact.sample(random_seed=0)["posterior"]["weights"])
     """
     prob = as_number(prob, "prob", above=0, below=1)
-    several = isinstance(draws, dict)
-    fits = draws if several else {None: draws}
+    fits = draws if isinstance(draws, dict) else {None: draws}
     tables = {label: _quantiles(fit, prob) for label, fit in fits.items()}
     names = pd.Index(list(dict.fromkeys(name for table in tables.values() for name in table)))
     if names.empty:
@@ -44,12 +64,12 @@ def intervals(draws: Any, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         xlabel=f"{named[0] if named else 'value'}: median and {100 * prob:g}% interval",
         ylim=(len(names) - 0.5, -0.5),
     )
-    if several:
-        ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    if isinstance(draws, dict):
+        legend_above(ax, 4)
     return ax
 
 
-def _quantiles(draws: Any, prob: float) -> pd.DataFrame:
+def _quantiles(draws: Draws, prob: float) -> pd.DataFrame:
     """The interval's low end, the median and the high end, with a column for each quantity."""
     if isinstance(draws, xr.DataArray):
         others = [dim for dim in draws.dims if dim not in ("chain", "draw", "sample")]

@@ -1,13 +1,12 @@
 """The joint posterior of a regression's two weights."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.label_order import axis_labels, require_label_order
+from bayesmodels._input.types import DataLike
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, VERMILION, panel
 
@@ -15,11 +14,30 @@ _MASSES = (0.99, 0.9, 0.5)
 _POINTS = 161
 
 
-def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = None) -> Axes:
+def joint(
+    exact: RegressionPosterior, *, mark: DataLike | None = None, ax: Axes | None = None
+) -> Axes:
     """The smallest regions that hold 50%, 90% and 99% of the posterior of two weights.
 
-    `exact` is from a `LinearRegression` of two terms, such as an intercept and a slope, with a
-    Gaussian or flat prior on them. Unknown scales are integrated out. `mark` adds a point.
+    Parameters
+    ----------
+    exact : RegressionPosterior
+        From a `LinearRegression` of two terms, such as an intercept and a slope, with a Gaussian
+        or flat prior on them. Unknown scales are integrated out.
+    mark : pair of floats, optional
+        A point to add, such as the true weights.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> exact = bm.LinearRegression(noise_sd=1).posterior([1.2, 2.9, 5.1], x=[0, 1, 2])
+    >>> ax = bm.plots.joint(exact, mark=(1, 2))
     """
     if not isinstance(exact, RegressionPosterior):
         raise TypeError(
@@ -32,12 +50,13 @@ def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = Non
         raise ValueError(f"exact must have two weights to be drawn; it has {terms}")
     for labels in axis_labels(mark)[:1]:
         require_label_order(labels, terms, "mark", f"the terms {terms}")
-    if mark is not None and (mark := as_floats(mark, "mark")).shape != (2,):
-        raise ValueError(f"mark must hold one value for each of {terms}; got shape {mark.shape}")
+    point = None if mark is None else as_floats(mark, "mark")
+    if point is not None and point.shape != (2,):
+        raise ValueError(f"mark must hold one value for each of {terms}; got shape {point.shape}")
 
     parts = list(conjugate.each(exact._nodes)) if exact._nodes else [conjugate.at({})]
-    # A grid along the axes would miss the thin ridge of two correlated weights, so this one is
-    # laid along the likeliest part, and stretched to reach heavy tails.
+    # The posterior is a mixture of normals. A grid along the axes would miss the thin ridge of two
+    # correlated weights, so this one follows the likeliest normal, stretched to reach heavy tails.
     likeliest = parts[np.argmax(exact._masses)]
     low, high = exact["weights"].interval(0.9999)
     root = likeliest.root()
@@ -57,9 +76,9 @@ def joint(exact: RegressionPosterior, *, mark: Any = None, ax: Axes | None = Non
     colors = [to_rgba(BLUE, alpha) for alpha in (0.15, 0.4, 0.85)]
     regions = ax.contourf(grid[..., 0], grid[..., 1], density, [*levels, 2], colors=colors)
     corners = np.asarray(regions.get_paths()[0].vertices)
-    if mark is not None:
-        ax.plot(*mark, "+", color=VERMILION, markersize=11, markeredgewidth=2)
-        corners = np.vstack([corners, mark])
+    if point is not None:
+        ax.plot(*point, "+", color=VERMILION, markersize=11, markeredgewidth=2)
+        corners = np.vstack([corners, point])
     margin = 0.1 * np.ptp(corners, axis=0)
     xlim, ylim = np.transpose([corners.min(axis=0) - margin, corners.max(axis=0) + margin])
     ax.set(xlabel=f"weights[{terms[0]}]", ylabel=f"weights[{terms[1]}]", xlim=xlim, ylim=ylim)

@@ -1,7 +1,5 @@
 """A fitted mixture over its data."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,22 +7,47 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesmodels._core import fits
 from bayesmodels._input.trees import read_group
+from bayesmodels._input.types import DataLike
 from bayesmodels.models.hmm.mixture import Mixture
 from bayesmodels.models.hmm.problem import Point, Problem
-from bayesmodels.plots._regimes import state_color
-from bayesmodels.plots._style import panel
+from bayesmodels.plots._style import legend_above, nth_color, panel
 
 _MOST_DRAWS = 200
 
 
 def mixture(
-    spec: Mixture, y: Any, idata: xr.DataTree | None = None, *, name: str | None = None,
+    spec: Mixture,
+    y: DataLike,
+    idata: xr.DataTree | None = None,
+    *,
+    name: str | None = None,
     ax: Axes | None = None,
-) -> Axes:  # fmt: skip
-    """A mixture's components and their sum, over a histogram of `y`.
+) -> Axes:
+    """A mixture's components and their sum, over a histogram of the data.
 
-    The parameters are known, or drawn in `idata`; the sum then has a 90% band. For several columns
-    it shows the first two: points coloured by component, and each Gaussian's 90% ellipse.
+    Parameters
+    ----------
+    spec : Mixture
+        With every parameter known, unless `idata` is given.
+    y : array or table
+        The data. Of several columns the first two are drawn, as points coloured by component, with
+        each Gaussian's 90% ellipse.
+    idata : DataTree, optional
+        Draws of the parameters. The sum then has a 90% band.
+    name : str, optional
+        The `name=` that the model had inside a larger one.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> spec = bm.Mixture(2, bm.emissions.Poisson(rate=[15, 26]), weights=[0.6, 0.4])
+    >>> ax = bm.plots.mixture(spec, bm.datasets.earthquakes())
     """
     if not isinstance(spec, Mixture):
         raise TypeError(f"spec must be a Mixture; got {type(spec).__name__}")
@@ -43,11 +66,12 @@ def mixture(
     else:
         _curves(ax, spec, problem, points)
         ax.set_xlabel(str(getattr(y, "name", None) or "y"))
-    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    legend_above(ax, 4)
     return ax
 
 
 def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> None:
+    """The densities of one column, averaged over `points`, with its histogram."""
     (values,), categories = problem.data.observed_columns(), problem.data.categories
     low, high, discrete = values.min(), values.max(), problem.emission._DISCRETE
     margin = 0.1 * (high - low) or 1
@@ -68,7 +92,7 @@ def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> N
     marker = "." if discrete else ""
     ax.hist(values, edges.tolist(), density=True, color="0.85", label="observed")
     for k, part in enumerate(parts.mean(axis=0)):
-        ax.plot(grid, part, color=state_color(k), marker=marker, label=f"component {k}")
+        ax.plot(grid, part, color=nth_color(k), marker=marker, label=f"component {k}")
     total = parts.sum(axis=1)
     ax.plot(grid, total.mean(axis=0), "--", color="black", linewidth=1, label="mixture")
     if len(points) > 1:
@@ -78,18 +102,19 @@ def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> N
 
 
 def _scatter(ax: Axes, problem: Problem, points: list[Point]) -> None:
+    """The first two columns, each row in the colour of its most probable component."""
     y, columns = problem.data.y, problem.data.columns
     owner = np.sum([problem.expect(point)[1] for point in points], axis=0).argmax(axis=0)
     mean = {name: np.mean([point[name] for point in points], axis=0) for name in points[0]}
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(-2 * np.log(0.1)) * np.array([np.cos(angles), np.sin(angles)])
     for k in range(problem.states):
-        ax.plot(*y[:2, owner == k], ".", color=state_color(k), label=f"component {k}")
+        ax.plot(*y[:2, owner == k], ".", color=nth_color(k), label=f"component {k}")
         if "mu" in mean:
             cov = (
                 mean["cov"][k].reshape(len(y), -1) if "cov" in mean else np.diag(mean["sd"][k] ** 2)
             )
             ellipse = mean["mu"][k, :2, None] + np.linalg.cholesky(cov[:2, :2]) @ circle
-            ax.plot(*ellipse, color=state_color(k))
+            ax.plot(*ellipse, color=nth_color(k))
     assert columns is not None
     ax.set(xlabel=str(columns[0]), ylabel=str(columns[1]))

@@ -1,7 +1,7 @@
 """What the plots of states draw, from either exact moments or draws."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from bayesmodels._input.labels import decode, period_starts
 from bayesmodels._input.times.clock import as_times
 from bayesmodels._input.trees import read_draws, read_group
 
+type StateEstimates = xr.Dataset | xr.DataTree | Mapping[str, StateEstimates]
+"""Exact moments of the states, draws of them, or several such results by label."""
+
 
 class Layer(NamedTuple):
     """One estimate of the states over some rows: exact moments, or draws."""
@@ -20,17 +23,18 @@ class Layer(NamedTuple):
     source: xr.Dataset
 
     @property
-    def time(self) -> Any:
+    def time(self) -> pd.Index:
+        """The rows' labels, in a form that Matplotlib can place on an axis."""
         labels = decode(self.source["time"])
         if (times := as_times(labels)) is None:
             return labels
         return period_starts(times) if isinstance(times, pd.PeriodIndex) else times
 
     @property
-    def components(self) -> list[Any]:
-        return (
-            list(self.source["component"].values) if "component" in self.source.dims else ["state"]
-        )
+    def components(self) -> list[Hashable]:
+        if "component" not in self.source.dims:
+            return ["state"]
+        return list(self.source["component"].values)
 
     def sequences(self) -> list[np.ndarray]:
         """The rows of each sequence, which a line must not join."""
@@ -67,7 +71,7 @@ class Layer(NamedTuple):
         return mean + stats.norm.ppf(tails)[:, None] * np.where(np.isinf(sd), np.nan, sd)
 
 
-def layers(result: Any, label: str | None = None) -> Iterator[Layer]:
+def layers(result: object, label: str | None = None) -> Iterator[Layer]:
     """The estimates in a Dataset, a DataTree of draws, or a dict of those by label."""
     if isinstance(result, xr.Dataset) and "state_mean" in result:
         yield Layer(label or ("forecast" if "y_mean" in result else "state"), result)

@@ -1,7 +1,5 @@
 """The regimes of a series, and the transitions between them."""
 
-from typing import Any
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -9,45 +7,71 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from bayesmodels._core.spec import Spec
 from bayesmodels._input.arrays import as_array, as_floats, as_labelled, row_labels
 from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.trees import read_group
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
-from bayesmodels.plots._style import BLUE, GREY, PALETTE, panel, panels
+from bayesmodels.plots._style import BLUE, GREY, AxesLike, legend_above, nth_color, panel, panels
 
 _MOST_WRITTEN = 10  # a larger matrix has no room for its numbers
 
 
-def state_color(k: int) -> str:
-    return PALETTE[k % len(PALETTE)]
-
-
 def regimes(
-    result: Any, y: Any, *, path: Any = None, name: str | None = None, ax: Any = None
+    result: xr.Dataset | xr.DataTree,
+    y: DataLike,
+    *,
+    path: DataLike | None = None,
+    name: str | None = None,
+    ax: AxesLike | None = None,
 ) -> list[Axes]:
-    """The series coloured by regime, over the probability of each regime at each step.
+    """The series coloured by regime, above the probability of each regime at each step.
 
-    `result` comes from `filter`, `smooth` or `sample_states`. A point takes the colour of its most
-    probable state, or of its state in `path`, such as `decode` gives. `ax` is a pair of axes.
+    Parameters
+    ----------
+    result : Dataset or DataTree
+        From `filter`, `smooth` or `sample_states` of a model with discrete states.
+    y : array or table
+        The series. Each point takes the colour of its most probable state.
+    path : array, optional
+        States to colour the points by instead, such as `decode` gives.
+    name : str, optional
+        The `name=` that the model had inside a larger one.
+    ax : pair of Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    list of Axes
+        The upper and the lower panel.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> emission = bm.emissions.Poisson(rate=[15, 26])
+    >>> spec = bm.HMM(2, emission, transition=[[0.9, 0.1], [0.2, 0.8]], initial=[0.5, 0.5])
+    >>> counts = bm.datasets.earthquakes()
+    >>> top, bottom = bm.plots.regimes(spec.smooth(counts), counts)
     """
-    chances = _probabilities(result, name)
-    steps, count = chances.shape
+    probability = _probabilities(result, name)
+    steps, count = probability.shape
     values, ticks = _heights(y, steps)
-    states = chances.values.argmax(axis=1) if path is None else as_floats(path, "path")
+    states = probability.values.argmax(axis=1) if path is None else as_floats(path, "path")
     if states.shape != (steps,):
         raise ValueError(f"path must have a state for each of {steps} steps; got {states.shape}")
-    require_row_order(y, chances["time"], "y")
-    require_row_order(path, chances["time"], "path")
+    require_row_order(y, probability["time"], "y")
+    require_row_order(path, probability["time"], "path")
     if ax is None:
-        options: dict[str, Any] = {"height_ratios": (2, 1), "layout": "constrained"}
-        ax = plt.subplots(2, sharex=True, figsize=(8, 4.6), **options)[1]
-        for axes in ax:
+        figure = plt.figure(figsize=(8, 4.6), layout="constrained")
+        ax = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+        for axes in figure.axes:
             axes.spines[["top", "right"]].set_visible(False)
     top, bottom = panels(ax, 2)
 
-    labels = chances["time"].to_index()
-    time: Any = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-    groups = np.zeros(steps) if "group" not in chances.coords else chances["group"].values
+    labels = probability["time"].to_index()
+    time = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
+    groups = np.zeros(steps) if "group" not in probability.coords else probability["group"].values
     order = np.argsort(pd.factorize(groups)[0], kind="stable")
     xlabel = getattr(row_labels(y), "name", None) or "time"
     if time.dtype.kind not in "iufMm" or not (
@@ -56,23 +80,23 @@ def regimes(
         time, xlabel = np.argsort(order), "step"  # sequences go end to end
     for rows in np.split(order, np.flatnonzero(groups[order][1:] != groups[order][:-1]) + 1):
         top.plot(time[rows], values[rows], color=GREY, linewidth=0.5, alpha=0.6)
-    for k in range(count):
-        lines = top.plot(
-            time[states == k], values[states == k], "o", color=state_color(k),
-            markersize=4 if steps < 400 else 2,
-        )  # fmt: skip
+    colors, size = [nth_color(k) for k in range(count)], 4 if steps < 400 else 2
+    for k, color in enumerate(colors):
+        lines = top.plot(time[states == k], values[states == k], "o", color=color, markersize=size)
         lines[0].set_label(f"state {k}")
     if ticks is not None:
         top.set_yticks(range(len(ticks)), map(str, ticks))
     top.set_ylabel(str(getattr(y, "name", None) or "y"))
-    top.legend(frameon=False, fontsize="small", ncols=6, loc="lower left", bbox_to_anchor=(0, 1))
-    colors = [state_color(k) for k in range(count)]
-    bottom.stackplot(time[order], chances.values[order].T, colors=colors, step="mid", linewidth=0)
+    legend_above(top, 6)
+    bottom.stackplot(
+        time[order], probability.values[order].T, colors=colors, step="mid", linewidth=0
+    )
     bottom.set(xlabel=xlabel, ylabel="P(state)", ylim=(0, 1))
     return [top, bottom]
 
 
-def _probabilities(result: Any, name: str | None) -> xr.DataArray:
+def _probabilities(result: xr.Dataset | xr.DataTree, name: str | None) -> xr.DataArray:
+    """The probability of each state, as (time, component)."""
     if isinstance(result, xr.Dataset) and "state_probability" in result:
         return result["state_probability"].transpose("time", "component")
     if not isinstance(result, xr.DataTree):
@@ -88,7 +112,7 @@ def _probabilities(result: Any, name: str | None) -> xr.DataArray:
     return xr.concat(shares, "component").transpose("time", "component")
 
 
-def _heights(y: Any, steps: int) -> tuple[np.ndarray, Any]:
+def _heights(y: DataLike, steps: int) -> tuple[np.ndarray, np.ndarray | None]:
     """y as numbers, with the labels that they stand for if it is text."""
     values = as_array(list(y) if isinstance(y, str) else as_labelled(y), "y")
     if values.ndim == 0 or len(values) != steps:
@@ -99,14 +123,35 @@ def _heights(y: Any, steps: int) -> tuple[np.ndarray, Any]:
     return np.where(codes < 0, np.nan, codes), labels
 
 
-def transitions(source: Any, *, name: str | None = None, ax: Axes | None = None) -> Axes:
-    """The transition matrix of an `HMM` that knows it, or its posterior mean and sd in `idata`."""
-    mean: Any
-    sd = None
+def transitions(
+    source: Spec | xr.DataTree, *, name: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """An HMM's transition matrix, as a table shaded by probability.
+
+    Parameters
+    ----------
+    source : HMM or DataTree
+        A spec whose `transition` is known, or draws of it. Draws show their mean and sd.
+    name : str, optional
+        The `name=` that the model had inside a larger one.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> spec = bm.HMM(2, bm.emissions.Poisson(rate=[15, 26]), transition=[[0.9, 0.1], [0.2, 0.8]])
+    >>> ax = bm.plots.transitions(spec)
+    """
+    mean, sd = getattr(source, "transition", None), None
     if isinstance(source, xr.DataTree):
         draws = reading.draws(source, "transition", name=name).values
         mean, sd = draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))
-    elif not isinstance(mean := getattr(source, "transition", None), np.ndarray):
+    elif not isinstance(mean, np.ndarray):
         raise TypeError(
             f"source must be idata, or an HMM whose transition is known; got {source!r}"
         )
@@ -120,7 +165,6 @@ def transitions(source: Any, *, name: str | None = None, ax: Axes | None = None)
         text = f"{value:.2f}" if sd is None else f"{value:.2f}\n± {sd[i, j]:.2f}"
         color, size = "white" if value > 0.6 else "black", min(10, 50 / len(mean))
         ax.text(j, i, text, ha="center", va="center", color=color, fontsize=size)
-    ax.set(
-        xlabel="next state", ylabel="state now", xticks=range(len(mean)), yticks=range(len(mean))
-    )
+    ticks = range(len(mean))
+    ax.set(xlabel="next state", ylabel="state now", xticks=ticks, yticks=ticks)
     return ax

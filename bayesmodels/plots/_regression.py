@@ -1,26 +1,56 @@
 """A regression on one predictor: curves from the posterior, and the predictive band."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_number
 from bayesmodels._input.predictors import pair_with, read_predictors, read_response
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs.reading import draws
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, SKY, panel
 
 
 def regression(
-    exact: RegressionPosterior, y: Any = None, *, x: Any = None, span: Any = None,
-    prob: float = 0.9, curves: int = 12, random_seed: Seed = 0, ax: Axes | None = None,
-) -> Axes:  # fmt: skip
-    """`curves` fits drawn from the posterior, in the band that holds a new y with `prob`.
+    exact: RegressionPosterior,
+    y: DataLike | None = None,
+    *,
+    x: DataLike | None = None,
+    span: DataLike | None = None,
+    prob: float = 0.9,
+    curves: int = 12,
+    random_seed: Seed = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """A regression on one predictor: its mean, posterior draws of it, and a band for a new y.
 
-    `y` and `x` add the data. `span=(low, high)` is the range of x, by default a little more than
-    the data's.
+    Parameters
+    ----------
+    exact : RegressionPosterior
+        From a `LinearRegression` with one predictor.
+    y, x : arrays, optional
+        The data, to draw as points.
+    span : (low, high), optional
+        The range of x. By default it is a little wider than the data's.
+    prob : float
+        The probability that the band holds a new y.
+    curves : int
+        How many curves to draw from the posterior.
+    random_seed : int or Generator, optional
+        For those draws.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> y, x = [1.2, 2.9, 5.1], [0, 1, 2]
+    >>> ax = bm.plots.regression(bm.LinearRegression(noise_sd=1).posterior(y, x=x), y, x=x)
     """
     if not isinstance(exact, RegressionPosterior):
         raise TypeError(
@@ -44,14 +74,8 @@ def regression(
     predictive = exact.predictive(x=grid)
 
     ax = panel(ax, (6, 4))
-    ax.fill_between(
-        grid,
-        *predictive.interval(prob),
-        color=SKY,
-        alpha=0.3,
-        lw=0,
-        label=f"{100 * prob:g}% of new y",
-    )
+    low, high = predictive.interval(prob)
+    ax.fill_between(grid, low, high, color=SKY, alpha=0.3, lw=0, label=f"{100 * prob:g}% of new y")
     if curves and "weights" in exact:
         weights = draws(exact.sample(curves, random_seed=random_seed), "weights").values[0]
         fits = exact._spec._design(read_predictors(grid, columns)).matrix @ weights.T

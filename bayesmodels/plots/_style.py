@@ -1,22 +1,33 @@
 """The look that all plots share. Colours are Okabe and Ito's, safe for colour-blind readers."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+
+type AxesLike = Axes | Sequence[Axes] | np.ndarray
+"""One set of axes or several, as `plt.subplots` returns them."""
 
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY, YELLOW, GREY = "#CC79A7", "#56B4E9", "#F0E442", "#555555"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, GREY)
 
 
+def nth_color(k: int) -> str:
+    return PALETTE[k % len(PALETTE)]
+
+
+def legend_above(ax: Axes, ncols: int) -> None:
+    ax.legend(frameon=False, fontsize="small", ncols=ncols, loc="lower left", bbox_to_anchor=(0, 1))
+
+
 def panels(
-    ax: Any, count: int, columns: int = 1, size: tuple[float, float] = (7, 3.2)
+    ax: AxesLike | None, count: int, columns: int = 1, size: tuple[float, float] = (7, 3.2)
 ) -> list[Axes]:
     """The user's axes, or `count` new ones of `size` inches each, in rows of `columns`."""
     if ax is not None:
-        given = list(np.ravel(ax))
+        given = list(np.asarray(ax).flat)
         if len(given) != count:
             raise ValueError(f"ax must hold {count} axes for this plot; got {len(given)}")
         return given

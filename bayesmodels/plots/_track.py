@@ -1,6 +1,6 @@
 """A track in the plane: the fixes, the path, and ellipses of uncertainty."""
 
-from typing import Any
+import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,17 +8,39 @@ from matplotlib.patches import Ellipse
 from scipy import stats
 
 from bayesmodels._input.arrays import as_floats, as_number, column_labels
-from bayesmodels.plots._moments import layers
-from bayesmodels.plots._style import GREY, PALETTE, panel
+from bayesmodels._input.types import DataLike
+from bayesmodels.plots._moments import StateEstimates, layers
+from bayesmodels.plots._style import GREY, nth_color, panel
 
 _MOST_ELLIPSES = 20
 
 
-def track(result: Any, y: Any = None, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The first two axes of a `Tracking` result, with ellipses that hold the position with `prob`.
+def track(
+    result: StateEstimates, y: DataLike | None = None, *, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """The path of a `Tracking` result on its first two axes, with ellipses for the position.
 
-    `result` is as for `states`: `{"smoothed": spec.smooth(y), "forecast": spec.forecast(y, 10)}`,
-    or a DataTree after `sample_states` and `sample_forecast`. `y` adds the fixes.
+    Parameters
+    ----------
+    result : Dataset, DataTree or dict of those
+        As for `states`.
+    y : table, optional
+        The measured positions, to draw as points.
+    prob : float
+        The probability that an ellipse holds the position.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> spec = bm.Tracking(0.1, 1, 0.1, initial_cov=1)
+    >>> y = spec.simulate(30, random_seed=1)["y"]
+    >>> ax = bm.plots.track({"past": spec.smooth(y), "ahead": spec.forecast(y, 5)}, y)
     """
     found, prob = list(layers(result)), as_number(prob, "prob", above=0, below=1)
     names = found[0].components
@@ -35,20 +57,20 @@ def track(result: Any, y: Any = None, *, prob: float = 0.9, ax: Axes | None = No
         ax.plot(*fixes.T[:2], ".", color=GREY, markersize=4, label="fixes")
     for i, layer in enumerate(found):
         mean, cov = layer.moments()
-        mean, cov, color = mean[:, plane], cov[:, plane][:, :, plane], PALETTE[i % len(PALETTE)]
+        mean, cov, color = mean[:, plane], cov[:, plane][:, :, plane], nth_color(i)
         for j, rows in enumerate(layer.sequences()):
             rows = rows[np.isfinite(cov[rows]).all(axis=(1, 2))]
             ax.plot(*mean[rows].T, color=color, label=None if j else layer.label)
-            for t in rows[:: -max(1, -(-len(rows) // _MOST_ELLIPSES))]:
+            stride = max(1, math.ceil(len(rows) / _MOST_ELLIPSES))
+            for t in rows[::-stride]:
                 ax.add_patch(_ellipse(mean[t], cov[t], prob, color))
     columns = column_labels(y, "y")
     x_name, y_name = ("pos1", "pos2") if columns is None else columns[:2]
     ax.set(xlabel=x_name, ylabel=y_name)
     ax.set_aspect("equal", adjustable="datalim")
     ax.autoscale_view()
-    ax.legend(
-        frameon=False, fontsize="small", title=f"{100 * prob:g}% ellipses", title_fontsize="small"
-    )
+    title = f"{100 * prob:g}% ellipses"
+    ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
     return ax
 
 
