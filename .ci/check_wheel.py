@@ -49,7 +49,8 @@ assert bm.load("states.nc").identical(states)
 
 def check_contents(wheel: Path) -> None:
     """The wheel holds the package's files, the catalogue and the licence, and nothing else."""
-    sources = [path for path in (ROOT / "bayesmodels").rglob("*") if path.suffix in (".py", ".csv")]
+    kinds = (".py", ".pyi", ".csv")
+    sources = [path for path in (ROOT / "bayesmodels").rglob("*") if path.suffix in kinds]
     wanted = {path.relative_to(ROOT).as_posix() for path in sources}
     wanted |= {"bayesmodels/py.typed", "bayesmodels/models.yaml", "licenses/LICENSE"}
     with zipfile.ZipFile(wheel) as archive:

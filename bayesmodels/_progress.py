@@ -1,12 +1,20 @@
-"""A line of progress on standard error, for work that turns out to be long."""
+"""Progress of work that turns out to be long.
+
+A terminal or a notebook gets a live bar for each slow loop. A captured stream gets whole lines, for
+one loop at a time, and the wait between them doubles.
+"""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+type Row = tuple[str, float]  # what a loop says of itself, and the fraction of it that is done
+
 _PATIENCE = 3.0  # seconds before anything is shown
+_REFRESH = 0.5  # seconds between updates of a live bar
 _HIDDEN = ContextVar("hidden", default=False)
 
 
@@ -27,7 +35,8 @@ def progress[T](
 
     Each counts as its `size` towards `total`.
     """
-    began, due, shown, done, untimed = 0.0, float("inf"), False, 0, 0
+    loop = object()
+    began, due, done, untimed = 0.0, float("inf"), 0, 0
     try:
         for item in items:
             now = time.monotonic()
@@ -36,10 +45,82 @@ def progress[T](
             elif now > due and not _HIDDEN.get():
                 left = (now - began) * (total - done) / (done - untimed)
                 line = f"{what}: {done:,} of {total:,}, about {left:,.0f} s left"
-                print(f"\r{line:<70}", end="", file=sys.stderr, flush=True)
-                due, shown = now + 1, True
+                live = _DISPLAY.show(loop, line, done / total)
+                due = now + (_REFRESH if live else now - began)
             yield item
             done += size(item)
     finally:
-        if shown:
-            print(f"\r{'':<70}\r", end="", file=sys.stderr, flush=True)
+        _DISPLAY.remove(loop)
+
+
+class _Display:
+    """The slow loops of all threads, shown together."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._rows: dict[object, Row] = {}
+        self._draw: Callable[[list[Row]], None] | None = None
+
+    def show(self, loop: object, line: str, fraction: float) -> bool:
+        """Add or update a loop's row, and return whether the display is live."""
+        with self._lock:
+            if not self._rows:
+                self._draw = _live_bars()
+            self._rows[loop] = line, fraction
+            if self._draw:
+                self._draw(list(self._rows.values()))
+            elif loop is next(iter(self._rows)):
+                print(line, file=sys.stderr, flush=True)
+            return self._draw is not None
+
+    def remove(self, loop: object) -> None:
+        if loop in self._rows:
+            with self._lock:
+                del self._rows[loop]
+                if self._draw:
+                    self._draw(list(self._rows.values()))
+
+
+_DISPLAY = _Display()
+
+
+def _live_bars() -> Callable[[list[Row]], None] | None:
+    """A function that redraws the bars, and ends them when given none. None if nobody watches."""
+    # Importing rich takes three times as long as importing this package, and most calls are short.
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def table(rows: list[Row]) -> Table:
+        grid = Table.grid(padding=(0, 1))
+        for line, fraction in rows:
+            grid.add_row(ProgressBar(1, fraction, width=20), Text(line))
+        return grid
+
+    console = Console(stderr=True)
+    if console.is_jupyter:  # rich's own live display would need ipywidgets
+        from IPython.display import display
+
+        output = display({}, raw=True, display_id=True)
+        return lambda rows: output.update(table(rows) if rows else {}, raw=not rows)
+    if not (console.is_interactive and console.file.isatty()):
+        return None
+    live = Live(
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    live.start()
+    console.show_cursor()  # a process that is killed would leave it hidden
+
+    def draw(rows: list[Row]) -> None:
+        if rows:
+            live.update(table(rows), refresh=True)
+        else:
+            live.stop()
+
+    return draw

@@ -19,9 +19,9 @@ def run(path: Path, save: bool) -> bool:
     began = time.perf_counter()
     NotebookClient(notebook, timeout=600, kernel_name="python3", record_timing=False).execute()
     for cell in notebook.cells:
-        # Progress lines differ from run to run, and hold nothing that a reader needs.
+        # A progress bar leaves an empty output behind.
         if cell.cell_type == "code":
-            cell.outputs = [out for out in cell.outputs if not out.get("text", "").startswith("\r")]
+            cell.outputs = [out for out in cell.outputs if out.get("data") != {}]
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     notebook.metadata["language_info"] = {"name": "python"}
     text = nbformat.writes(nbformat.from_dict(notebook)) + "\n"

@@ -1,21 +1,13 @@
 """Likelihoods with the latent states integrated out, for use in any PyMC model."""
 
-import typing as _typing
+import lazy_loader as _lazy_loader
 
-from bayesmodels._lazy import lazy_names as _lazy_names
-
-if _typing.TYPE_CHECKING:
-    from bayesmodels.models.hmm._pymc.hidden_markov import HiddenMarkov
-    from bayesmodels.models.kalman._pymc.linear_gaussian import LinearGaussian
-
-__all__ = ["HiddenMarkov", "LinearGaussian"]
-
-# The exact verbs pass through this package, and must not import PyMC on the way.
-__getattr__ = _lazy_names(
+# Older pickles pass through this package, and must not import PyMC on the way. The names are listed
+# again in __init__.pyi, since lazy_loader reads only stubs that import from their own package.
+__getattr__, __dir__, __all__ = _lazy_loader.attach(
     "bayesmodels.models",
-    {"HiddenMarkov": "hmm._pymc.hidden_markov", "LinearGaussian": "kalman._pymc.linear_gaussian"},
+    submod_attrs={
+        "hmm._pymc.hidden_markov": ["HiddenMarkov"],
+        "kalman._pymc.linear_gaussian": ["LinearGaussian"],
+    },
 )
-
-
-def __dir__() -> list[str]:
-    return list(__all__)

@@ -1,0 +1,22 @@
+from ._intervals import intervals
+from ._joint import joint
+from ._mixture import mixture
+from ._posterior import posterior
+from ._regimes import regimes, transitions
+from ._regression import regression
+from ._scores import scores
+from ._states import states
+from ._track import track
+
+__all__ = [
+    "intervals",
+    "joint",
+    "mixture",
+    "posterior",
+    "regimes",
+    "regression",
+    "scores",
+    "states",
+    "track",
+    "transitions",
+]
