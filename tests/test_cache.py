@@ -6,16 +6,20 @@ import signal
 import subprocess
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
+from numba.core import caching
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 
 import bayesmodels as bm
-from bayesmodels._backend import machine_code
-from bayesmodels.exact import jit
-from bayesmodels.exact.cache import _CheckedFiles
+from bayesmodels._backend.sampler import internals, pytensor_cache
+from bayesmodels.exact import cache, jit, numba_internals
+from bayesmodels.exact.numba_internals import _DiskCache, _Dispatcher, _Library, _SelfContained
 
 # Both helpers have one name, and are too large to be merged into their callers.
 CLOSURES = """
@@ -59,7 +63,7 @@ def test_the_sampler_s_density_calls_no_code_but_its_own():
     import pytensor.tensor as pt
 
     x = pt.dvector()
-    made = machine_code.machine_code([x], [pt.logsumexp(x)])
+    made = internals.machine_code([x], [pt.logsumexp(x)])
     assert made.function(np.zeros(4))[0] == pytest.approx(np.log(4))
     (compiled,) = made.function.vm.jit_fn.overloads.values()
     module = compiled.library._get_module_for_linking()
@@ -68,7 +72,6 @@ def test_the_sampler_s_density_calls_no_code_but_its_own():
     assert len(shared) <= 3  # the function, and its wrappers for Python and C
 
 
-@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
 @pytest.mark.parametrize(
     "damage",
     [
@@ -78,27 +81,140 @@ def test_the_sampler_s_density_calls_no_code_but_its_own():
         lambda content: content[:-40] + bytes(20) + content[-20:],
     ],
 )
-def test_a_damaged_file_counts_as_absent_and_is_written_again(tmp_path, suffix, damage):
-    files, code = _CheckedFiles(str(tmp_path), "kernel", "digest"), b"machine code" * 20
-    files.save("key", code)
-    assert files.load("key") == code
-    (path,) = tmp_path.glob(f"*.{suffix}")
+def test_a_damaged_file_counts_as_absent_and_is_written_again(tmp_path, damage):
+    path, code = tmp_path / "kernel.nbc", b"machine code" * 20
+    cache.save(path, "key", code)
+    assert cache.load(path, "key") == code
     path.write_bytes(damage(path.read_bytes()))
-    assert files.load("key") is None
-    files.save("key", code)
-    assert files.load("key") == code
+    assert cache.load(path, "key") is None
+    cache.save(path, "key", code)
+    assert cache.load(path, "key") == code
 
 
 def test_a_file_that_another_process_wrote_for_other_types_is_not_used(tmp_path):
-    files = _CheckedFiles(str(tmp_path), "kernel", "digest")
-    files.save("floats", "for floats")
-    files.save("integers", "for integers")
+    cache.save(tmp_path / "kernel.1.nbc", "floats", b"for floats")
+    cache.save(tmp_path / "kernel.2.nbc", "integers", b"for integers")
     (tmp_path / "kernel.2.nbc").replace(tmp_path / "kernel.1.nbc")
-    assert files.load("floats") is None
+    assert cache.load(tmp_path / "kernel.1.nbc", "floats") is None
+
+
+PACKAGE = {
+    "main": """
+import numpy as np
+from bayesmodels.exact.jit import kernel, part
+from .deep import aid
+
+def build(captured, factor):
+    def inner():
+        return captured()
+    wrapped = part(inner, "_any")
+    def run():
+        return aid.aid() + wrapped() * len(np.empty(factor))  # allocating calls helpers
+    return kernel(run, "_any")
+""",
+    "deep/aid": """
+from bayesmodels.exact.jit import helper
+from ..constants import ONES
+
+@helper
+def aid():
+    return ONES
+""",
+    "constants": "ONES = 1",
+    "passed": "from bayesmodels.exact.jit import helper\n@helper\ndef tens():\n    return 2",
+    "unrelated": "NUMBER = 1",
+}
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Runs a kernel as a new process would, after changing some of its package's files.
+
+    Gives its result, and whether that came from the cache.
+    """
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(numba_internals, "_changes", set())
+    (tmp_path / "kernels" / "deep").mkdir(parents=True)
+
+    def call(factor=10, **changed):
+        for name, source in (PACKAGE | changed).items():
+            (tmp_path / "kernels" / f"{name}.py").write_text(source)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "kernels"]:
+            del sys.modules[name]
+        for remembering in (cache.module_digest, cache._read):
+            remembering.cache_clear()
+        compiled = import_module("kernels.main").build(import_module("kernels.passed").tens, factor)
+        return compiled(), bool(compiled.stats.cache_hits)
+
+    return call
+
+
+def test_the_cache_covers_what_a_kernel_imports_or_captures_and_no_more(package):
+    assert package() == (21, False)
+    assert package(unrelated="NUMBER = 2") == (21, True)
+    changes = {"constants": "ONES = 3"}
+    assert package(**changes) == (23, False)
+    changes["passed"] = PACKAGE["passed"].replace("2", "4")
+    assert package(**changes) == (43, False)
+    assert package(100, **changes) == (403, False)
+    assert package(100, **changes) == (403, True)
+
+
+def test_numba_s_own_index_and_file_names_play_no_part(package, monkeypatch):
+    for name in ("load", "save"):
+        monkeypatch.delattr(caching.IndexDataCacheFile, name)
+    monkeypatch.setattr(caching.CacheImpl, "get_filename_base", lambda *_: "same")
+    assert [package(), package(), package(100)] == [(21, False), (21, True), (201, False)]
+
+
+IGNORED_CACHE = property(lambda _: caching.NullCache(), lambda *_: None)
+
+
+# A hook that Numba no longer calls is imitated by putting Numba's own method in its place.
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "reason"),
+    [
+        (_Dispatcher, "_cache", IGNORED_CACHE, "no longer calls the cache"),
+        (_DiskCache, "load_overload", caching.NullCache.load_overload, "no longer calls the cache"),
+        (_DiskCache, "save_overload", caching.NullCache.save_overload, "no longer calls the cache"),
+        (_SelfContained, "compile_extra", Compiler.compile_extra, "keeps its helpers"),
+        (_Library, "_optimize_final_module", JITCodeLibrary._optimize_final_module, "its helpers"),
+        (CompileResult, "_rebuild", lambda context: None, "TypeError"),
+        (caching.FunctionCache, "cache_path", property(lambda self: self.gone), "AttributeError"),
+    ],
+)
+def test_a_changed_numba_gives_one_warning_and_no_cached_code(
+    package, monkeypatch, owner, name, value, reason
+):
+    if name == "_rebuild":
+        package()
+    monkeypatch.setattr(owner, name, value, raising=False)
+    with pytest.warns(UserWarning, match=f"internals of Numba.*{reason}") as caught:
+        assert [package(), package(), package(100)] == [(21, False), (21, False), (201, False)]
+    assert len(caught) == 1
+
+
+def test_kernels_work_when_numba_s_internals_cannot_be_imported(tmp_path):
+    (tmp_path / "closures.py").write_text(CLOSURES)
+    code = """
+import warnings
+import numba.experimental.function_type  # Numba's own user of what is removed
+del numba.core.ccallback.CFunc
+import bayesmodels
+with warnings.catch_warnings(record=True, action="always") as caught:
+    from closures import build
+    print(build(2)(0.5), build(4)(0.5), len(caught), caught[0].message)
+"""
+    two, four, warned, *message = run(tmp_path, code)
+    assert (two, four, warned) == ("1.5", "3.0", "1")
+    assert "CFunc" in " ".join(message)
+    assert not list(tmp_path.rglob("*.nb?"))
 
 
 def test_cut_off_files_in_pytensor_s_cache_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine_code, "NUMBA_CACHE_PATH", tmp_path)
+    monkeypatch.setattr(pytensor_cache, "NUMBA_CACHE_PATH", tmp_path)
     whole = pickle.dumps(b"." * 100)
     for name, content in {"a.nbc": whole, "a.nbi": 2 * whole, "b.nbc": whole[:50]}.items():
         (tmp_path / name).write_bytes(content)
@@ -107,12 +223,12 @@ def test_cut_off_files_in_pytensor_s_cache_are_removed(tmp_path, monkeypatch):
     def load():
         return [pickle.loads(path.read_bytes()) for path in tmp_path.glob("*.nbc")]
 
-    assert len(machine_code.despite_damaged_cache(load)) == 1
+    assert len(pytensor_cache.despite_damaged_cache(load)) == 1
     assert sorted(map(Path.as_posix, tmp_path.iterdir())) == [
         f"{tmp_path}/a.nb{end}" for end in "ci"
     ]
     with pytest.raises(EOFError):  # no file is to blame
-        machine_code.despite_damaged_cache(lambda: pickle.loads(b""))
+        pytensor_cache.despite_damaged_cache(lambda: pickle.loads(b""))
 
 
 def test_ctrl_c_in_a_kernel_is_a_keyboard_interrupt():

@@ -1,44 +1,47 @@
 """Linking a kernel into a PyTensor graph by its address, so that it is compiled once."""
 
-import hashlib
 from functools import cache
-from typing import Any
+from pathlib import Path
 
-import llvmlite.binding as llvm
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from bayesmodels.exact.addresses import address, emit_call
-from bayesmodels.exact.cache import source_digest
+from bayesmodels.exact.cache import digest, source_digest
+from bayesmodels.exact.jit import Intrinsic, Kernel
+from bayesmodels.exact.numba_internals import Context, Function, Values, address, emit_call
 
 
 @cache
-def linked(kernel: Any, argument_types: tuple[Any, ...]) -> tuple[Any, int]:
+def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intrinsic, int]:
     """A stand-in for `kernel` in compiled code, taking one tuple of arguments; and a cache version.
 
-    The version changes with the kernel's source and with this package's, so that nothing built
-    around the stand-in outlives either.
+    The version changes with the kernel's source and with that of the Ops which call this function,
+    so that nothing built around the stand-in outlives either.
     """
     location, result_type = address(kernel, argument_types)
-    glue = source_digest(linked)
-    identity = f"{kernel.__name__} {source_digest(kernel.py_func)} {glue} {argument_types}"
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:24]
-    symbol = f"bayesmodels_{digest}"
-    llvm.add_symbol(symbol, location)
+    version = digest(f"{source_digest(kernel)} {_ops_digest()} {argument_types}")
+    symbol = f"bayesmodels_{version}"
+    binding.add_symbol(symbol, location)
 
     @intrinsic
-    def call(_typing: Any, packed: Any) -> Any:
+    def call(_typing: object, packed: types.BaseTuple) -> tuple[object, Function]:
         for given, expected in zip(packed, argument_types, strict=True):
             # Kernels leave their inputs alone, so a read-only array will do.
             if isinstance(given, types.Array) and given.copy(readonly=False) != expected:
                 raise TypeError(f"{kernel.__name__} takes {expected}; got {given}")
 
-        def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            signature = context.call_conv.get_function_type(result_type, argument_types)
-            function = cgutils.get_or_insert_function(builder.module, signature, symbol)
-            unpacked = cgutils.unpack_tuple(builder, arguments[0])
-            return emit_call(context, builder, function, result_type, argument_types, unpacked)
+        def build(context: Context, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
+            arguments = cgutils.unpack_tuple(builder, values[0])
+            return emit_call(context, builder, symbol, result_type(*argument_types), arguments)
 
         return result_type(packed), build
 
-    return call, int(digest, 16)
+    return call, int(version, 16)
+
+
+@cache
+def _ops_digest() -> str:
+    """A digest of the package's files that define or call `linked`."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return digest(b"".join(source for source in sources if b"linked(" in source))

@@ -1,107 +1,134 @@
-"""Machine code on disk, which gives what a fresh compilation would, or is not used.
+"""When machine code on disk may be used: a digest of its source, and files with a checksum.
 
-Numba's own cache can fail that in three ways.
-
-- It judges a function by its own file, and misses a change to a helper in another. Here the judge
-  is a digest of all the source that the function may depend on.
-- Compiled code calls its helpers by name, and gets whichever code of that name the process loaded
-  first. That may be another closure of the same function, since Numba tells closures apart by a
-  counter that each process starts again (numba#10486). It may also be the same helper optimised on
-  its own, which rounds differently. Here each function keeps its helpers to itself.
-- It trusts its files, though a full disk can cut one off, and two processes can each write one
-  under the same name. Here a file is used only if its checksum says that it is whole, and is the
-  one that was asked for.
+Numba's own cache judges a function by its own file, so it misses a change to a helper in another.
+It also trusts its files, though a full disk can cut one off.
 """
 
+import ast
 import contextlib
 import hashlib
 import inspect
-import pickle
-from collections.abc import Callable
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
+from types import FunctionType, ModuleType
 
-from llvmlite.binding import Linkage
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+import numpy as np
 
-_EXACT = Path(__file__).parent
-_SHARED_SOURCE = [_EXACT / name for name in ("cache.py", "jit.py", "addresses.py")]
+_PACKAGE = Path(__file__).parents[1]
+# Their imports are not followed, since they hold no kernels.
+_LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 
 
-def source_digest(function: Callable[..., Any]) -> str:
-    """A digest of the source that `function` may depend on.
+def digest(text: str | bytes) -> str:
+    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:24]
 
-    That is its own file if it lies directly in `exact`, and otherwise its whole package.
+
+def source_digest(function: Callable[..., object]) -> str:
+    """A digest of all that the machine code of `function` may depend on.
+
+    That is its module, as `module_digest` covers it, its defaults and whatever it captures. A
+    captured function is covered in the same way.
     """
-    path = Path(inspect.getfile(inspect.unwrap(function)))
-    return _digest(path if path.parent == _EXACT else path.parent)
+    return digest(module_digest("bayesmodels.exact.jit") + _describe(function, ()))
+
+
+def _describe(value: object, within: tuple[object, ...]) -> str:
+    """Text that changes whenever `value` would compile differently."""
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} {value.shape} {digest(value.tobytes())}"
+    if isinstance(value, Mapping):
+        return _describe(tuple(sorted(value.items())), within)
+    if isinstance(value, Set):
+        return str(sorted(_describe(item, within) for item in value))
+    if isinstance(value, tuple | list):
+        return str([_describe(item, within) for item in (type(value), *value)])
+    if isinstance(value, ModuleType):
+        return module_digest(value.__name__)
+    plain = inspect.unwrap(value) if callable(value) else value
+    if not isinstance(plain, FunctionType | type):
+        return repr(value)
+    name = f"{plain.__module__}.{plain.__qualname__} {module_digest(plain.__module__)}"
+    if isinstance(plain, type) or plain in within:
+        return name
+    captured = [cell.cell_contents for cell in plain.__closure__ or ()]
+    options = getattr(value, "targetoptions", None)
+    parts = plain.__code__.co_firstlineno, plain.__defaults__, captured, options
+    return name + _describe(parts, (*within, plain))
 
 
 @cache
-def _digest(path: Path) -> str:
-    files = _SHARED_SOURCE + (sorted(path.glob("*.py")) if path.is_dir() else [path])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+def module_digest(name: str) -> str:
+    """A digest of a module and of those that it imports, directly or through others.
+
+    Imports are followed within its own top-level package and within this one. For a module outside
+    any package, they are followed within its folder. A module with no file gets a random one.
+    """
+    module = sys.modules.get(name)
+    first = Path(getattr(module, "__file__", None) or "")
+    if first.suffix != ".py" or not first.is_file():
+        return name if name.partition(".")[0] in _LIBRARIES else uuid.uuid4().hex
+    package = getattr(getattr(module, "__spec__", None), "parent", "")
+    root = first.parents[len(package.split(".")) if package else 0]
+    digests, waiting = {}, [(first, package)]
+    while waiting:
+        path, its_package = waiting.pop()
+        if path in digests:
+            continue
+        digests[path], imports = _read(path, its_package)
+        for imported in imports:
+            top = imported.partition(".")[0]
+            if top == _PACKAGE.name:
+                waiting += _find(imported, _PACKAGE.parent)
+            elif top not in _LIBRARIES and package.partition(".")[0] in (top, ""):
+                waiting += _find(imported, root)
+    return digest(str(list(digests.values())))
 
 
-def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
-    """Give Numba's wrapper of `function` a cache, if any folder can be written to."""
-    with contextlib.suppress(RuntimeError):
-        compiled._cache = _DigestCache(function)
+@cache
+def _read(path: Path, package: str) -> tuple[str, list[str]]:
+    """A file's digest, and the full names of what it imports."""
+    source = path.read_bytes()
+    return digest(source), list(_imports(ast.parse(source), package))
 
 
-class _DigestCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _CheckedFiles(
-            self._cache_path, self._impl.filename_base, source_digest(function)
-        )
+def _imports(node: ast.AST, package: str) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+    elif not isinstance(node, ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child, package)
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return signature, codegen.magic_tuple()  # the name and the digest say the rest
+
+@cache
+def _find(name: str, root: Path) -> list[tuple[Path, str]]:
+    """The file of a module under `root`, with its package. Empty if `name` is no module there."""
+    path = root.joinpath(*name.split("."))
+    places = (path.with_suffix(".py"), name.rpartition(".")[0]), (path / "__init__.py", name)
+    return [(file, package) for file, package in places if file.is_file()]
 
 
-class _CheckedFiles(IndexDataCacheFile):
-    """An index and its data files. One that is damaged counts as absent, and is written again."""
-
-    def save(self, key: Any, data: Any) -> None:
-        code = self._dump(data)
-        super().save(key, (self._checksum(key, code), code))
-
-    def load(self, key: Any) -> Any:
+def save(path: Path, identity: str, content: bytes) -> None:
+    """Write a file that `load` gives back for this `identity` alone. A full disk is no error."""
+    draft = path.with_suffix(f".{uuid.uuid4().hex[:16]}")
+    with contextlib.suppress(OSError):
         try:
-            checksum, code = super().load(key)
-            whole = checksum == self._checksum(key, code)
-        except Exception:  # unpickling damaged bytes can raise anything
-            return None
-        return pickle.loads(code) if whole else None
-
-    def _load_index(self) -> dict[Any, str]:
-        try:
-            return super()._load_index()
-        except Exception:
-            return {}
-
-    def _checksum(self, key: Any, code: bytes) -> bytes:
-        return hashlib.sha256(
-            f"{self._version} {self._source_stamp} {key}".encode() + code
-        ).digest()
+            draft.write_bytes(digest(identity.encode() + content).encode() + b"\n" + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-class SelfContained(Compiler):
-    """A Numba pipeline whose machine code can call only its own copies of its helpers."""
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _Library(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+def load(path: Path, identity: str) -> bytes | None:
+    """What `save` wrote, or None if the file is absent, damaged or of another identity."""
+    try:
+        checksum, _, content = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return content if checksum == digest(identity.encode() + content).encode() else None

@@ -6,9 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
-
-from numba.core.compiler_lock import global_compiler_lock
 
 
 def raise_if_interrupted(error: BaseException) -> None:
@@ -24,24 +21,26 @@ def raise_if_interrupted(error: BaseException) -> None:
 
 
 @contextmanager
-def interruptible_compilation() -> Iterator[None]:
-    """Raise on leaving if Ctrl-C came during a call back from LLVM, which Python only reports."""
+def raising_lost_interrupts() -> Iterator[None]:
+    """Raise on leaving if Ctrl-C came during a call back from C, where Python only reports it.
+
+    This replaces a hook of the whole process, so threads must take turns.
+    """
     lost = []
 
-    def note(unraisable: Any) -> None:
+    def note(unraisable: "sys.UnraisableHookArgs") -> None:
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
             lost.append(unraisable.exc_value)
         else:
             previous(unraisable)
 
-    with global_compiler_lock:
-        previous, sys.unraisablehook = sys.unraisablehook, note
-        try:
-            yield
-        finally:
-            sys.unraisablehook = previous
-            if lost:
-                raise lost[0] from None
+    previous, sys.unraisablehook = sys.unraisablehook, note
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
+        if lost:
+            raise lost[0] from None
 
 
 @contextmanager

@@ -1,23 +1,30 @@
 """Compiling kernels with Numba.
 
-A kernel is cached on disk under a digest of its file or, in a subpackage of `exact`, of that whole
-subpackage. So it may call only code from there, from here and from `addresses`.
+A kernel is cached on disk under a digest of its module, the modules that this imports, and whatever
+the kernel captures: see `cache.source_digest`.
 
 Fast-math may fuse a multiply with an add, and in `hmm/vectors.py` reorder a sum. NaN and infinity
 always keep their meaning.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
+from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.compiler import Compiler
-from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
-from bayesmodels.exact.cache import SelfContained, cache_on_disk
-from bayesmodels.exact.interrupts import interruptible_compilation, raise_if_interrupted
+from bayesmodels.exact.cache import module_digest
+from bayesmodels.exact.numba_internals import Context, Function, Values, emit_array, jit
+
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+    from numba.core.extending import _Intrinsic
+
+type Kernel = Dispatcher
+"""A function that Numba compiles on first use."""
+
+type Intrinsic = _Intrinsic
+"""A function that only compiled code can call, and that emits its own instructions."""
 
 _OPTIONS = {
     "nopython": True,
@@ -27,71 +34,54 @@ _OPTIONS = {
 }
 
 
-class _Interruptible(CPUDispatcher):
-    """What `numba.njit` returns, but Ctrl-C stays a `KeyboardInterrupt`."""
-
-    def __call__(self, *arguments: Any) -> Any:
-        try:
-            return super().__call__(*arguments)
-        except SystemError as error:
-            raise_if_interrupted(error)
-            raise
-
-    def compile(self, signature: Any) -> Any:
-        with interruptible_compilation():
-            return super().compile(signature)
-
-
-def _jit(function: Callable[..., Any], variant: str, pipeline: type, **options: Any) -> Any:
+def _jit(function: Function, variant: str, cached: bool, **options: object) -> Kernel:
     """Machine code is known by its function's name, so each closure needs a name of its own."""
     if function.__closure__ and not variant:
         raise TypeError(f"{function.__qualname__} is a closure, so it needs a variant")
     function.__qualname__ = function.__name__ = function.__name__ + variant
-    return _Interruptible(function, targetoptions=_OPTIONS | options, pipeline_class=pipeline)
+    for module in (__name__, function.__module__):
+        module_digest(module)  # now, since a file may be edited before the first call
+    return jit(function, _OPTIONS | options, cached=cached)
 
 
-def kernel(function: Callable[..., Any], variant: str = "") -> Any:
+def kernel(function: Function, variant: str = "") -> Kernel:
     """Compile on first use and cache on disk. Closures of one function each need a `variant`."""
-    compiled = _jit(function, variant, SelfContained, nogil=True)
-    cache_on_disk(compiled, function)
-    return compiled
+    return _jit(function, variant, cached=True, nogil=True)
 
 
-def part(function: Callable[..., Any], variant: str = "", **options: Any) -> Any:
+def part(function: Function, variant: str = "", **options: object) -> Kernel:
     """Compile a function that only kernels call."""
-    return _jit(function, variant, Compiler, no_cpython_wrapper=True, **options)
+    return _jit(function, variant, cached=False, no_cpython_wrapper=True, **options)
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Function) -> Kernel:
     """A part that does not allocate, and so need not count references to arrays."""
     return part(function, _nrt=False)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Function) -> Kernel:
     """A helper that is merged into its caller, where constant sizes unroll its loops."""
     return part(function, _nrt=False, forceinline=True)
 
 
-def on_stack(capacity: int) -> Any:
+def on_stack(capacity: int) -> Intrinsic:
     """Like `np.empty` for a shape tuple of at most `capacity` floats, but on the stack.
 
     The compiler knows that such an array overlaps no other, and can keep it in registers.
     """
 
     @intrinsic
-    def empty(_typing: Any, shape: Any) -> Any:
-        array_type = types.Array(types.float64, len(shape), "C")
+    def empty(_typing: object, shape: types.BaseTuple) -> tuple[object, Function]:
+        kind = types.Array(types.float64, len(shape), "C")
 
-        def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            sizes = cgutils.unpack_tuple(builder, arguments[0])
+        def build(context: Context, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
+            sizes = cgutils.unpack_tuple(builder, values[0])
             strides = [context.get_constant(types.intp, 8)]
             for size in sizes[:0:-1]:
                 strides.insert(0, builder.mul(strides[0], size))
             data = cgutils.alloca_once(builder, context.get_value_type(types.float64), capacity)
-            array = context.make_array(array_type)(context, builder)
-            populate_array(array, data, sizes, strides, strides[-1], meminfo=None)
-            return array._getvalue()
+            return emit_array(context, builder, kind, data, shape=sizes, strides=strides)
 
-        return array_type(shape), build
+        return kind(shape), build
 
     return empty

@@ -8,31 +8,31 @@ and the inputs are read afresh on each call, so no earlier data or prior can sho
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, clone_replace, rewrite_graph
+from pytensor.graph import Constant, Variable, clone_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.scan.op import Scan
 
 from bayesmodels._backend.graphs import ArrayFunction, batched_function, numpy_function
-from bayesmodels._backend.machine_code import machine_code
+from bayesmodels._backend.sampler import internals
+from bayesmodels._backend.types import PyMCModel, Tensor
 
 _KEPT_MODELS = 64
-_KNOWN: OrderedDict[Hashable, Any] = OrderedDict()
+_KNOWN: OrderedDict[Hashable, object] = OrderedDict()
 _LOCK = threading.RLock()  # PyTensor's functions are not re-entrant
 
 
 class Compiled:
     """The functions that NUTS needs, bound to one model's present data."""
 
-    def __init__(self, model: Any, initvals: Mapping[str, Any]) -> None:
+    def __init__(self, model: PyMCModel, initvals: Mapping[str, np.ndarray]) -> None:
         structure, shared = _structure(model)
         self.data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
         self.names = [v.name for v in (*model.free_RVs, *model.deterministics)]
@@ -46,7 +46,12 @@ class Compiled:
             self._functions = _remember(
                 (structure, shapes), lambda: _Functions(model, shared, shapes)
             )
-            self.address, self.result_type, self.argument_types = self._functions.density
+            self.density = self._functions.density
+
+    def evaluate(self, point: np.ndarray) -> list[np.ndarray]:
+        """The log-density and its gradient, as PyTensor itself calls the machine code."""
+        with _LOCK:
+            return self.density.function(point, *self.data)
 
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and deterministics at a stack of unconstrained points."""
@@ -54,16 +59,16 @@ class Compiled:
             return dict(zip(self.names, self._functions.expand(points, self.data), strict=True))
 
 
-def _remember(key: Hashable, make: Any) -> Any:
+def _remember[T](key: Hashable, make: Callable[[], T]) -> T:
     if key not in _KNOWN:
         _KNOWN[key] = make()
         if len(_KNOWN) > 2 * _KEPT_MODELS:
             _KNOWN.popitem(last=False)
     _KNOWN.move_to_end(key)
-    return _KNOWN[key]
+    return cast(T, _KNOWN[key])
 
 
-def _structure(model: Any) -> tuple[Any, list[Any]]:
+def _structure(model: PyMCModel) -> tuple[tuple[object, ...], list[SharedVariable]]:
     """Everything that the model's density depends on but its shared values; and those variables."""
     roles = {
         "free": model.free_RVs,
@@ -73,24 +78,22 @@ def _structure(model: Any) -> tuple[Any, list[Any]]:
         "deterministics": model.deterministics,
         "transforms": [graph for rv in model.free_RVs for graph in _transform_graphs(model, rv)],
     }
-    numbers: dict[Any, int] = {}
+    numbers: dict[Variable, int] = {}
     steps: list[Hashable] = []
     shared = []
 
-    def number(variable: Any) -> int:
+    def number(variable: Variable) -> int:
         if variable not in numbers:
             numbers[variable] = len(numbers)
             if isinstance(variable, pt.TensorConstant):
                 steps.append((variable.type, variable.data.tobytes()))
+            elif isinstance(variable, Constant):
+                steps.append(variable.signature())
             else:
-                steps.append(
-                    variable.signature() if isinstance(variable, Constant) else variable.type
-                )
-                if isinstance(variable, SharedVariable) and isinstance(
-                    variable.type, pt.TensorType
-                ):
-                    shared.append(variable)
-                    steps.append("shared")
+                steps.append(variable.type)
+            if _is_shared_array(variable):
+                shared.append(variable)
+                steps.append("shared")
         return numbers[variable]
 
     for node in toposort([variable for role in roles.values() for variable in role]):
@@ -102,13 +105,14 @@ def _structure(model: Any) -> tuple[Any, list[Any]]:
     return (tuple(steps), outputs, transforms, names), shared
 
 
-def _transform_graphs(model: Any, rv: Any) -> list[Any]:
+def _is_shared_array(variable: Variable) -> bool:
+    return isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
+
+
+def _transform_graphs(model: PyMCModel, rv: Tensor) -> list[Tensor]:
     transform, value = model.rvs_to_transforms[rv], model.rvs_to_values[rv]
-    if transform is None or type(transform) in (
-        LogTransform,
-        LogOddsTransform,
-    ):  # these hold no data
-        return []
+    if transform is None or type(transform) in (LogTransform, LogOddsTransform):
+        return []  # these hold no data
     inputs = rv.owner.inputs
     return [
         transform.forward(rv, *inputs),
@@ -117,30 +121,24 @@ def _transform_graphs(model: Any, rv: Any) -> list[Any]:
     ]
 
 
-def _with_inputs(outputs: Sequence[Any], shared: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+def _with_inputs(
+    outputs: Sequence[Tensor], shared: Sequence[SharedVariable]
+) -> tuple[list[Tensor], list[Tensor]]:
     """`outputs` with a new input in place of each shared variable; and those inputs."""
     inputs = [variable.type() for variable in shared]
-    # PyMC clones shared variables as it builds graphs; a clone has its original's container.
-    by_container = {id(v.container): new for v, new in zip(shared, inputs, strict=True)}
-    swaps = {
-        variable: by_container[id(variable.container)]
-        for variable in graph_inputs(outputs)
-        if isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
-    }
+    by_storage = dict(zip(map(internals.storage_id, shared), inputs, strict=True))
+    found = filter(_is_shared_array, graph_inputs(outputs))
+    swaps = {variable: by_storage[internals.storage_id(variable)] for variable in found}
     return list(clone_replace(list(outputs), swaps)), inputs
 
 
-def _start_function(model: Any, shared: Sequence[Any], given: Mapping[str, Any]) -> ArrayFunction:
+def _start_function(
+    model: PyMCModel, shared: Sequence[SharedVariable], given: Mapping[str, np.ndarray]
+) -> ArrayFunction:
     chosen = {
         model[name]: pt.tensor(dtype="float64", shape=(None,) * v.ndim) for name, v in given.items()
     }
-    parts = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=chosen,
-        return_transformed=True,
-    )
-    parts, inputs = _with_inputs(parts, shared)
+    parts, inputs = _with_inputs(internals.initial_point(model, chosen), shared)
     return numpy_function([*chosen.values(), *inputs], parts)
 
 
@@ -148,7 +146,7 @@ class _Functions:
     """The density with its gradient, and the map to named variables, of one flat vector."""
 
     def __init__(
-        self, model: Any, shared: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+        self, model: PyMCModel, shared: Sequence[SharedVariable], shapes: Sequence[tuple[int, ...]]
     ) -> None:
         values = [model.rvs_to_values[rv] for rv in model.free_RVs]
         edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
@@ -158,24 +156,23 @@ class _Functions:
             for value, shape, start, stop in zip(values, shapes, edges, edges[1:], strict=False)
         }
         logp = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"), clone=True)
-        slope = pt.concatenate(
+        gradient = pt.concatenate(
             [part.ravel() for part in pt.grad(logp, values, disconnected_inputs="ignore")]
         )
         named = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
-        outputs = clone_replace([logp, slope, *named], parts, rebuild_strict=False)
-        (self._logp, self._slope, *self._named), self._inputs = _with_inputs(outputs, shared)
+        outputs = clone_replace([logp, gradient, *named], parts, rebuild_strict=False)
+        (self._logp, self._gradient, *self._named), self._inputs = _with_inputs(outputs, shared)
 
     @cached_property
-    def density(self) -> tuple[int, Any, tuple[Any, ...]]:
-        self._keep_alive = machine_code([self._point, *self._inputs], [self._logp, self._slope])
-        return self._keep_alive[1:]
+    def density(self) -> internals.MachineCode:
+        return internals.machine_code([self._point, *self._inputs], [self._logp, self._gradient])
 
     @cached_property
-    def _expand(self) -> Any:
+    def _expand(self) -> Callable[..., Iterable[np.ndarray]]:
         if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self._named)):
             return batched_function([self._point], self._named, self._inputs)
         # A loop in the graph is too slow in Python, and worth compiling.
-        one = machine_code([self._point, *self._inputs], self._named).function
+        one = internals.machine_code([self._point, *self._inputs], self._named).function
         return lambda points, *data: map(
             np.array, zip(*(one(x, *data) for x in points), strict=True)
         )

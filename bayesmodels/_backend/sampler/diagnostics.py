@@ -25,43 +25,43 @@ def with_arviz_names(stats: xr.Dataset) -> xr.Dataset:
 
 def report_trouble(posterior: xr.Dataset, stats: xr.Dataset, advice: str, quiet: bool) -> None:
     """Warn if the draws cannot be trusted; log a note if they are merely imperfect."""
-    worst, culprit = _largest_rhat(posterior)
+    worst, worst_name = _largest_rhat(posterior)
     diverging = stats["diverging"].values
     findings = []
     if not worst <= 1.01:
-        findings.append(f"the chains disagree about {culprit} (R-hat {worst:.3f})")
+        findings.append(f"the chains disagree about {worst_name} (R-hat {worst:.3f})")
     if diverging.any():
         findings.append(f"{diverging.sum()} of {diverging.size} transitions diverged")
-    signs = " and ".join(findings)
+    summary = " and ".join(findings)
 
     saturated = (
         float(stats["reached_max_treedepth"].mean()) if "reached_max_treedepth" in stats else 0
     )
-    cut_short = (
+    depth_note = (
         f"{saturated:.0%} of transitions stopped at the maximum tree depth, so the chains move "
         "slowly. Raise max_treedepth, or tune for longer."
     )
     # Short chains disagree by chance: R-hat² exceeds 1 by about 2 / (effective draws per chain).
     if not worst <= max(1.05, 1 + 30 / posterior.sizes["draw"]) or diverging.mean() > 0.02:
-        advice += f" Also, {cut_short}" * (saturated > 0.01)
+        advice += f" Also, {depth_note}" * (saturated > 0.01)
         warn(
-            f"Sampling has not mixed, so do not trust these draws: {signs}. {advice}",
+            f"Sampling has not mixed, so do not trust these draws: {summary}. {advice}",
             RuntimeWarning,
         )
         return
     if saturated > 0.25:
-        warn(cut_short, RuntimeWarning)
+        warn(depth_note, RuntimeWarning)
     elif saturated > 0.01 and not quiet:
-        _log.warning("Note: %s", cut_short)
+        _log.warning("Note: %s", depth_note)
     if findings and not quiet:
-        _log.warning("Note: %s. More draws, or a higher target_accept, would help.", signs)
+        _log.warning("Note: %s. More draws, or a higher target_accept, would help.", summary)
 
 
 def _largest_rhat(posterior: xr.Dataset) -> tuple[float, str | None]:
     """The largest R-hat, and whose it is. Too few draws to tell give 1."""
-    worst, culprit = 1.0, None
+    worst, worst_name = 1.0, None
     if posterior.sizes["chain"] < 2 or posterior.sizes["draw"] < 100:
-        return worst, culprit
+        return worst, worst_name
     for name, draws in posterior.data_vars.items():
         values = draws.values.reshape(*draws.shape[:2], -1)
         values = values[..., np.ptp(values, axis=(0, 1)) > 0][..., :200]
@@ -70,5 +70,5 @@ def _largest_rhat(posterior: xr.Dataset) -> tuple[float, str | None]:
         with np.errstate(divide="ignore", invalid="ignore"):
             rhat = np.max(array_stats.rhat(values, chain_axis=0, draw_axis=1))
         if not rhat <= worst:
-            worst, culprit = float(rhat), str(name)
-    return worst, culprit
+            worst, worst_name = float(rhat), str(name)
+    return worst, worst_name

@@ -1,12 +1,13 @@
 """The options of `pm.sample`, each of which is honoured, or refused with the reason."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
+from bayesmodels._backend.types import PyMCModel
 from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels._input.label_order import axis_labels, require_label_order
@@ -55,13 +56,13 @@ def check_options(options: Options, data_keywords: tuple[str, ...]) -> dict[str,
     return {key: value for key, value in checked.items() if key not in moved} | {"nuts": nuts}
 
 
-def _nuts_settings(options: Options) -> dict[str, Any]:
+def _nuts_settings(options: Options) -> dict[str, object]:
     """The settings of NUTS, from the three places where they can be given."""
     if "nuts_sampler_kwargs" in options:
         warn("nuts_sampler_kwargs is deprecated in PyMC; pass nuts={...}", FutureWarning)
     places = {place: options.get(place, {}) for place in ("nuts", "nuts_sampler_kwargs")}
     places["the keywords"] = {key: options[key] for key in _OF_NUTS if key in options}
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     for place, given in places.items():
         if not isinstance(given, Mapping):
             raise TypeError(f"{place} must be a dict of the sampler's settings; got {given!r}")
@@ -88,12 +89,12 @@ def require_room_for_draws(options: Options, size: int) -> None:
         )
 
 
-def shows_progress(options: Options) -> Any:
+def shows_progress(options: Options) -> bool | str:
     """False, or the kind of progress bar that these options ask for."""
     return not options.get("quiet") and options.get("progressbar", True)
 
 
-def check_var_names(var_names: Any, sampled: list[str]) -> list[str] | None:
+def check_var_names(var_names: str | Iterable[str] | None, sampled: list[str]) -> list[str] | None:
     """The variables to keep in the posterior group, or None for all."""
     if var_names is None:
         return None
@@ -103,13 +104,18 @@ def check_var_names(var_names: Any, sampled: list[str]) -> list[str] | None:
     return names
 
 
-def check_initvals(initvals: Any, model: Any, chains: int) -> Any:
+def check_initvals(
+    initvals: object, model: PyMCModel, chains: int
+) -> dict[str, object] | list[object]:
     """`initvals`, for all chains or for each, by name and with each variable's own shape."""
     if isinstance(initvals, Mapping):
         by_name = {str(getattr(key, "name", key)): value for key, value in initvals.items()}
         return {name: _initial_value(name, value, model) for name, value in by_name.items()}
-    listed = isinstance(initvals, Sequence) and len(initvals) == chains
-    if not listed or not all(entry is None or isinstance(entry, Mapping) for entry in initvals):
+    if not (
+        isinstance(initvals, Sequence)
+        and len(initvals) == chains
+        and all(entry is None or isinstance(entry, Mapping) for entry in initvals)
+    ):
         raise TypeError(
             f"initvals must be a dict, or a list with one for each of the {chains} chains; "
             f"got {initvals!r}"
@@ -117,7 +123,7 @@ def check_initvals(initvals: Any, model: Any, chains: int) -> Any:
     return [entry and check_initvals(entry, model, chains) for entry in initvals]
 
 
-def _initial_value(name: str, value: Any, model: Any) -> Any:
+def _initial_value(name: str, value: object, model: PyMCModel) -> object:
     free = [rv.name for rv in model.free_RVs]
     if name not in free:
         if name in [variable.name for variable in model.value_vars]:
