@@ -3,7 +3,8 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmodels.exact.hmm import density, tables
+from bayesmodels.exact.hmm import density
+from bayesmodels.exact.hmm.emissions import normal
 from bayesmodels.exact.kalman.likelihood import kernel_for
 from bayesmodels.exact.kalman.system import Sequences, System
 from benchmarks.kalman import dense, seasonal, tracking_pieces
@@ -33,7 +34,7 @@ def hmm(K, steps):
     y, none = np.random.default_rng(0).normal(size=(steps, 1)), np.empty(0, np.int64)
     emission = np.linspace(-1, 1, K)[:, None], np.ones((K, 1))
     chain = np.full((1, K, K), 1 / K), np.full(K, 1 / K)
-    kernel = density.family_density(tables.NORMAL, K)
+    kernel = density.emission_density(normal, 2, K)
     return lambda: kernel(y, *emission, *chain, none, none, 0b11110), 3 * K**2 + 27 * K
 
 

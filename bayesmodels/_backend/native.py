@@ -19,7 +19,10 @@ def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intr
     The version changes with the kernel's source and with that of the Ops which call this function,
     so that nothing built around the stand-in outlives either.
     """
-    location, result_type = address(kernel, argument_types)
+    # Numba types a kernel's `*arguments` as one tuple, but its machine code takes them one by one.
+    named = argument_types[: kernel.py_func.__code__.co_argcount]
+    starred = [types.Tuple(rest)] if (rest := argument_types[len(named) :]) else []
+    location, result_type = address(kernel, [*named, *starred])
     version = digest(f"{source_digest(kernel)} {_ops_digest()} {argument_types}")
     symbol = f"bayesmodels_{version}"
     binding.add_symbol(symbol, location)

@@ -16,6 +16,8 @@ class Distribution(ABC):
     """One family of observations. Its class has the name of the PyMC distribution."""
 
     discrete: ClassVar[bool] = False
+    multivariate: ClassVar[bool] = False  # whether one observation is a vector, along the last axis
+    lower: ClassVar[float] = -np.inf  # where the support begins
 
     @abstractmethod
     def log_density(self, y: np.ndarray) -> np.ndarray:
@@ -28,6 +30,10 @@ class Distribution(ABC):
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """Independent draws, of a `shape` that the parameters broadcast to."""
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of each entry."""
 
     @classmethod
     @abstractmethod
@@ -57,6 +63,9 @@ class Normal(Distribution):
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.mu, self.sd, shape)
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.mu, self.sd**2
+
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
         mu = _mean(y, weights)
@@ -64,6 +73,40 @@ class Normal(Distribution):
 
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"mu": self.mu, "sigma": self.sd}
+
+
+@dataclass(frozen=True)
+class MvNormal(Distribution):
+    """An observation is a vector along the last axis, with one density and one CDF value."""
+
+    mu: np.ndarray
+    cov: np.ndarray  # with one more axis at the end
+    multivariate = True
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        root = np.linalg.cholesky(self.cov)
+        z = np.linalg.solve(root, (y - self.mu)[..., None])[..., 0]
+        return np.sum(stats.norm.logpdf(z) - np.log(np.linalg.diagonal(root)), axis=-1)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """By SciPy's numerical integration, whose error is about 1e-5."""
+        each = np.vectorize(stats.multivariate_normal.cdf, signature="(n),(n),(n,n)->()")
+        return each(y, self.mu, self.cov)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return self.mu + (np.linalg.cholesky(self.cov) @ rng.standard_normal((*shape, 1)))[..., 0]
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.mu, np.linalg.diagonal(self.cov)
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        """From y as (entry, observation). It has no correlations, which could make it singular."""
+        normal = Normal.estimate(y, weights[..., None, :])
+        return cls(normal.mu, normal.sd[..., None] ** 2 * np.eye(len(y)))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"mu": self.mu, "cov": self.cov}
 
 
 @dataclass(frozen=True)
@@ -83,6 +126,9 @@ class StudentT(Distribution):
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return self.mu + self.sd * rng.standard_t(self.df, shape)
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return stats.t.stats(self.df, self.mu, self.sd)
+
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
         """Four degrees of freedom, with the data's mean and variance."""
@@ -94,9 +140,35 @@ class StudentT(Distribution):
 
 
 @dataclass(frozen=True)
+class Exponential(Distribution):
+    rate: np.ndarray
+    lower = 0
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y < 0, -np.inf, np.log(self.rate) - self.rate * y)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return -np.expm1(-self.rate * np.maximum(y, 0))
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_exponential(shape) / self.rate
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return 1 / self.rate, 1 / self.rate**2
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        return cls(1 / _mean(y, weights))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"lam": self.rate}
+
+
+@dataclass(frozen=True)
 class Poisson(Distribution):
     rate: np.ndarray
     discrete = True
+    lower = 0
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return stats.poisson.logpmf(y, self.rate)
@@ -106,6 +178,9 @@ class Poisson(Distribution):
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.poisson(self.rate, shape)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.rate, self.rate
 
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
@@ -119,6 +194,7 @@ class Poisson(Distribution):
 class Bernoulli(Distribution):
     p: np.ndarray
     discrete = True
+    lower = 0
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return np.where(y == 1, special.xlogy(1, self.p), special.xlog1py(1, -self.p))
@@ -128,6 +204,9 @@ class Bernoulli(Distribution):
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return (rng.random(shape) < self.p).astype(np.int64)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.p, self.p * (1 - self.p)
 
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
@@ -143,6 +222,7 @@ class Categorical(Distribution):
 
     log_probs: np.ndarray  # with one more axis at the end, for the categories
     discrete = True
+    lower = 0
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         codes = np.asarray(y, np.int64)[..., None]
@@ -158,6 +238,13 @@ class Categorical(Distribution):
         below = np.cumsum(np.exp(self.log_probs), axis=-1)
         chance = rng.random((*shape, 1)) * below[..., -1:]
         return (below[..., :-1] <= chance).sum(axis=-1)
+
+    def moments(self, levels: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the positions, or of the numbers `levels` that they stand for."""
+        probs = np.exp(self.log_probs)
+        levels = np.arange(probs.shape[-1]) if levels is None else levels
+        mean = probs @ levels
+        return mean, np.sum(probs * (levels - mean[..., None]) ** 2, axis=-1)
 
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:

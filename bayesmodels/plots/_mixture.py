@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from bayesmodels._core import fits
 from bayesmodels._input.trees import read_group
 from bayesmodels._input.types import DataLike
+from bayesmodels.exact.observations import MvNormal, Normal
 from bayesmodels.models.hmm.mixture import Mixture
 from bayesmodels.models.hmm.problem import Point, Problem
 from bayesmodels.plots._style import legend_above, nth_color, panel
@@ -73,15 +74,16 @@ def mixture(
 def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> None:
     """The densities of one column, averaged over `points`, with its histogram."""
     (values,), categories = problem.data.observed_columns(), problem.data.categories
-    low, high, discrete = values.min(), values.max(), problem.emission._DISCRETE
+    low, high, discrete = values.min(), values.max(), problem.emission._DISTRIBUTION.discrete
     margin = 0.1 * (high - low) or 1
     grid = np.linspace(low - margin, high + margin, 400)
     edges = np.histogram_bin_edges(values, min(60, 2 * int(np.sqrt(len(values))) + 1))
     if (values % 1 == 0).all():  # bins that split whole numbers unevenly would show false peaks
         width = max(1, round(edges[1] - edges[0]))
         edges = np.arange(low - 0.5, high + width, width)
-    if "rate" in spec.parameters:
-        grid = np.unique(np.round(grid) if discrete else grid).clip(0)
+    grid = np.unique(np.round(grid) if discrete else grid).clip(
+        problem.emission._DISTRIBUTION.lower
+    )
     if categories is not None:
         grid, edges = np.arange(len(categories)), np.arange(len(categories) + 1) - 0.5
         ax.set_xticks(grid, map(str, categories))
@@ -106,15 +108,14 @@ def _scatter(ax: Axes, problem: Problem, points: list[Point]) -> None:
     y, columns = problem.data.y, problem.data.columns
     owner = np.sum([problem.expect(point)[1] for point in points], axis=0).argmax(axis=0)
     mean = {name: np.mean([point[name] for point in points], axis=0) for name in points[0]}
+    fit = problem.emission._distribution(mean)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(-2 * np.log(0.1)) * np.array([np.cos(angles), np.sin(angles)])
     for k in range(problem.states):
         ax.plot(*y[:2, owner == k], ".", color=nth_color(k), label=f"component {k}")
-        if "mu" in mean:
-            cov = (
-                mean["cov"][k].reshape(len(y), -1) if "cov" in mean else np.diag(mean["sd"][k] ** 2)
-            )
-            ellipse = mean["mu"][k, :2, None] + np.linalg.cholesky(cov[:2, :2]) @ circle
+        if isinstance(fit, Normal | MvNormal):
+            cov = fit.cov[k] if isinstance(fit, MvNormal) else np.diag(fit.sd[k] ** 2)
+            ellipse = fit.mu[k, :2, None] + np.linalg.cholesky(cov[:2, :2]) @ circle
             ax.plot(*ellipse, color=nth_color(k))
     assert columns is not None
     ax.set(xlabel=str(columns[0]), ylabel=str(columns[1]))

@@ -9,5 +9,5 @@ transition  (1, K, K) or (T, K, K); or (0, K, K) for a mixture, whose states are
 initial     (K,): the first state of each sequence, or a mixture's weights
 bounds      sequence g is the steps bounds[g] to bounds[g + 1]
 
-docs/hmm-gradient.md derives the recursions.
+`emissions` makes the tables of the built-in emissions. docs/hmm-gradient.md derives the recursions.
 """

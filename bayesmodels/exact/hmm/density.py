@@ -4,16 +4,27 @@ These take rows in the user's order. `order` lists them sequence by sequence, an
 are empty for a single sequence. An empty `initial` stands for the stationary distribution.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from bayesmodels.exact.hmm import tables
-from bayesmodels.exact.hmm.forward_backward import MOST_UNROLLED, expect_for, expect_independent
+from bayesmodels.exact.hmm.emissions import Kernels, variant
+from bayesmodels.exact.hmm.forward_backward import (
+    MOST_UNROLLED,
+    expect_for,
+    expect_independent,
+    impossible,
+)
 from bayesmodels.exact.hmm.stationary import stationary, stationary_pullback
-from bayesmodels.exact.hmm.tables import is_distribution
+from bayesmodels.exact.hmm.vectors import is_distribution
 from bayesmodels.exact.jit import inlined, kernel, part
+
+type Density = Callable[..., tuple[float | np.ndarray, ...]]
+"""A kernel that returns log p(y), then its gradient in each float argument."""
+
+NO_ORDER = np.empty(0, np.int64)
+"""The `order`, and the `bounds`, of a single sequence."""
 
 INDEPENDENT = -1
 """In place of a number of states, asks for a mixture's kernel."""
@@ -59,9 +70,13 @@ def arrange(
 
 @kernel
 def chain_gradients(
-    transition: np.ndarray, start: np.ndarray, moves: np.ndarray, first: np.ndarray,
-    order: np.ndarray, is_stationary: bool,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    transition: np.ndarray,
+    start: np.ndarray,
+    moves: np.ndarray,
+    first: np.ndarray,
+    order: np.ndarray,
+    is_stationary: bool,
+) -> tuple[np.ndarray, np.ndarray]:
     """The gradients in the transitions and the start: expected counts over probabilities.
 
     A probability of exactly zero is structural, and gets a gradient of zero.
@@ -84,19 +99,23 @@ def chain_gradients(
 
 
 def unrolled(states: int | None) -> int:
-    """The size to specialise a kernel on."""
+    """The `size` to specialise a kernel on: the number of states if they are few, or else 0."""
     return states if states is not None and states <= MOST_UNROLLED else 0
 
 
 @cache
-def table_density(size: int) -> Any:
+def table_density(size: int) -> Density:
     """The kernel for any emission, given its table as (row, state)."""
     expect = expect_for(size)
 
     def density(
-        rows: np.ndarray, transition: np.ndarray, initial: np.ndarray, order: np.ndarray,
-        bounds: np.ndarray, wanted: int,
-    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+        rows: np.ndarray,
+        transition: np.ndarray,
+        initial: np.ndarray,
+        order: np.ndarray,
+        bounds: np.ndarray,
+        wanted: int,
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         T, K = rows.shape
         if transition.shape[1] != K or transition.shape[2] != K:
             raise ValueError("transition and emission must have the same number of states")
@@ -115,26 +134,31 @@ def table_density(size: int) -> Any:
 
 
 @cache
-def family_density(family: int, size: int) -> Any:
-    """The kernel for a built-in emission. It has no gradient in y, and returns y in its place."""
+def emission_density(kernels: Kernels, count: int, size: int) -> Density:
+    """The kernel for a compiled emission, which has `count` parameters.
+
+    It takes (rows, *parameters, transition, initial, order, bounds, wanted). It has no gradient in
+    the rows, and returns them in its place.
+    """
     expect = expect_independent if size == INDEPENDENT else expect_for(size)
-    tabulate, pullback = tables.TABLES[family], tables.PULLBACKS[family]
+    tabulate, pullback = kernels.table, kernels.pullback
 
-    def density(
-        rows: np.ndarray, a: np.ndarray, b: np.ndarray, transition: np.ndarray,
-        initial: np.ndarray, order: np.ndarray, bounds: np.ndarray, wanted: int,
-    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
-        if rows.shape[1] != (1 if family == tables.CATEGORICAL else a.shape[1]):
-            raise ValueError("y must have as many columns as the emission describes")
+    def density(rows: np.ndarray, *arguments: np.ndarray) -> tuple[float | np.ndarray, ...]:
+        parameters = arguments[:count]
+        transition, initial, order, bounds, _ = arguments[count:]
         A, start, edges, valid = arrange(len(rows), transition, initial, order, bounds)
-        if valid:
-            y = by_step(rows, order)
-            value, smoothed, moves, first = expect(tabulate(y, a, b), A, start, edges)
-            if value > -np.inf:
-                d_a, d_b = pullback(y, a, b, smoothed)
-                d_A, d_start = chain_gradients(A, start, moves, first, order, len(initial) == 0)
-                return value, rows, d_a, d_b, d_A, d_start
-        zeros = np.zeros(a.shape), np.zeros(b.shape), np.zeros(A.shape), np.zeros(initial.shape)
-        return -np.inf, rows, zeros[0], zeros[1], zeros[2], zeros[3]
+        y = by_step(rows, order)
+        table = tabulate(y, *parameters)
+        value, smoothed, moves, first = (
+            expect(table, A, start, edges) if valid else impossible(table, A)
+        )
+        gradients = pullback(y, smoothed, *parameters)
+        if value > -np.inf:
+            chain = chain_gradients(A, start, moves, first, order, len(initial) == 0)
+        else:
+            chain = np.zeros(A.shape), np.zeros(initial.shape)
+            for gradient in gradients:
+                gradient.fill(0.0)
+        return value, rows, *gradients, *chain
 
-    return kernel(density, f"_{family}_{'independent' if size == INDEPENDENT else size}")
+    return kernel(density, f"{variant(kernels)}_{'independent' if size == INDEPENDENT else size}")

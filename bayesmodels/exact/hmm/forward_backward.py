@@ -1,12 +1,12 @@
 """The forward-backward recursion in rescaled probabilities: the likelihood and the E-step.
 
-It watches for the one thing that rescaling cannot survive, a state whose predicted probability
-nears underflow and that later data may yet revive, and then hands over to `logspace`.
+Rescaling fails if a state's predicted probability underflows and later data need that state. So
+where a probability comes near underflow, `logspace` does the work instead.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,8 @@ _RESCALE, LEAST_PREDICTED, _LEAST_MASS = 1e-30, 1e-100, 1e-130
 
 
 @part
-def _nothing(table: np.ndarray, transition: np.ndarray, value: float) -> Expectation:
-    return value, np.zeros(table.shape), np.zeros(transition.shape), np.zeros(len(table))
+def impossible(table: np.ndarray, transition: np.ndarray) -> Expectation:
+    return -np.inf, np.zeros(table.shape), np.zeros(transition.shape), np.zeros(len(table))
 
 
 @part
@@ -42,7 +42,7 @@ def _count_moves(transition: np.ndarray, alpha: np.ndarray, pull: np.ndarray) ->
 
 
 @cache
-def expect_for(size: int) -> Any:
+def expect_for(size: int) -> Callable[..., Expectation]:
     """`expect`, with its loops unrolled for `size` states; 0 serves any number."""
     vector = on_stack(size) if size else np.empty
 
@@ -53,7 +53,7 @@ def expect_for(size: int) -> Any:
         emitted, scale = relative(table, np.zeros(K))
         value = total(scale)
         if not abs(value) < np.inf:
-            return _nothing(table, transition, -np.inf)
+            return impossible(table, transition)
         alpha, now, ahead = np.empty((K, T)), vector((K,)), vector((K,))
         flat, stride = transition.reshape(-1), K * K if len(transition) > 1 else 0
         lowest = 1.0
@@ -126,7 +126,7 @@ def expect_independent(
     shares, top = relative(table, logs)
     value = total(top)
     if not abs(value) < np.inf:
-        return _nothing(table, transition, -np.inf)
+        return impossible(table, transition)
     mass, first, product = np.zeros(T), np.empty(K), 1.0
     for k in range(K):
         for t in range(T):

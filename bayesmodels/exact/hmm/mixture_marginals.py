@@ -1,15 +1,19 @@
 """Marginals that are weighted sums of normal, gamma or beta densities, perhaps kept in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from types import EllipsisType
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import interpolate, special, stats
+from scipy.stats.distributions import rv_frozen
 
 from bayesmodels.exact.domains import POSITIVE, REAL, UNIT, Interval
 from bayesmodels.exact.marginals import Marginal, Tabulated, log_stretch_slope, stretch, unstretch
+
+type _Index = int | slice | np.ndarray | EllipsisType
 
 _MOST_SUMMED = 3000  # a sum of more terms is tabulated, since each quantile would be slow
 _CHUNK = 4096
@@ -23,14 +27,14 @@ class Terms:
     a: np.ndarray
     b: np.ndarray
 
-    def __getitem__(self, index: Any) -> "Terms":
+    def __getitem__(self, index: _Index | tuple[_Index, ...]) -> "Terms":
         return replace(self, a=self.a[index], b=self.b[index])
 
     @property
     def interval(self) -> Interval:
         return {"normal": REAL, "gamma": POSITIVE, "beta": UNIT}[self.family]
 
-    def frozen(self) -> Any:
+    def frozen(self) -> rv_frozen:
         if self.family == "gamma":
             return stats.gamma(self.a, scale=1 / self.b)
         return (stats.norm if self.family == "normal" else stats.beta)(self.a, self.b)
@@ -88,8 +92,8 @@ class Line:
         return Tabulated(self.t, logs, self.center, self.scale, self.interval)
 
 
-def blend(terms: Terms, weights: np.ndarray) -> Marginal:
-    """Σ weights · terms."""
+def weighted_sum(terms: Terms, weights: np.ndarray) -> Marginal:
+    """The marginal whose density is Σ weights · terms."""
     terms, weights = terms.merged(weights / weights.sum())
     if len(weights) <= _MOST_SUMMED or terms.family == "beta":
         return Blend(terms, weights)
@@ -102,7 +106,7 @@ def _chunks(weights: np.ndarray) -> Iterator[slice]:
 
 
 class Ranking:
-    """Sums of products of K independent terms, (product, K), cut down to where those rise.
+    """Sums of products of K independent terms, (product, K), restricted to increasing order.
 
     Attributes
     ----------
@@ -117,12 +121,12 @@ class Ranking:
         self._up_to = 0.5 + special.sici(np.pi * (nodes - nodes[:, None]))[0] / np.pi
         self.chance, mass = np.empty(len(weights)), np.zeros((terms.a.shape[1], len(nodes)))
         for chunk in _chunks(weights):
-            masses, room = self._room(chunk)
-            self.chance[chunk] = (masses[0] * room[0]).sum(axis=1)
-            mass += weights[chunk] @ (masses * room)
+            masses, in_order = self._masses_and_order(chunk)
+            self.chance[chunk] = (masses[0] * in_order[0]).sum(axis=1)
+            mass += weights[chunk] @ (masses * in_order)
         self.marginals = [self._line.marginal(row) for row in mass]
 
-    def _room(self, chunk: slice) -> tuple[np.ndarray, np.ndarray]:
+    def _masses_and_order(self, chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         """Each term's mass at each node, and the chance that the others are in order around it."""
         terms, K = self._terms[chunk], self._terms.a.shape[1]
         masses = np.array([self._line.masses(terms[:, k]) for k in range(K)])
@@ -139,16 +143,20 @@ class Ranking:
         """
         key, others = self._terms.a[:, k], self._terms.b[:, k]
         rows, kinds = np.unique(np.c_[alpha, key, others - alpha], axis=0, return_inverse=True)
-        rooms = np.zeros((len(rows), len(self._line.t)))
+        in_order = np.zeros((len(rows), len(self._line.t)))
         for chunk in _chunks(self._weights):
-            np.add.at(rooms, kinds[chunk], self._weights[chunk, None] * self._room(chunk)[1][k])
+            np.add.at(
+                in_order,
+                kinds[chunk],
+                self._weights[chunk, None] * self._masses_and_order(chunk)[1][k],
+            )
         own = Terms("beta", rows[:, 0], rows[:, 1] + rows[:, 2])
         share = Terms("beta", rows[:, 1], rows[:, 2])
         outer, inner, line = Line(own), Line(share), self._line
         logs = special.log_expit(-outer.z)[:, None] + special.log_expit(inner.z)
         z = logs - np.log(np.maximum(-np.expm1(logs), 1e-300))
         t = np.clip(unstretch((z - line.center) / line.scale), line.t[0], line.t[-1])
-        design = interpolate.make_interp_spline(line.t, rooms.T, k=5)
+        design = interpolate.make_interp_spline(line.t, in_order.T, k=5)
         basis = interpolate.BSpline.design_matrix(t.ravel(), design.t, 5)
         parts = zip(outer.masses(own), design.c.T, inner.masses(share), strict=True)
         mass = [first * ((basis @ c).reshape(t.shape) @ second) for first, c, second in parts]
@@ -161,20 +169,20 @@ class Blend(Marginal):
     def __init__(self, terms: Terms, weights: np.ndarray) -> None:
         self._terms, self._weights = terms, weights
 
-    def mean(self) -> Any:
+    def mean(self) -> float:
         return self._terms.frozen().mean() @ self._weights
 
-    def var(self) -> Any:
+    def var(self) -> float:
         each = self._terms.frozen()
         return (each.var() + (each.mean() - self.mean()) ** 2) @ self._weights
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         return self._terms.frozen().pdf(np.asarray(x, float)[..., None]) @ self._weights
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         return self._terms.frozen().cdf(np.asarray(x, float)[..., None]) @ self._weights
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q, interval, each = np.asarray(q, float), self._terms.interval, self._terms.frozen()
         _, _, lows, highs = self._terms.extent()
         low, high = np.full(q.shape, lows.min()), np.full(q.shape, highs.max())
@@ -182,7 +190,7 @@ class Blend(Marginal):
             middle = (low + high) / 2
             short = each.cdf(interval.constrain(middle)[..., None]) @ self._weights < q
             low, high = np.where(short, middle, low), np.where(short, high, middle)
-        choices: Sequence[Any] = [interval.lower, interval.upper, interval.constrain(low)]
+        choices = [interval.lower, interval.upper, interval.constrain(low)]
         return np.select([q == 0, q == 1, (q > 0) & (q < 1)], choices, np.nan)[()]
 
 
@@ -195,23 +203,23 @@ class Affine(Marginal):
     def _back(self, x: ArrayLike) -> np.ndarray:
         return (np.asarray(x, float) - self._shift) / self._scale
 
-    def mean(self) -> Any:
+    def mean(self) -> float:
         return self._shift + (0.0 if self._inner is None else self._scale * self._inner.mean())
 
-    def var(self) -> Any:
+    def var(self) -> float:
         return 0.0 if self._inner is None else self._scale**2 * self._inner.var()
 
-    def pdf(self, x: ArrayLike) -> Any:
+    def pdf(self, x: ArrayLike) -> np.ndarray:
         if self._inner is None:
             return np.where(np.equal(x, self._shift), np.inf, 0.0)[()]
         return self._inner.pdf(self._back(x)) / abs(self._scale)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    def cdf(self, x: ArrayLike) -> np.ndarray:
         if self._inner is None:
             return np.greater_equal(x, self._shift) * 1.0
         return (self._inner.cdf if self._scale > 0 else self._inner.sf)(self._back(x))
 
-    def ppf(self, q: ArrayLike) -> Any:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         q = np.asarray(q, float)
         if self._inner is None:
             return np.where((q >= 0) & (q <= 1), self._shift, np.nan)[()]

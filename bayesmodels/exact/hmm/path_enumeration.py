@@ -22,9 +22,14 @@ class Paths(NamedTuple):
 
 
 def sum_paths(
-    table: np.ndarray, statistics: np.ndarray, transition: np.ndarray, initial: np.ndarray,
-    bounds: np.ndarray, counted_first: np.ndarray, counted_moves: np.ndarray,
-) -> Paths:  # fmt: skip
+    table: np.ndarray,
+    statistics: np.ndarray,
+    transition: np.ndarray,
+    initial: np.ndarray,
+    bounds: np.ndarray,
+    counted_first: np.ndarray,
+    counted_moves: np.ndarray,
+) -> Paths:
     """Every possible path, with arrays laid out as in `exact.hmm`.
 
     `table`, `transition` and `initial` hold the factors that no unknown touches, and `statistics`,

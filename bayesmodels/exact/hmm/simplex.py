@@ -31,6 +31,11 @@ class Simplex:
         """The entries that have a coordinate."""
         return self.free & (np.cumsum(self.free, axis=-1) > 1)
 
+    @property
+    def known_factors(self) -> np.ndarray:
+        """Each fixed entry; and for a free one, the sum that it is a share of."""
+        return np.where(self.free, self.rest, self.fixed)
+
     def share(self, weights: np.ndarray) -> np.ndarray:
         """Rows whose free entries are in proportion to `weights`, or equal if those are all 0."""
         weights = weights * self.free

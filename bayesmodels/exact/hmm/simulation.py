@@ -1,25 +1,15 @@
 """Drawing states and observations, and each observation's one-step-ahead density."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from bayesmodels.exact.hmm.density import arrange, row_at
+from bayesmodels.exact.hmm.emissions import Kernels, variant
 from bayesmodels.exact.hmm.forward_backward import LEAST_PREDICTED
-from bayesmodels.exact.hmm.tables import (
-    CATEGORICAL,
-    EXPONENTIAL,
-    LOG_ROOT_TAU,
-    MVNORMAL,
-    POISSON,
-    log_factorial,
-    new_gaps,
-    score,
-    whiten,
-)
 from bayesmodels.exact.hmm.vectors import normalize, pick, relative
-from bayesmodels.exact.jit import kernel, on_stack, part
+from bayesmodels.exact.jit import kernel, on_stack
 
 
 @kernel
@@ -38,74 +28,56 @@ def walk(
     return path
 
 
-@part
-def _draw(family: int, a: np.ndarray, j: int, rng: np.random.Generator) -> float:
-    """One entry from a family that is not Gaussian, given its state's row of parameters."""
-    if family == POISSON:
-        return float(rng.poisson(a[j]))
-    if family == EXPONENTIAL:
-        return rng.standard_exponential() / a[j]
-    return float(pick(a, rng.random()))
+@cache
+def replicate_for(kernels: Kernels) -> Callable[..., np.ndarray]:
+    """A kernel for one draw of all T rows, with the chain as `density`'s kernels take it."""
+    draw = kernels.draw
 
+    def replicate(
+        T: int,
+        transition: np.ndarray,
+        initial: np.ndarray,
+        order: np.ndarray,
+        bounds: np.ndarray,
+        rng: np.random.Generator,
+        *parameters: np.ndarray,
+    ) -> np.ndarray:
+        if T == 0:
+            raise ValueError("a draw needs a length: pass steps=, shape=, dims= or observed=")
+        A, start, edges, valid = arrange(T, transition, initial, order, bounds)
+        if not valid:
+            raise ValueError(
+                "initial and each row of transition must be probabilities that sum to 1"
+            )
+        uniforms, path = np.empty(T), np.empty(T, np.int64)
+        for t in range(T):
+            uniforms[t] = rng.random()
+        steps = walk(A, start, edges, uniforms)
+        for t in range(T):
+            path[row_at(order, t)] = steps[t]
+        return draw(path, rng, *parameters)
 
-@kernel
-def emit(
-    family: int, path: np.ndarray, a: np.ndarray, b: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Observations for a path, as (step, series)."""
-    K, P = len(a), 1 if family == CATEGORICAL else a.shape[1]
-    y, roots, white = np.zeros((len(path), P)), np.zeros((K, P, P)), np.empty((P, P))
-    for k in range(K if family == MVNORMAL else 0):
-        whiten(np.zeros((P, 1)), 0, b[k], roots[k], white)
-    for t in range(len(path)):
-        k = path[t]
-        for j in range(P):
-            if family > MVNORMAL:
-                y[t, j] = _draw(family, a[k], j, rng)
-            elif family == MVNORMAL:
-                z = rng.standard_normal()
-                y[t, j] += a[k, j]
-                for i in range(j, P):
-                    y[t, i] += roots[k, i, j] * z
-            else:
-                y[t, j] = a[k, j] + b[k, j] * rng.standard_normal()
-    return y
-
-
-@kernel
-def replicate(
-    family: int, T: int, a: np.ndarray, b: np.ndarray, transition: np.ndarray, initial: np.ndarray,
-    order: np.ndarray, bounds: np.ndarray, rng: np.random.Generator,
-) -> np.ndarray:  # fmt: skip
-    """One draw of all the rows, with the arguments that `density`'s kernels take."""
-    if T == 0:
-        raise ValueError("a draw needs a length: pass steps=, shape=, dims= or observed=")
-    A, start, edges, valid = arrange(T, transition, initial, order, bounds)
-    if not valid:
-        raise ValueError("initial and each row of transition must be probabilities that sum to 1")
-    uniforms, path = np.empty(T), np.empty(T, np.int64)
-    for t in range(T):
-        uniforms[t] = rng.random()
-    steps = walk(A, start, edges, uniforms)
-    for t in range(T):
-        path[row_at(order, t)] = steps[t]
-    return emit(family, path, a, b, rng)
+    return kernel(replicate, variant(kernels))
 
 
 @cache
-def quick_step_for(size: int) -> Any:
+def rescaled_step_for(size: int) -> Callable[..., tuple[np.ndarray, np.ndarray, bool]]:
     """A kernel for each step's density given those before, as `mass` · exp(`top`).
 
     It also draws each of `states` given the steps before. The last result is False where
-    underflow may have spoiled the others, and `one_step` must serve instead. Its loops are
+    underflow may have spoiled the others, and `one_step_for` must serve instead. Its loops are
     unrolled for `size` states; 0 serves any number.
     """
     vector = on_stack(size) if size else np.empty
 
-    def quick_step(
-        table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray,
-        uniforms: np.ndarray, states: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, bool]:  # fmt: skip
+    def rescaled_step(
+        table: np.ndarray,
+        transition: np.ndarray,
+        initial: np.ndarray,
+        bounds: np.ndarray,
+        uniforms: np.ndarray,
+        states: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         K, T = size if size else len(table), table.shape[1]
         emitted, top = relative(table, np.zeros(K))
         mass, now, ahead = np.empty(T), vector((K,)), vector((K,))
@@ -132,52 +104,31 @@ def quick_step_for(size: int) -> Any:
                         ahead[j] = inflow * factor
         return mass, top, True
 
-    return kernel(quick_step, f"_{size}")
+    return kernel(rescaled_step, f"_{size}")
 
 
-@kernel
-def one_step(
-    family: int, y: np.ndarray, a: np.ndarray, b: np.ndarray, predicted: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """Each observed entry's log density and a draw, given earlier steps and earlier entries.
+@cache
+def one_step_for(kernels: Kernels) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    """A kernel for each observed entry's log density and a draw, given all the entries before it.
 
     `predicted` is `logspace.forward`'s. Both results are (step, series), and unset at gaps.
     """
-    (P, T), K = y.shape, len(a)
-    terms, draws = np.empty((T, P)), np.empty((T, P))
-    logs, weights, root, white = np.empty(K), np.empty(K), np.empty((K, P, P)), np.empty((K, P, P))
-    log_a, log_b = np.log(a), np.log(np.abs(b))
-    for t in range(T):
-        if family == MVNORMAL and new_gaps(y, t):
+    prepare, entry = kernels.prepare, kernels.entry
+
+    def one_step(
+        y: np.ndarray, predicted: np.ndarray, rng: np.random.Generator, *parameters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        (P, T), K = y.shape, predicted.shape[1]
+        terms, draws = np.empty((T, P)), np.empty((T, P))
+        logs, weights, prepared = np.empty(K), np.empty(K), prepare(*parameters)
+        for t in range(T):
             for k in range(K):
-                whiten(y, t, b[k], root[k], white[k])
-        for k in range(K):
-            logs[k] = predicted[t, k]
-            weights[k] = np.exp(logs[k])
-        for j in range(P):
-            value = y[j, t]
-            if value != value:
-                continue
-            chosen = pick(weights, rng.random())
-            if family > MVNORMAL:
-                draws[t, j] = _draw(family, a[chosen], j, rng)
-            for k in range(K):
-                if family == CATEGORICAL:
-                    logs[k] += log_a[k, int(value)]
-                elif family == POISSON:
-                    logs[k] += (value * log_a[k, j] if value else 0.0) - a[k, j]
-                    logs[k] -= log_factorial(value)
-                elif family == EXPONENTIAL:
-                    logs[k] += log_a[k, j] - a[k, j] * value
-                else:
-                    if family == MVNORMAL:
-                        sd, z = root[k, j, j], score(y, t, a[k], white[k], j)
-                        log_sd = np.log(sd)
-                    else:
-                        sd, z, log_sd = b[k, j], (value - a[k, j]) / b[k, j], log_b[k, j]
-                    logs[k] -= 0.5 * z * z + log_sd + LOG_ROOT_TAU
-                    if k == chosen:
-                        draws[t, j] = value + sd * (rng.standard_normal() - z)
-            terms[t, j] = normalize(logs, weights)
-    return terms, draws
+                logs[k] = predicted[t, k]
+                weights[k] = np.exp(logs[k])
+            for j in range(P):
+                if y[j, t] == y[j, t]:
+                    draws[t, j] = entry(y, j, t, logs, pick(weights, rng.random()), rng, prepared)
+                    terms[t, j] = normalize(logs, weights)
+        return terms, draws
+
+    return kernel(one_step, variant(kernels))

@@ -2,29 +2,33 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
+from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
 from bayesmodels.exact.jit import helper, inlined, part
 
+SUM_TOLERANCE = 1e-5  # how far from 1 a tensor's probabilities may sum, as in pm.Categorical
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 
 
-def summing(function: Callable[..., Any]) -> Any:
+def summing[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper that may add its terms in any order. NaN and infinity keep their meaning."""
     return part(function, _nrt=False, fastmath={"contract", "reassoc"})
 
 
 @intrinsic
-def _power_of_two(_typing: Any, rounded: Any) -> Any:
+def _power_of_two(_typing: object, rounded: types.Type) -> tuple[object, Callable[..., ir.Value]]:
     """2ⁿ, from n + _ROUNDER."""
 
-    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, _signature: object, arguments: list[ir.Value]
+    ) -> ir.Value:
         integer = context.get_value_type(types.int64)
         biased = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
         return builder.bitcast(builder.shl(biased, integer(52)), arguments[0].type)
@@ -33,7 +37,7 @@ def _power_of_two(_typing: Any, rounded: Any) -> Any:
 
 
 @inlined
-def decay(x: float) -> float:
+def _exp(x: float) -> float:
     """exp(x) for x ≤ 0, to rounding error, and 0 below e⁻⁷⁰⁰. Unlike libm's, it vectorises."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     n = rounded - _ROUNDER
@@ -62,7 +66,15 @@ def dot(x: np.ndarray, y: np.ndarray) -> float:
 
 
 @helper
-def _raise_to(top: np.ndarray, row: np.ndarray, offset: float) -> None:
+def is_distribution(p: np.ndarray) -> bool:
+    for k in range(len(p)):
+        if not p[k] >= 0:
+            return False
+    return abs(total(p) - 1) <= SUM_TOLERANCE
+
+
+@helper
+def _update_maximum(top: np.ndarray, row: np.ndarray, offset: float) -> None:
     for t in range(len(top)):
         value = row[t] + offset
         top[t] = value if (value > top[t]) | (value != value) else top[t]
@@ -71,7 +83,7 @@ def _raise_to(top: np.ndarray, row: np.ndarray, offset: float) -> None:
 @helper
 def _exponentiate(out: np.ndarray, row: np.ndarray, offset: float, top: np.ndarray) -> None:
     for t in range(len(top)):
-        out[t] = decay(row[t] + offset - top[t])
+        out[t] = _exp(row[t] + offset - top[t])
 
 
 @part
@@ -81,7 +93,7 @@ def relative(table: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nda
     for t in range(len(top)):
         top[t] = -np.inf
     for k in range(len(table)):
-        _raise_to(top, table[k], offsets[k])
+        _update_maximum(top, table[k], offsets[k])
     for k in range(len(table)):
         _exponentiate(out[k], table[k], offsets[k], top)
     return out, top

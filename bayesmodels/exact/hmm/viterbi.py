@@ -1,7 +1,7 @@
 """The most probable path of states."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from bayesmodels.exact.jit import kernel, on_stack
 
 
 @cache
-def viterbi_for(size: int) -> Any:
+def viterbi_for(size: int) -> Callable[..., tuple[float, np.ndarray]]:
     """The kernel, with its loops unrolled for `size` states; 0 serves any number."""
     vector, pointer = (on_stack(size), np.uint8) if size else (np.empty, np.uint32)
 

@@ -28,9 +28,12 @@ _MOST_STEPS = 2000
 
 
 def solve(
-    problem: Problem, priors: Mapping[str, Prior], patterns: em.Patterns, key: Key | None,
+    problem: Problem,
+    priors: Mapping[str, Prior],
+    patterns: em.Patterns,
+    key: Key | None,
     modes: Sequence[Mode],
-) -> Answer:  # fmt: skip
+) -> Answer:
     sizes = {
         name: int(patterns[name].moving.sum() if name in patterns else np.prod(prior.shape))
         for name, prior in priors.items()
@@ -58,11 +61,11 @@ def solve(
 
 
 class _Chart:
-    """The unknowns as a few numbers, each in an interval.
+    """Coordinates for quadrature: the unknowns as a few numbers, each in an interval.
 
-    A row of probabilities is broken like a stick, and ordered states are one value and its gaps to
-    the others. A grid gives only the marginals of its own axes, so there are several views: view r
-    breaks a row's entry r off first, and measures the gaps from state r.
+    A row of probabilities has stick-breaking coordinates. Ordered states have one state's value,
+    the `anchor`, and the `gaps` between neighbours. A grid gives only the marginals of its own
+    axes, so there are several `views`: view r takes a row's entry r first, and state r as anchor.
     """
 
     def __init__(
@@ -100,14 +103,14 @@ class _Chart:
         self.natural += intervals
 
     def stacks(self, columns: np.ndarray) -> tuple[Stacks, np.ndarray]:
-        """The values at some points, and the log of the volume that a unit there stands for."""
-        columns, log_volume = columns.copy(), np.zeros(len(columns))
+        """The values at some points, and the log of the Jacobian determinant there."""
+        columns, log_jacobian = columns.copy(), np.zeros(len(columns))
         if self.anchor is not None:
             line, at = self.natural[self.anchor], self.ranked.index(self.anchor)
-            z = np.cumsum(np.c_[log_volume, columns[:, self.gaps]], axis=1)
+            z = np.cumsum(np.c_[log_jacobian, columns[:, self.gaps]], axis=1)
             z = np.delete(z - z[:, [at]] + line.unconstrain(columns[:, [self.anchor]]), at, axis=1)
             columns[:, self.gaps] = line.constrain(z)
-            log_volume += line.log_slope(z).sum(axis=1) + math.lgamma(len(self.ranked) + 1)
+            log_jacobian += line.log_slope(z).sum(axis=1) + math.lgamma(len(self.ranked) + 1)
         flat = {name: np.zeros((len(columns), math.prod(s))) for name, s in self.shapes.items()}
         for name, simplex in self.patterns.items():
             flat[name] += simplex.fixed.ravel()
@@ -117,11 +120,11 @@ class _Chart:
                 continue
             left = self._rest(name, entries)
             for i, entry in enumerate(entries[:-1]):
-                log_volume += np.log(left)
+                log_jacobian += np.log(left)
                 flat[name][:, entry] = left * columns[:, axis + i]
                 left = left * (1 - columns[:, axis + i])
             flat[name][:, entries[-1]] = left
-        return {name: x.reshape(-1, *self.shapes[name]) for name, x in flat.items()}, log_volume
+        return {name: x.reshape(-1, *self.shapes[name]) for name, x in flat.items()}, log_jacobian
 
     def columns(self, stacks: Stacks) -> np.ndarray:
         parts = []
@@ -158,9 +161,12 @@ def _free_rows(simplex: Simplex) -> list[np.ndarray]:
 
 
 def _integrate(
-    problem: Problem, priors: Mapping[str, Prior], patterns: em.Patterns, key: Key | None,
+    problem: Problem,
+    priors: Mapping[str, Prior],
+    patterns: em.Patterns,
+    key: Key | None,
     modes: Sequence[Mode],
-) -> Answer:  # fmt: skip
+) -> Answer:
     rng, starts = np.random.default_rng(0), {}  # the draws only seed the search for modes
     points = [mode.point for mode in modes] + em.from_rows(problem, patterns, modes[0].point, rng)
     for name, prior in priors.items():
@@ -174,8 +180,8 @@ def _integrate(
         starts[name] = np.concatenate([near, far])
     starts = starts if key is None else labels.sorted_by(starts, key)
 
-    def log_density(chart: _Chart, columns: np.ndarray) -> np.ndarray:
-        stacks, out = chart.stacks(columns)
+    def log_density(coordinates: _Chart, columns: np.ndarray) -> np.ndarray:
+        stacks, out = coordinates.stacks(columns)
         out += fitting.log_prior(priors, stacks)
         if count := int((possible := np.isfinite(out)).sum()):
             points = problem.points({name: x[possible] for name, x in stacks.items()}, count)
@@ -184,13 +190,15 @@ def _integrate(
 
     first = _Chart(priors, patterns, key, 0)
     grids, found = [], dict[tuple[str, int], Marginal]()
-    for chart in (_Chart(priors, patterns, key, view) for view in range(first.views)):
+    for coordinates in (_Chart(priors, patterns, key, view) for view in range(first.views)):
         with np.errstate(invalid="ignore"):
-            seeds = chart.columns(starts)
+            seeds = coordinates.columns(starts)
         grids.append(
-            quadrature.integrate(partial(log_density, chart), chart.intervals, seeds, chart.names)
+            quadrature.integrate(
+                partial(log_density, coordinates), coordinates.intervals, seeds, coordinates.names
+            )
         )
-        found = chart.marginals(grids[-1]) | found
+        found = coordinates.marginals(grids[-1]) | found
     for name, simplex in patterns.items():
         fixed = np.flatnonzero(~simplex.free)
         found |= {(name, int(i)): Affine(simplex.fixed.flat[i]) for i in fixed}
@@ -204,6 +212,6 @@ def _integrate(
 
 
 def draw_from_chart(
-    chart: _Chart, grid: quadrature.Quadrature, count: int, rng: np.random.Generator
+    coordinates: _Chart, grid: quadrature.Quadrature, count: int, rng: np.random.Generator
 ) -> Stacks:
-    return chart.stacks(grid.sample(count, rng))[0]
+    return coordinates.stacks(grid.sample(count, rng))[0]

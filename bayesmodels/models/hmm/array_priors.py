@@ -1,12 +1,10 @@
 """Priors for rows of probabilities, covariance matrices and ordered states. None loads PyMC."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
 from bayesmodels._backend.priors import Prior, Wishart, brief
-from bayesmodels._backend.types import Values
+from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import Covariances, Domain
 from bayesmodels.exact.hmm.simplex import Simplex
 
@@ -14,7 +12,7 @@ from bayesmodels.exact.hmm.simplex import Simplex
 class DirichletRows(Prior):
     """Independent Dirichlet rows. An entry whose `alpha` is 0 is not learned, but `fixed`."""
 
-    def __init__(self, alpha: np.ndarray, fixed: Any = 0.0) -> None:
+    def __init__(self, alpha: np.ndarray, fixed: np.ndarray | float = 0.0) -> None:
         self.shape, free = alpha.shape, alpha > 0
         given = Simplex(free, np.where(free, 0.0, fixed))
         # One free entry in a row is no unknown, and nor are entries with nothing left to share.
@@ -38,7 +36,7 @@ class DirichletRows(Prior):
     def typical(self) -> np.ndarray:
         return self.simplex.share(self.alpha)
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         import pymc as pm
 
         from bayesmodels._backend.started_priors import partial_dirichlet
@@ -82,7 +80,7 @@ class Wisharts(Prior):
     def typical(self) -> np.ndarray:
         return np.broadcast_to(self._one.typical(), self.shape)
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         from pymc.distributions.shape_utils import change_dist_size
 
         return change_dist_size(self._one.distribution(), self.shape[:1])
@@ -130,7 +128,7 @@ class Ordered(Prior):
     def typical(self) -> np.ndarray:
         return self.base.typical()
 
-    def distribution(self) -> Any:
+    def distribution(self) -> Tensor:
         return self.base.distribution()
 
     def require_density(self) -> None:

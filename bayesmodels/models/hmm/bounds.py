@@ -12,30 +12,33 @@ from bayesmodels.exact.domains import Domain, Interval
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm.problem import Point, Problem
 
-_SCALES = ("sd", "cov")  # at 0 these have collapsed, which is reported
-
 
 def higher_point(
-    problem: Problem, domains: Mapping[str, Domain], point: Point, height: Callable[[Point], float]
+    problem: Problem,
+    domains: Mapping[str, Domain],
+    point: Point,
+    objective: Callable[[Point], float],
 ) -> Point | None:
     """A higher point with some values moved off their bounds, or None if the slopes forbid one."""
-    best, value = point, height(point)
+    best, value = point, objective(point)
     if not np.isfinite(value):
         return None
     least = 0.01 / max(len(problem.data), 100)  # a hundredth of one observation's weight
     for name, domain in domains.items():
-        for target in _inward(name, domain, point[name], least):
+        if name == problem.emission._SCALE:  # at 0 it has collapsed, which is reported
+            continue
+        for target in _inward(domain, point[name], least):
             origin, share = best, least
             direction = np.where(np.isnan(target), 0, target - origin[name])
             while share < 1:
                 trial = origin | {name: origin[name] + share * direction}
-                if not (reached := height(trial)) > value + 1e-8 + 1e-13 * abs(value):
+                if not (reached := objective(trial)) > value + 1e-8 + 1e-13 * abs(value):
                     break
                 best, value, share = trial, reached, 4 * share
     return None if best is point else best
 
 
-def _inward(name: str, domain: Domain, x: np.ndarray, near: float) -> Iterator[np.ndarray]:
+def _inward(domain: Domain, x: np.ndarray, near: float) -> Iterator[np.ndarray]:
     """For each entry `near` a bound, a value to move towards. NaN marks the entries that stay."""
     if isinstance(domain, Simplex):
         rows = x.reshape(domain.free.shape)
@@ -44,7 +47,7 @@ def _inward(name: str, domain: Domain, x: np.ndarray, near: float) -> Iterator[n
             vertex[index] = 1
             target[index[:-1]] = domain.share(vertex)[index[:-1]]
             yield target.reshape(x.shape)
-    elif isinstance(domain, Interval) and name not in _SCALES:
+    elif isinstance(domain, Interval):
         for bound, sign in ((domain.lower, 1), (domain.upper, -1)):
             if np.ndim(bound) == 0:
                 for index in map(tuple, np.argwhere(np.abs(x - bound) < near)):

@@ -9,6 +9,9 @@ import pandas as pd
 
 from bayesmodels._input.series import Series
 
+type Point = dict[str, np.ndarray]
+"""One value of every parameter. The emission's are (state, entry), whatever their own shapes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Observations(Series):
@@ -35,6 +38,41 @@ class Observations(Series):
     def spread(self) -> np.ndarray:
         """The sd of each series; 0 where there are too few values."""
         return np.array([x.std() if len(x) else 0.0 for x in self.observed_columns()])
+
+    @cached_property
+    def center(self) -> np.ndarray:
+        """The mean of each series; 0 where there are no values."""
+        return np.array([x.mean() if len(x) else 0.0 for x in self.observed_columns()])
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """The sd of each series, but 1 in place of 0."""
+        return np.where(self.spread > 0, self.spread, 1)
+
+    def resolution(self, level: np.ndarray) -> np.ndarray:
+        """An sd this small, of values near `level`, describes rounding error and not data."""
+        return 1e-13 * np.maximum(np.abs(level), self.unit)
+
+    @cached_property
+    def gap_patterns(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each set of entries that is observed together, with its steps."""
+        patterns, kinds = np.unique(~np.isnan(self.y), axis=1, return_inverse=True)
+        return [
+            (seen, np.flatnonzero(kinds == i)) for i, seen in enumerate(patterns.T) if seen.any()
+        ]
+
+    def positive_quantiles(self, level: float) -> np.ndarray:
+        """A quantile of each series' positive values; 0 where there are none."""
+        if level not in self._quantiles:
+            columns = [x[x > 0] for x in self.y]
+            self._quantiles[level] = np.array(
+                [np.quantile(x, level) if len(x) else 0.0 for x in columns]
+            )
+        return self._quantiles[level]
+
+    @cached_property
+    def _quantiles(self) -> dict[float, np.ndarray]:
+        return {}
 
     @cached_property
     def memo(self) -> dict[Any, Any]:

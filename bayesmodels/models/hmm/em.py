@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -31,28 +31,31 @@ class Run(NamedTuple):
 
 
 def iterate(
-    problem: Problem, patterns: Patterns, point: Point, iterations: int,
-    tolerance: float = _TOLERANCE, regularize: bool = False,
-) -> Run:  # fmt: skip
-    """Climb from `point`. If `gentle`, imagined data keep every value off its bounds."""
+    problem: Problem,
+    patterns: Patterns,
+    point: Point,
+    iterations: int,
+    tolerance: float = _TOLERANCE,
+    regularize: bool = False,
+) -> Run:
+    """EM from `point`. To `regularize` adds pseudo-observations that keep values off bounds."""
     trace: list[float] = []
     while True:
         value, weights, moves, first = problem.expect(point)
         trace.append(value)
-        converged = value > -np.inf and _settled(trace, tolerance, regularize)
+        converged = value > -np.inf and _has_converged(trace, tolerance, regularize)
         if converged or value == -np.inf or len(trace) > iterations:
             return Run(point, trace, converged, False, weights @ problem.data.seen)
-        point = _maximize(problem, patterns, point, weights, moves, first, regularize)
+        point = _m_step(problem, patterns, point, weights, moves, first, regularize)
         if has_collapsed(problem, point):
             return Run(point, trace, False, True, weights @ problem.data.seen)
 
 
 def has_collapsed(problem: Problem, point: Point) -> bool:
-    scale = problem.emission._PARAMETERS[-1]
-    return scale in problem.unknown and bool(problem.emission._collapsed(problem.data, point).any())
+    return problem.emission._has_collapsed(problem.data, point, problem.emission_unknown)
 
 
-def _settled(trace: list[float], tolerance: float, regularize: bool) -> bool:
+def _has_converged(trace: list[float], tolerance: float, regularize: bool) -> bool:
     """EM's gains shrink geometrically, so the last two say how much is still to come."""
     if len(trace) < 3:
         return False
@@ -64,13 +67,18 @@ def _settled(trace: list[float], tolerance: float, regularize: bool) -> bool:
     return gain < before and gain / (1 - gain / before) < tolerance
 
 
-def _maximize(
-    problem: Problem, patterns: Patterns, point: Point, weights: np.ndarray, moves: np.ndarray,
-    first: np.ndarray, regularize: bool,
-) -> Point:  # fmt: skip
-    free, new = problem.unknown, dict(point)
-    if any(name in free for name in problem.emission.parameters):
-        updated = problem.emission._update(problem.data, weights, point, free, regularize)
+def _m_step(
+    problem: Problem,
+    patterns: Patterns,
+    point: Point,
+    weights: np.ndarray,
+    moves: np.ndarray,
+    first: np.ndarray,
+    regularize: bool,
+) -> Point:
+    new = dict(point)
+    if free := problem.emission_unknown:
+        updated = problem.emission._m_step(problem.data, weights, point, free, regularize)
         new |= {name: value for name, value in updated.items() if name in free}
     for name, simplex in patterns.items():
         if name in problem.emission.parameters:
@@ -93,22 +101,22 @@ def _stationary_step(
     Each entry is scaled by its slope, and the step is halved until the sum has risen.
     """
 
-    def height(A: np.ndarray) -> float:
+    def objective(A: np.ndarray) -> float:
         return special.xlogy(moves, A).sum() + special.xlogy(first, stationary(A)).sum()
 
     pi = stationary(A)
     through = stationary_pullback(A, pi, np.divide(first, pi, np.zeros(len(A)), where=pi > 0))
     target = simplex.share(moves + A * (through - through.min(axis=1, keepdims=True)))
-    floor = height(A)
+    floor = objective(A)
     for _ in range(20):
-        if height(target) >= floor:
+        if objective(target) >= floor:
             return target
         target = (target + A) / 2
     return A
 
 
 def starts(problem: Problem, patterns: Patterns, rng: np.random.Generator) -> Iterator[Point]:
-    """Endless starting points: one gentle M-step from each of the emission's partitions."""
+    """Endless starting points: one regularised M-step from each of the emission's partitions."""
     K, data = problem.states, problem.data
     partitions = problem.emission._partitions(data, K, rng)
     if not problem.independent:  # a left-to-right chain passes through its states in turn
@@ -116,12 +124,12 @@ def starts(problem: Problem, patterns: Patterns, rng: np.random.Generator) -> It
         elapsed = np.arange(len(data)) - np.repeat(data.bounds[:-1], lengths)
         in_turn = np.eye(K)[:, elapsed * K // np.repeat(lengths, lengths)]
         partitions = chain(islice(partitions, 2), [in_turn], partitions)
-    blank = blank_point(problem, patterns)
+    pooled = pooled_point(problem, patterns)
     for i, partition in enumerate(partitions):
         weights = np.ascontiguousarray(0.999 * partition + 0.001 / K)
         moves = len(data) / K * (1 / K + (4, 4, 4, 0, 20)[i % 5] * np.eye(K))[None]
         first = weights.sum(axis=1) if problem.independent else np.ones(K)
-        yield _maximize(problem, patterns, blank, weights, moves, first, True)
+        yield _m_step(problem, patterns, pooled, weights, moves, first, True)
 
 
 def from_rows(
@@ -137,40 +145,37 @@ def from_rows(
         return []
     found, K = [], problem.states
     for _ in range(8 * K**2):
-        gaps = np.full(len(rows), np.inf)  # as in k-means++, a far row is the likelier to be next
+        nearest = np.full(len(rows), np.inf)  # as in k-means++, far rows are likelier to be next
         weights, chances = np.zeros((K, len(short.data))), np.ones(len(rows))
         for k in range(K):
             center = rows[rng.choice(len(rows), p=chances / chances.sum())]
-            gaps = np.minimum(gaps, np.abs(rows - center).sum(axis=1))
-            chances = gaps if gaps.any() else np.ones(len(rows))
+            nearest = np.minimum(nearest, np.abs(rows - center).sum(axis=1))
+            chances = nearest if nearest.any() else np.ones(len(rows))
             distances = np.nan_to_num(np.abs(short.data.y.T - center).sum(axis=1), nan=np.inf)
             weights[k] = distances <= np.quantile(distances[distances < np.inf], 0.1)
-        located = short.emission._update(short.data, weights, point, [name], True)[name]
+        located = short.emission._m_step(short.data, weights, point, [name], True)[name]
         run = iterate(short, patterns, point | {name: located}, 4, 1e-2, regularize=True)
         found.append(run.point)
     return found
 
 
-def blank_point(problem: Problem, patterns: Patterns) -> Point:
-    """Valid values for an M-step to start from."""
-    spread = np.where(problem.data.spread > 0, problem.data.spread, 1)
-    center = [x.mean() if len(x) else 0.0 for x in problem.data.observed_columns()]
-    plain: dict[str, Any] = {
-        "mu": center,
-        "sd": spread,
-        "cov": np.diag(spread**2),
-        "rate": np.ones(len(spread)),
-    }
+def pooled_point(problem: Problem, patterns: Patterns) -> Point:
+    """Valid values for an M-step to start from, the same in every state."""
     values = {name: simplex.share(simplex.free) for name, simplex in patterns.items()}
-    for name in set(problem.unknown) - set(values):
-        values[name] = np.reshape(plain[name], problem.shapes[name][1:])
+    if rest := set(problem.unknown) - set(values):
+        pooled = problem.emission._start_values(problem.data)
+        values |= {name: pooled[name].reshape(problem.shapes[name][1:]) for name in rest}
     return problem.point(values)
 
 
 def explore(
-    problem: Problem, patterns: Patterns, count: int, regularize: bool, iterations: int = 60,
+    problem: Problem,
+    patterns: Patterns,
+    count: int,
+    regularize: bool,
+    iterations: int = 60,
     first: Point | None = None,
-) -> list[Run]:  # fmt: skip
+) -> list[Run]:
     """Short runs from `count` starts, and from `first`; the highest leads. No seed is needed."""
     short = problem.excerpt(SCREENED_STEPS)
     if not short.data.seen.any():
@@ -184,5 +189,5 @@ def explore(
 
 
 def distinct(runs: list[Run]) -> list[Run]:
-    """Those that reached different heights, which is to say different modes."""
+    """Those that reached different likelihoods, and so different modes."""
     return [run for i, run in enumerate(runs) if i == 0 or runs[i - 1].value - run.value > 0.03]

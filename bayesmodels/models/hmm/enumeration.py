@@ -7,55 +7,38 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesmodels._backend.priors import Prior, Standard
+from bayesmodels._backend.priors import Prior
 from bayesmodels._core.posterior import Answer
-from bayesmodels.exact.hmm import tables
-from bayesmodels.exact.hmm.mixture_marginals import Affine, Ranking, Terms, blend
+from bayesmodels.exact.hmm.mixture_marginals import Affine, Ranking, Terms, weighted_sum
 from bayesmodels.exact.hmm.path_enumeration import sum_paths
-from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.models.hmm import labels
 from bayesmodels.models.hmm.array_priors import DirichletRows, draw_rows
+from bayesmodels.models.hmm.emissions.conjugate import Conjugate, Dirichlets, update_rows
 from bayesmodels.models.hmm.labels import Key
-from bayesmodels.models.hmm.problem import Point, Problem
+from bayesmodels.models.hmm.problem import Problem
 
-_NEGLIGIBLE = 1e-15  # the share of the posterior that the lightest paths may take with them
-
-
-class Dirichlets(NamedTuple):
-    simplex: Simplex
-    alpha: np.ndarray  # with one more axis in front
+_NEGLIGIBLE = 1e-15  # the share of the posterior that is lost by dropping the least probable paths
 
 
-def conjugate(
-    problem: Problem, priors: Mapping[str, Prior]
-) -> dict[str, DirichletRows | Terms] | None:
+class ConjugatePriors(NamedTuple):
+    chain: dict[str, DirichletRows]
+    emission: Conjugate | None  # None if its parameters are all known
+
+
+def conjugate(problem: Problem, priors: Mapping[str, Prior]) -> ConjugatePriors | None:
     """The priors as conjugate families, or None if one is not."""
     if "transition" in priors and "initial" not in problem.shapes:
         return None  # a stationary start ties the rows together
-    forms: dict[str, DirichletRows | Terms] = {}
-    for name, prior in priors.items():
-        if isinstance(prior, DirichletRows):
-            forms[name] = prior
-        elif name == "mu" and "sd" in problem.known and (given := prior.named_as("Normal")):
-            forms[name] = Terms("normal", *_by_state(given, prior))
-        elif name == "rate" and (given := prior.named_as("Exponential")):
-            forms[name] = Terms("gamma", *_by_state([np.ones(()), 1 / given[0]], prior))
-        elif name == "rate" and (given := prior.named_as("Gamma")):
-            rate = given[1] if isinstance(prior, Standard) else 1 / given[1]  # PyMC keeps a scale
-            forms[name] = Terms("gamma", *_by_state([given[0], rate], prior))
-        else:
-            return None
-    return forms
+    own = {name: priors[name] for name in problem.emission_unknown}
+    chain = {k: x for k, x in priors.items() if k not in own and isinstance(x, DirichletRows)}
+    if len(own) + len(chain) < len(priors):
+        return None
+    form = problem.emission._conjugate(problem.data, problem.point({}), own) if own else None
+    return None if own and form is None else ConjugatePriors(chain, form)
 
 
-def _by_state(arguments: list[np.ndarray], prior: Prior) -> list[np.ndarray]:
-    return [np.broadcast_to(x, prior.shape).reshape(prior.shape[0], -1) for x in arguments]
-
-
-def enumerate_paths(
-    problem: Problem, priors: Mapping[str, DirichletRows | Terms], key: Key | None
-) -> Answer:
+def enumerate_paths(problem: Problem, priors: ConjugatePriors, key: Key | None) -> Answer:
     log_weight, posteriors = _given_paths(problem, priors)
     if not len(log_weight):
         raise ValueError("y is impossible under this spec, so it has no posterior")
@@ -77,85 +60,38 @@ def enumerate_paths(
     marginals: dict[str, Marginal] = {}
     for name, posterior in posteriors.items():
         ranked = (ranking, key.entry) if ranking and key and key.name == name else None
-        each = _row_marginals if isinstance(posterior, Dirichlets) else _term_marginals
-        marginals[name] = Stacked(each(posterior, shares, ranked), problem.shapes[name])  # type: ignore[arg-type]
+        if isinstance(posterior, Dirichlets):
+            entries = _row_marginals(posterior, shares, ranked)
+        else:
+            entries = _term_marginals(posterior, shares, ranked)
+        marginals[name] = Stacked(entries, problem.shapes[name])
     draw = partial(draw_given_paths, posteriors, weights, dict(problem.shapes), key)
     return Answer("enumeration", marginals, draw, log_evidence)
 
 
 def _given_paths(
-    problem: Problem, priors: Mapping[str, DirichletRows | Terms]
+    problem: Problem, priors: ConjugatePriors
 ) -> tuple[np.ndarray, dict[str, Dirichlets | Terms]]:
     """log p(path, y) for each class of paths, and the posterior given it."""
-    y, K, family = problem.data.y.T, problem.states, problem.emission._FAMILY
-    seen, point = ~np.isnan(y), problem.point({})
-    rows = {
-        name: prior.simplex for name, prior in priors.items() if isinstance(prior, DirichletRows)
-    }
-    point |= {name: np.where(x.free, x.rest, x.fixed) for name, x in rows.items()}
-
-    statistics, origin = np.empty((len(y), 0)), np.zeros(y.shape[1])
-    if "probs" in priors:
-        statistics = (y == np.arange(point["probs"].shape[1])) * 1.0
-        table = special.xlogy(statistics, point["probs"][:, None]).sum(axis=-1)
-    elif "rate" in priors:
-        constant = special.gammaln(np.nan_to_num(y) + 1).sum(axis=1) * (family == tables.POISSON)
-        table = np.tile(-constant, (K, 1))
+    K, rows = problem.states, {name: prior.simplex for name, prior in priors.chain.items()}
+    point = problem.point({}) | {name: simplex.known_factors for name, simplex in rows.items()}
+    if priors.emission is None:
+        table, statistics = problem.table(point), np.empty((len(problem.data), 0))
     else:
-        if "mu" in priors:
-            origin = np.array(
-                [x.mean() if len(x) else 0.0 for x in problem.data.observed_columns()]
-            )
-            point["mu"] = np.tile(origin, (K, 1))
-        table = problem.table(point)
-    if "rate" in priors or "mu" in priors:
-        statistics = np.hstack([seen, np.nan_to_num(y - origin)])
-
-    start = "weights" if problem.independent else "initial"
+        table, statistics = priors.emission.factorize()
     counted = [
         rows[name].free if name in rows else np.zeros(shape, bool)
-        for name, shape in ((start, K), ("transition", (K, K)))
+        for name, shape in ((problem.start_name, K), ("transition", (K, K)))
     ]
     paths = sum_paths(table, statistics, *problem.chain(point), *counted)
-    log_weight, posteriors = paths.log_weight, dict[str, Dirichlets | Terms]()
-    for name, prior in priors.items():
-        if isinstance(prior, DirichletRows):
-            counts = {start: paths.first, "transition": paths.moves}.get(name, paths.sums)
-            alpha = prior.alpha + counts * prior.simplex.free
-            log_weight = log_weight + _log_beta(alpha) - _log_beta(prior.alpha[None])
-            posteriors[name] = Dirichlets(prior.simplex, alpha)
-        else:
-            count, total = np.split(paths.sums, 2, axis=-1)
-            gain, posteriors[name] = _updated(prior, family, count, total, origin, point)
-            log_weight = log_weight + gain.sum(axis=(1, 2))
-    return log_weight, posteriors
-
-
-def _log_beta(alpha: np.ndarray) -> np.ndarray:
-    def log_gammas(x: np.ndarray) -> np.ndarray:
-        return special.gammaln(np.where(x > 0, x, 1)).sum(axis=tuple(range(1, x.ndim)))
-
-    return log_gammas(alpha) - log_gammas(alpha.sum(axis=-1))
-
-
-def _updated(
-    prior: Terms,
-    family: int,
-    count: np.ndarray,
-    total: np.ndarray,
-    origin: np.ndarray,
-    point: Point,
-) -> tuple[np.ndarray, Terms]:
-    """The log of what integrating a parameter out multiplies a path by, and its posterior."""
-    if prior.family == "normal":
-        offset, precision = prior.a - origin, prior.b**-2 + count / point["sd"] ** 2
-        shift = (offset / prior.b**2 + total / point["sd"] ** 2) / precision
-        gain = shift**2 * precision - (offset / prior.b) ** 2 - np.log(precision * prior.b**2)
-        return gain / 2, Terms("normal", origin + shift, precision**-0.5)
-    events, exposure = (total, count) if family == tables.POISSON else (count, total)
-    a, b = prior.a + events, prior.b + exposure
-    gain = special.gammaln(a) - a * np.log(b) - special.gammaln(prior.a) + prior.a * np.log(prior.b)
-    return gain, Terms("gamma", a, b)
+    updates = {
+        name: update_rows(prior, paths.moves if name == "transition" else paths.first)
+        for name, prior in priors.chain.items()
+    }
+    if priors.emission is not None:
+        updates[priors.emission.name] = priors.emission.update(paths.sums)
+    log_weight = paths.log_weight + sum(logs for logs, _ in updates.values())
+    return log_weight, {name: posterior for name, (_, posterior) in updates.items()}
 
 
 def _entry(posterior: Dirichlets | Terms, entry: int) -> Terms:
@@ -170,7 +106,9 @@ def _term_marginals(
     posterior: Terms, shares: np.ndarray, ranked: tuple[Ranking, int] | None
 ) -> list[Marginal]:
     return [
-        ranked[0].marginals[k] if ranked and j == ranked[1] else blend(posterior[:, k, j], shares)
+        ranked[0].marginals[k]
+        if ranked and j == ranked[1]
+        else weighted_sum(posterior[:, k, j], shares)
         for k, j in np.ndindex(posterior.a.shape[1:])
     ]
 
@@ -184,7 +122,7 @@ def _row_marginals(
         if not simplex.free[*row, j]:
             marginals.append(Affine(simplex.fixed[*row, j]))
         elif ranked is None:
-            marginals.append(Affine(0, rest, blend(_entry(posterior, j)[:, *row], shares)))
+            marginals.append(Affine(0, rest, weighted_sum(_entry(posterior, j)[:, *row], shares)))
         elif j == ranked[1]:
             marginals.append(Affine(0, rest, ranked[0].marginals[row[0]]))
         elif simplex.free[*row].sum() == 2:
@@ -195,9 +133,13 @@ def _row_marginals(
 
 
 def draw_given_paths(
-    posteriors: Mapping[str, Dirichlets | Terms], weights: np.ndarray,
-    shapes: Mapping[str, tuple[int, ...]], key: Key | None, count: int, rng: np.random.Generator,
-) -> dict[str, np.ndarray]:  # fmt: skip
+    posteriors: Mapping[str, Dirichlets | Terms],
+    weights: np.ndarray,
+    shapes: Mapping[str, tuple[int, ...]],
+    key: Key | None,
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, np.ndarray]:
     paths, stacks = rng.choice(len(weights), count, p=weights / weights.sum()), {}
     for name, posterior in posteriors.items():
         if isinstance(posterior, Terms):

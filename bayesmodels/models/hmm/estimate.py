@@ -23,9 +23,13 @@ _FEW_REPEATS = 5  # each repeat of a value lowers the mode of log sd by 1, under
 
 
 def maximum_likelihood(
-    problem: Problem, patterns: em.Patterns, domains: Mapping[str, Domain], method: str,
-    starts: int, max_iterations: int,
-) -> tuple[Point, Convergence]:  # fmt: skip
+    problem: Problem,
+    patterns: em.Patterns,
+    domains: Mapping[str, Domain],
+    method: str,
+    starts: int,
+    max_iterations: int,
+) -> tuple[Point, Convergence]:
     if method == "gradient":
         runs = em.distinct(em.explore(problem, patterns, starts, regularize=True))
         return by_gradient(problem, {}, domains, [run.point for run in runs], "mle", max_iterations)
@@ -33,7 +37,7 @@ def maximum_likelihood(
     screened = em.explore(problem, patterns, starts, False, min(max_iterations, 100))
     whole = len(problem.data) <= em.SCREENED_STEPS
     collapses = [run.value for run in screened if run.collapsed]
-    leader = max((run.value for run in screened if not run.collapsed), default=-np.inf)
+    highest = max((run.value for run in screened if not run.collapsed), default=-np.inf)
     finished: list[em.Run] = []
     for run in em.distinct([run for run in screened if not run.collapsed]):
         if finished and (len(finished) == _FINISHED or not whole):
@@ -47,7 +51,7 @@ def maximum_likelihood(
         else:
             finished.append(run._replace(trace=before + run.trace))
     # A run that trailed the others even as it collapsed was merely a poor start.
-    _report_collapses(problem, "mle", sum(value > leader for value in collapses), len(finished))
+    _report_collapses(problem, "mle", sum(value > highest for value in collapses), len(finished))
     best = max(finished, key=lambda run: run.value)
     if best.value == -np.inf:
         raise ValueError(
@@ -77,23 +81,27 @@ def _finish(
 
 
 def by_gradient(
-    problem: Problem, priors: Mapping[str, Prior], domains: Mapping[str, Domain],
-    points: Sequence[Point], verb: str, max_iterations: int,
-) -> tuple[Point, Convergence]:  # fmt: skip
+    problem: Problem,
+    priors: Mapping[str, Prior],
+    domains: Mapping[str, Domain],
+    points: Sequence[Point],
+    verb: str,
+    max_iterations: int,
+) -> tuple[Point, Convergence]:
     """The highest maximum of the likelihood, times any `priors`, near the first few `points`."""
 
     def score(stacks: Stacks) -> tuple[float, np.ndarray]:
-        value, pulls = problem.gradient(problem.point({k: x[0] for k, x in stacks.items()}))
-        parts = [slopes(x.reshape(len(x), -1)) @ pulls[k].ravel() for k, x in stacks.items()]
+        value, gradients = problem.gradient(problem.point({k: x[0] for k, x in stacks.items()}))
+        parts = [slopes(x.reshape(len(x), -1)) @ gradients[k].ravel() for k, x in stacks.items()]
         return value, np.sum(parts, axis=0)
 
-    def height(stacks: Stacks) -> np.ndarray:
+    def objective(stacks: Stacks) -> np.ndarray:
         value = problem.expect(problem.point({k: x[0] for k, x in stacks.items()}))[0]
         return np.atleast_1d(value + fitting.log_prior(priors, stacks))
 
-    def height_at(point: Point) -> float:
+    def objective_at(point: Point) -> float:
         with np.errstate(all="ignore"):
-            return height({name: x[None] for name, x in problem.values(point).items()})[0]
+            return objective({name: x[None] for name, x in problem.values(point).items()})[0]
 
     def search(point: Point, iterations: int) -> tuple[Maximum, Coordinates, Point]:
         coordinates = Coordinates(domains, problem.values(point))
@@ -104,7 +112,7 @@ def by_gradient(
     finished, collapses = [], 0
     for point in points:
         found, coordinates, end = search(point, max_iterations)
-        while found.converged and (higher := higher_point(problem, domains, end, height_at)):
+        while found.converged and (higher := higher_point(problem, domains, end, objective_at)):
             more = search(higher, max(0, max_iterations - len(found.trace)))
             if not more[0].value > found.value:  # an exact 0 in `higher` had no coordinate
                 break
@@ -121,7 +129,7 @@ def by_gradient(
             break
     _report_collapses(problem, verb, collapses, len(finished))
     found, coordinates = max(finished, key=lambda pair: pair[0].value + 1e-6 * pair[0].converged)
-    values, convergence = fitting.snap_to_bounds(found, height, coordinates, verb, "gradient")
+    values, convergence = fitting.snap_to_bounds(found, objective, coordinates, verb, "gradient")
     return problem.point(values), convergence
 
 
@@ -142,14 +150,6 @@ def _remedy(problem: Problem, verb: str) -> str:
     tallies = [np.unique(x, return_counts=True) for x in problem.data.observed_columns() if len(x)]
     repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
     cause = f"y has the value {value:g} {repeats} times. " * int(repeats > _FEW_REPEATS)
-    if "cov" in problem.unknown:
-        return (
-            f"{cause}Use fewer states, a known cov, or Normal emissions with "
-            "sd=pm.InverseGamma.dist(2, s) for a typical sd s"
-        )
-    if cause or verb == "map":
-        return (
-            f"{cause}Give sd a value, or fit the posterior under a prior that keeps sd from 0, "
-            "such as pm.InverseGamma.dist(2, s) for a typical sd s; or model that value apart"
-        )
-    return "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
+    return cause + problem.emission._collapse_remedy(
+        default_priors_help=not cause and verb != "map"
+    )

@@ -20,7 +20,7 @@ from bayesmodels._input.series import Series, read_series
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.models.hmm.array_priors import DirichletRows
 from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.emissions.gaussians import Normal
+from bayesmodels.models.hmm.emissions.normal import Normal
 from bayesmodels.models.hmm.probabilities import as_rows, check_rows, given_shape, rows_slot
 from bayesmodels.models.hmm.spec import DiscreteSpec
 
@@ -180,12 +180,12 @@ class HMM(DiscreteSpec):
             )
         ahead = check_rows(future.get("transition", np.eye(K)), "future['transition']", 3)
         shapes = [(K, K), (steps - 1, K, K), (steps, K, K)]
-        if kind_of(ahead) is not Kind.KNOWN or ahead.shape not in shapes:
+        if kind_of(ahead) is not Kind.KNOWN or given_shape(ahead) not in shapes:
             raise ValueError(
                 f"future['transition'] must be numbers of shape {shapes[0]} or {shapes[2]}; "
                 f"got {given_shape(ahead)}"
             )
-        ahead = np.tile(np.resize(ahead, (steps, K, K)), (sequences, 1, 1))
+        ahead = np.tile(np.resize(np.asarray(ahead), (steps, K, K)), (sequences, 1, 1))
         return self._with({"transition": frozen(np.concatenate([self.transition, ahead]))})
 
 

@@ -100,22 +100,24 @@ def keys(
         if name in patterns:  # a row's last free entry is the rest; with two, it adds nothing
             free = np.flatnonzero(patterns[name].free[0])
             found += [Key(name, int(entry)) for entry in (free if len(free) > 2 else free[:1])]
-        elif name != "cov":
+        elif name not in problem.emission._COVARIANCES:
             found += [Key(name, entry) for entry in range(math.prod(problem.shapes[name][1:]))]
     return found
 
 
 def has_choice(problem: Problem, options: list[Key]) -> bool:
     """Whether it takes a fit to choose among these keys."""
-    several = len(options) > 1 or "cov" in problem.unknown
+    several = len(options) > 1 or any(
+        name in problem.emission._COVARIANCES for name in problem.unknown
+    )
     return several and problem.data.seen.sum() > FEW_STEPS
 
 
 def choose(problem: Problem, options: list[Key], point: Point, counts: np.ndarray) -> Key | None:
-    """The first key that parts the states of a fit clearly. None if a reference does better."""
+    """The first key that clearly orders the states of a fit. None if matching does better."""
     if not options or not has_choice(problem, options):
         return options[0] if options else None
-    errors = problem.emission._errors(point, counts[:, None] + 1)
+    errors = problem.errors(point, counts)
     i, j = np.triu_indices(problem.states, 1)
     distances = {
         name: np.abs(point[name][i] - point[name][j]) / np.hypot(error[i], error[j])
@@ -125,7 +127,7 @@ def choose(problem: Problem, options: list[Key], point: Point, counts: np.ndarra
     if (clarity >= _CLEAR).any():
         return options[int(np.argmax(clarity >= _CLEAR))]
     together = np.hstack(list(distances.values())).max(axis=1)
-    if together.min() >= _CLEAR or "probs" in point:
+    if together.min() >= _CLEAR or problem.emission._ROWS:
         return None
     clarity[0] = 2 * max(clarity[0], 1)  # in doubt, keep to the usual order
     return options[int(np.argmax(clarity))]
@@ -145,7 +147,8 @@ def sorted_by(stacks: Mapping[str, np.ndarray], key: Key) -> dict[str, np.ndarra
 def matching(emission: Emission, stacks: Point, reference: Point) -> np.ndarray:
     """For each draw, the order of its states that is nearest to the `reference`'s."""
     target = emission._position(reference, reference)
-    return np.array([
+    orders = [
         optimize.linear_sum_assignment(((target[:, None] - position) ** 2).sum(axis=-1))[1]
         for position in emission._position(stacks, reference)
-    ])  # fmt: skip
+    ]
+    return np.array(orders)

@@ -14,7 +14,7 @@ from bayesmodels._core.parameters import Kind, Slot, frozen, kind_of
 from bayesmodels._input.arrays import as_count, as_labelled, row_labels
 from bayesmodels._input.series import read_series
 from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.emissions.gaussians import Normal
+from bayesmodels.models.hmm.emissions.normal import Normal
 from bayesmodels.models.hmm.probabilities import check_rows, given_shape, rows_slot
 from bayesmodels.models.hmm.spec import DiscreteSpec
 

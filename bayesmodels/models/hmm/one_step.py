@@ -18,41 +18,42 @@ def one_step_terms(
     """The log densities and the draws, (count, place). `places` index (step, series), flattened."""
     emission, y = problem.emission, problem.data.y
     terms = np.empty((count, len(places)))
-    draws = np.empty(terms.shape, np.int64 if emission._DISCRETE else float)
+    draws = np.empty(terms.shape, np.int64 if emission._DISTRIBUTION.discrete else float)
     batches = batched(problem.points(values, count), max(1, _BATCH_ENTRIES // y.size))
     done = 0
     for points in progress(batches, count, "One-step-ahead terms", len):
-        found = _quick(problem, points, rng) if len(y) == 1 else None
-        for out, stack in zip((terms, draws), found or _careful(problem, points, rng), strict=True):
+        found = _rescaled(problem, points, rng) if len(y) == 1 else None
+        for out, stack in zip((terms, draws), found or _in_logs(problem, points, rng), strict=True):
             out[done : done + len(points)] = stack.reshape(len(points), -1).take(places, axis=1)
         done += len(points)
     return terms, draws
 
 
-def _quick(
+def _rescaled(
     problem: Problem, points: tuple[Point, ...], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """For one series; None if some state's probability nears underflow."""
     emission, shape = problem.emission, (len(points), len(problem.data))
     terms, states, uniforms = np.empty(shape), np.empty(shape, np.int64), rng.random(shape)
-    step = simulation.quick_step_for(density.unrolled(problem.states))
+    step = simulation.rescaled_step_for(density.unrolled(problem.states))
     for i, point in enumerate(points):
-        mass, top, sound = step(problem.table(point), *problem.chain(point), uniforms[i], states[i])
-        if not sound:
+        mass, top, accurate = step(
+            problem.table(point), *problem.chain(point), uniforms[i], states[i]
+        )
+        if not accurate:
             return None
         np.add(np.log(mass), top, out=terms[i])
     # One call draws for all points, whose states are numbered on from one point to the next.
     states += problem.states * np.arange(len(points))[:, None]
-    pair = map(np.concatenate, zip(*map(emission._pair, points), strict=True))
-    return terms, simulation.emit(emission._FAMILY, states.ravel(), *pair, rng)
+    joined = {name: np.concatenate([x[name] for x in points]) for name in emission._PARAMETERS}
+    return terms, problem.draw(joined, states.ravel(), rng)
 
 
-def _careful(
+def _in_logs(
     problem: Problem, points: tuple[Point, ...], rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
-    emission, y = problem.emission, problem.data.y
+    """For any number of series, and any probabilities."""
     found = [
-        simulation.one_step(emission._FAMILY, y, *emission._pair(x), problem.forward(x)[1], rng)
-        for x in points
+        problem.emission._one_step(problem.data, x, problem.forward(x)[1], rng) for x in points
     ]
     return tuple(map(np.array, zip(*found, strict=True)))

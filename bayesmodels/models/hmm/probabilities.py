@@ -1,12 +1,12 @@
 """Parameters that are rows of probabilities: checking them, and the priors they stand for."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
+from bayesmodels._backend.types import Parameter
 from bayesmodels._core.parameters import Kind, Slot, check_parameter, describe, frozen, kind_of
 from bayesmodels._input.arrays import as_floats, place
 from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
@@ -18,7 +18,7 @@ type Concentration = Callable[[tuple[int, ...]], np.ndarray]
 """The default Dirichlet's argument, for a parameter of a given shape."""
 
 
-def stacked(value: Any) -> Any:
+def stacked(value: Parameter) -> Parameter:
     """Nested lists that hold variables, as one tensor; anything else as it is."""
     if not (isinstance(value, list | tuple) and has_tensor(value)):
         return value
@@ -27,7 +27,9 @@ def stacked(value: Any) -> Any:
     return as_tensor(value)
 
 
-def check_rows(value: Any, name: str, ndim: int, default: Concentration = np.ones) -> Any:
+def check_rows(
+    value: Parameter | Prior, name: str, ndim: int, default: Concentration = np.ones
+) -> Parameter | Prior:
     """Rows as a spec holds them. NaN marks entries to be learned while the rest stay as given."""
     if value is None or isinstance(value, Prior):
         return value
@@ -63,7 +65,7 @@ def check_rows(value: Any, name: str, ndim: int, default: Concentration = np.one
 
 
 def as_rows(prior: Prior, name: str) -> Prior:
-    """A user's Dirichlet as `Rows`, whose zeros are structural; any other prior as it is."""
+    """A Dirichlet as `DirichletRows`, whose zeros are structural; any other prior as it is."""
     if (arguments := prior.named_as("Dirichlet")) is None:
         return prior
     alpha = np.broadcast_to(arguments[0], prior.shape)
@@ -80,7 +82,7 @@ def rows_slot(
     return Slot(shape, dims, lambda: DirichletRows(default(shape)), Simplex.whole(shape))
 
 
-def given_shape(value: Any) -> tuple[int, ...] | None:
+def given_shape(value: Parameter | Prior) -> tuple[int, ...] | None:
     """The shape that a parameter was given in, or None for the default."""
     if value is None:
         return None
@@ -88,4 +90,4 @@ def given_shape(value: Any) -> tuple[int, ...] | None:
         from bayesmodels._backend.user_priors import shape_of
 
         return shape_of(value)
-    return value.shape if isinstance(value, Prior) else np.shape(value)
+    return value.shape if isinstance(value, Prior) else np.asarray(value).shape

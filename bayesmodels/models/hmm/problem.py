@@ -2,21 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.types import Values
-from bayesmodels.exact.hmm import density, forward_backward, logspace, tables
+from bayesmodels.exact.hmm import density, forward_backward, logspace
 from bayesmodels.exact.hmm.forward_backward import Expectation
 from bayesmodels.exact.hmm.stationary import stationary
-from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.emissions.base import Emission
-
-type Point = dict[str, np.ndarray]
-"""One value of every parameter. The emission's are (state, entry), whatever their own shapes."""
-
-NO_ORDER = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +26,18 @@ class Problem:
         return [name for name in self.shapes if name not in self.known]
 
     @property
+    def emission_unknown(self) -> list[str]:
+        return [name for name in self.emission._PARAMETERS if name not in self.known]
+
+    @property
     def independent(self) -> bool:
-        return "weights" in self.shapes
+        """Whether it is a mixture."""
+        return "transition" not in self.shapes
+
+    @property
+    def start_name(self) -> str:
+        """The parameter that holds the first state's probabilities."""
+        return "weights" if self.independent else "initial"
 
     def excerpt(self, most: int) -> "Problem":
         """The same on some of the data, where cutting it into stretches does little harm."""
@@ -86,7 +90,15 @@ class Problem:
         return A[None] if A.ndim == 2 else self.data.by_step(A), start, self.data.bounds
 
     def table(self, point: Point) -> np.ndarray:
-        return tables.TABLES[self.emission._FAMILY](self.data.y, *self.emission._pair(point))
+        return self.emission._table(self.data, point)
+
+    def draw(self, point: Point, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Observations for a path of states, as (step, series)."""
+        return self.emission._draw(self.data, point, path, rng)
+
+    def errors(self, point: Point, counts: np.ndarray) -> Point:
+        """Rough standard errors of the emission's parameters, given each state's count of steps."""
+        return self.emission._errors(self.data, point, counts[:, None] + 1)
 
     def expect(self, point: Point) -> Expectation:
         """The E-step, which is all that tells a mixture from a hidden Markov model."""
@@ -96,13 +108,15 @@ class Problem:
     def forward(self, point: Point) -> tuple[float, np.ndarray, np.ndarray]:
         return logspace.forward(self.table(point), *self.chain(point))
 
-    def gradient(self, point: Point) -> tuple[float, dict[str, Any]]:
+    def gradient(self, point: Point) -> tuple[float, Point]:
         """log p(y), and its gradient in each unknown."""
         value, weights, moves, first = self.expect(point)
-        pullback = tables.PULLBACKS[self.emission._FAMILY]
-        pair = pullback(self.data.y, *self.emission._pair(point), weights)
         A, start, _ = self.chain(point)
         is_stationary = not self.independent and "initial" not in point
-        d_A, d_start = density.chain_gradients(A, start, moves, first, NO_ORDER, is_stationary)
-        slopes = dict(zip(self.emission.parameters, pair, strict=False))
-        return value, slopes | {"transition": d_A, "initial": d_start, "weights": d_start}
+        d_A, d_start = density.chain_gradients(
+            A, start, moves, first, density.NO_ORDER, is_stationary
+        )
+        gradients = {"transition": d_A, self.start_name: d_start}
+        if free := self.emission_unknown:
+            gradients |= self.emission._pullback(self.data, weights, point, free)
+        return value, gradients

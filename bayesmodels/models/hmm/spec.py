@@ -15,18 +15,16 @@ from bayesmodels._input.arrays import as_count
 from bayesmodels._input.precision import restore_sums
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Interval
+from bayesmodels.exact.hmm.density import NO_ORDER
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm import answer, estimate, labels, start
 from bayesmodels.models.hmm.array_priors import DirichletRows, Ordered
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.probabilities import as_rows
-from bayesmodels.models.hmm.problem import NO_ORDER
 from bayesmodels.models.hmm.states import DiscreteStates
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
-
-_ROWS = ("transition", "initial", "weights", "probs")
 
 
 class DiscreteSpec(DiscreteStates):
@@ -59,6 +57,11 @@ class DiscreteSpec(DiscreteStates):
     def parameters(self) -> Mapping[str, Any]:
         own = {k: v for k in self._PARAMETERS if not isinstance(v := self._arguments[k], str)}
         return MappingProxyType({**own, **self._arguments["emission"].parameters})
+
+    @property
+    def _rows(self) -> tuple[str, ...]:
+        """The parameters that are rows of probabilities."""
+        return (*self._PARAMETERS, *self.emission._ROWS)
 
     def given(self, **values: Any) -> Self:
         names = [*self._PARAMETERS, *self.emission.parameters]
@@ -97,7 +100,7 @@ class DiscreteSpec(DiscreteStates):
 
     def _values(self, posterior: xr.Dataset) -> dict[str, np.ndarray]:
         values = super()._values(posterior)
-        for name in set(_ROWS) & set(self._unknown()):
+        for name in set(self._rows) & set(self._unknown()):
             if (dtype := posterior[name].dtype).kind == "f" and dtype.itemsize < 8:
                 values[name] = restore_sums(values[name], np.finfo(dtype).eps)
         return values
@@ -111,7 +114,7 @@ class DiscreteSpec(DiscreteStates):
         for name, prior in super()._priors(data, [n for n in names if n not in made]).items():
             if prior.shape != (shape := self._slots(data)[name].shape):
                 raise ValueError(f"{name} must have shape {shape}; got {prior.shape}")
-            made[name] = as_rows(prior, name) if name in _ROWS else prior
+            made[name] = as_rows(prior, name) if name in self._rows else prior
         return {name: made[name] for name in names}
 
     def _own_priors(self, data: Any) -> dict[str, Prior]:
@@ -130,7 +133,7 @@ class DiscreteSpec(DiscreteStates):
 
     def _patterns(self, data: Any) -> dict[str, Simplex]:
         slots, patterns = self._slots(data), {}
-        for name in (name for name in self._unknown() if name in _ROWS):
+        for name in (name for name in self._unknown() if name in self._rows):
             patterns[name] = Simplex.whole(slots[name].shape)
             if kind_of(self.parameters[name]) is Kind.PRIOR:
                 prior = self._plain_priors(data, [name])[name]
@@ -164,7 +167,7 @@ class DiscreteSpec(DiscreteStates):
         orderable = [
             name
             for name, prior in self._own_priors(data).items()
-            if name == "probs" or start.support(prior) is not None
+            if name in self.emission._ROWS or start.support(prior) is not None
         ]
         return labels.keys(self._problem(data), self._patterns(data), orderable)
 
@@ -221,7 +224,7 @@ class DiscreteSpec(DiscreteStates):
         import pytensor.tensor as pt
 
         from bayesmodels._backend.scope import as_model_input
-        from bayesmodels.models.hmm._pymc.hidden_markov_op import emitted
+        from bayesmodels.models.hmm._pymc.any_emission import series
 
         K, problem = self._size, self._problem(data)
         inputs = {
@@ -233,18 +236,14 @@ class DiscreteSpec(DiscreteStates):
             if name in self.emission.parameters and x.ndim != 2:
                 x = x[:, None] if x.ndim == 1 else x.reshape((K, -1))
             inputs[name] = x
-        a, *b = (inputs[name] for name in self.emission.parameters)
         transition = inputs.get("transition", np.empty((0, K, K)))
         rows = (NO_ORDER, NO_ORDER)
         if data.groups is not None:
             rows = as_model_input(data.order, 1), as_model_input(data.bounds, 1)
         observed, dims = self._observed_container(scope, data)
-        y = emitted(
-            self.emission._FAMILY, problem.independent, observed, a,
-            b[0] if b else np.empty((K, 0)),
-            transition[None] if transition.ndim == 2 else transition,
-            inputs.get("initial", inputs.get("weights", np.empty(0))), *rows,
-        )  # fmt: skip
+        transition = transition[None] if transition.ndim == 2 else transition
+        chain = transition, inputs.get(problem.start_name, np.empty(0)), *rows
+        y = series(self.emission, inputs, observed, chain, problem.independent)
         scope.variable("y", y, dims, observed=observed)
 
     def _run_sampler(
@@ -329,7 +328,9 @@ class DiscreteSpec(DiscreteStates):
         problem, patterns = self._problem(data), self._patterns(data)
         slots = self._slots(data)
         domains: dict[str, Any] = {name: slots[name].domain for name in problem.unknown}
-        domains |= {k: x for k, x in self.emission._domains(data).items() if k in domains}
+        domains |= {
+            k: x for k, x in self.emission._domains(data, self._size).items() if k in domains
+        }
         domains |= patterns
         if verb == "map":
             self._require_posterior(data)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm import em, labels
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
 
 _STARTS = 10
-RIVAL = 3.0  # a mode within this many nats of the best holds mass that matters
+_COMPARABLE = 3.0  # a mode within this many nats of the best holds mass that matters
 
 
 class Mode(NamedTuple):
@@ -29,9 +30,9 @@ class Mode(NamedTuple):
 def find_modes(
     problem: Problem, patterns: em.Patterns, priors: Mapping[str, Prior], exchangeable: bool
 ) -> list[Mode]:
-    """The modes that EM finds from several starts, the heaviest first under `priors`."""
+    """The modes that EM finds from several starts, the most probable first under `priors`."""
     priors = {name: prior for name, prior in priors.items() if prior.stands_alone}
-    typical = em.blank_point(problem, patterns) | problem.point(
+    typical = em.pooled_point(problem, patterns) | problem.point(
         {name: prior.typical() for name, prior in priors.items()}
     )
     if not problem.data.seen.any():
@@ -39,13 +40,13 @@ def find_modes(
     runs = em.explore(problem, patterns, _STARTS, True, first=None if exchangeable else typical)
     short = problem.excerpt(em.SCREENED_STEPS)
 
-    def weigh(point: Point, counts: np.ndarray) -> Mode:
-        """A value that its prior rules out gives way to the prior's typical one."""
-        values, errors = problem.values(point), problem.emission._errors(point, counts[:, None] + 1)
+    def as_mode(point: Point, counts: np.ndarray) -> Mode:
+        """With its rough mass. A prior's typical value replaces one that it rules out."""
+        values, errors = problem.values(point), problem.errors(point, counts)
         total = sum(np.log(errors[name]).sum() for name in errors if name in values)
         for name, prior in priors.items():
             if not np.isfinite(density := prior.log_density(values[name][None], {})[0]):
-                point = point | {name: _drawn_in(prior, point[name], typical[name])}
+                point = point | {name: _within_support(prior, point[name], typical[name])}
                 density = prior.log_density(point[name].reshape(1, *prior.shape), {})[0]
             total += density
         total += short.expect(point)[0]
@@ -57,7 +58,7 @@ def find_modes(
             order[[i, j]] = j, i
             moved = labels.relabelled({k: mode.point[k] for k in problem.unknown}, order)
             moved |= {k: simplex.share(moved[k] + 1e-9) for k, simplex in patterns.items()}
-            yield weigh(mode.point | moved, mode.counts[order])
+            yield as_mode(mode.point | moved, mode.counts[order])
 
     def best_labels(mode: Mode) -> Mode:
         """Swap pairs of states for as long as that fits the priors and known values better."""
@@ -70,18 +71,20 @@ def find_modes(
 
     scale = problem.data.seen.sum() / max(runs[0].counts.sum(), 1)
     with np.errstate(all="ignore"):
-        modes = [weigh(run.point, run.counts * scale) for run in em.distinct(runs)]
+        modes = [as_mode(run.point, run.counts * scale) for run in em.distinct(runs)]
         if not exchangeable:
-            modes = [*map(best_labels, modes[:4]), weigh(typical, runs[0].counts * scale)]
+            modes = [*map(best_labels, modes[:4]), as_mode(typical, runs[0].counts * scale)]
             best = max(modes, key=lambda mode: mode.log_mass)
-            modes += [other for other in swaps(best) if other.log_mass > best.log_mass - RIVAL]
+            modes += [
+                other for other in swaps(best) if other.log_mass > best.log_mass - _COMPARABLE
+            ]
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
 def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float:
-    """Roughly the mass of the heaviest rival mode that lies outside all the draws; 0 if none."""
+    """Roughly the mass of the most probable mode that lies outside all the draws; 0 if none."""
     for mode in modes[1:]:
-        if mode.log_mass > modes[0].log_mass - RIVAL:
+        if mode.log_mass > modes[0].log_mass - _COMPARABLE:
             for name, stack in draws.items():
                 low, high = stack.min(axis=0), stack.max(axis=0)
                 value = mode.point[name].reshape(low.shape)
@@ -92,7 +95,7 @@ def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float
     return 0.0
 
 
-def _drawn_in(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
+def _within_support(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """`value`, but `typical` where the prior's support does not reach."""
     if isinstance(prior.domain, Interval):
         own = value.reshape(prior.shape)
@@ -105,9 +108,8 @@ def _drawn_in(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarra
 def support(prior: Prior) -> Interval | None:
     """The interval that every entry lies in, if all entries are bounded on the same sides."""
     if prior.stands_alone:
-        if not isinstance(prior.domain, Interval):
-            return None
-        ends: Any = prior.domain.lower, prior.domain.upper
+        domain = prior.domain
+        ends = (domain.lower, domain.upper) if isinstance(domain, Interval) else None
     else:
         from bayesmodels._backend.user_priors import bounds
 
@@ -118,9 +120,15 @@ def support(prior: Prior) -> Interval | None:
 
 
 def register(
-    scope: "Scope", problem: Problem, mode: Mode, name: str, prior: Prior, dims: tuple[str, ...],
-    pattern: Simplex | None, keep_order: bool,
-) -> Any:  # fmt: skip
+    scope: "Scope",
+    problem: Problem,
+    mode: Mode,
+    name: str,
+    prior: Prior,
+    dims: tuple[str, ...],
+    pattern: Simplex | None,
+    keep_order: bool,
+) -> Tensor:
     """Add one parameter to a PyMC model, so that chains start at `mode`."""
     from bayesmodels._backend import start_transforms
     from bayesmodels._backend.started_priors import anchored
@@ -130,20 +138,20 @@ def register(
         entry = prior.entry if keep_order else None
         prior = prior.base
     distribution, start = prior.distribution(), mode.point[name].reshape(prior.shape)
-    transform: Any
+    transform: start_transforms.StartTransform
     if pattern is not None:
         if not pattern.moving.any():
             raise ValueError(f"{name}'s prior leaves nothing to learn; give its value instead")
-        starts = len(problem.data.bounds) - 1
-        totals = {"initial": starts, "weights": mode.counts.sum()}.get(name, mode.counts)
+        first = mode.counts.sum() if problem.independent else len(problem.data.bounds) - 1
+        totals = first if name == problem.start_name else mode.counts
         transform, entry = start_transforms.LogRatios(pattern, start, np.asarray(totals)), None
-    elif name == "cov":
+    elif name in problem.emission._COVARIANCES:
         transform = start_transforms.CenteredCholesky(start, mode.counts)
     elif (interval := support(prior)) is not None:
         with np.errstate(all="ignore"):
             outside = ~np.isfinite(interval.unconstrain(start))
         start = np.where(outside, interval.constrain(np.zeros(start.shape)), start)
-        errors = problem.emission._errors(mode.point, mode.counts[:, None] + 1)[name]
+        errors = problem.errors(mode.point, mode.counts)[name]
         transform = start_transforms.Centered(interval, start, errors.reshape(start.shape), entry)
     else:
         return scope.variable(name, distribution, dims)

@@ -94,12 +94,7 @@ class DiscreteStates(SequenceSpec):
         return 1
 
     def _coords(self, data: Any) -> dict[str, pd.Index]:
-        coords = super()._coords(data)
-        if data.categories is not None:
-            coords["category"] = data.categories
-        if "cov" in self.emission.parameters:
-            coords["series_2"] = data.columns
-        return coords
+        return super()._coords(data) | self.emission._coords(data)
 
     def _companions(self, data: Any) -> Variables:
         variables = super()._companions(data)
@@ -109,19 +104,19 @@ class DiscreteStates(SequenceSpec):
 
     def _restore(self, stored: xr.Dataset) -> Series:
         categories = labels.decode(stored["category"]) if "category_code" in stored else None
-        if (categories is None) == ("probs" in self.emission.parameters):
+        if (categories is None) == self.emission._HAS_CATEGORIES:
             raise ValueError(f"idata must be a fit with the emission {self.emission!r}")
         return self._observations(super()._restore(stored), categories)
 
     def _observed(self, data: Series, values: Values) -> xr.DataArray:
         observed = super()._observed(data, values)
-        return observed.astype(np.int64) if self.emission._DISCRETE else observed
+        return observed.astype(np.int64) if self.emission._DISTRIBUTION.discrete else observed
 
     def _as_given(self, data: Any, y: np.ndarray) -> np.ndarray:
         """Draws in the form that y came in: whole numbers for counts, and labels for categories."""
         if data.categories is not None:
             return np.asarray(data.categories)[y.astype(np.int64)]
-        return y.astype(np.int64) if self.emission._DISCRETE else y
+        return y.astype(np.int64) if self.emission._DISTRIBUTION.discrete else y
 
     def _slots(self, data: Any) -> dict[str, Slot]:
         if ("slots", self) not in data.memo:
@@ -169,13 +164,8 @@ class DiscreteStates(SequenceSpec):
         problem, point = self._known_point(longer, values)
         weights = np.exp(longer.by_row(self._filtered(problem, point))[first:])
         variables: Variables = {"state_probability": (("time", "component"), weights)}
-        means, variances = self.emission._moments(point)
-        if longer.categories is not None:
-            variables["y_probability"] = ("time", "category"), weights @ point["probs"]
-            if longer.categories.dtype.kind in "fiu":
-                levels = longer.categories.to_numpy(float)
-                means = point["probs"] @ levels[:, None]
-                variances = (point["probs"] * (levels - means) ** 2).sum(axis=1, keepdims=True)
+        variables |= self.emission._forecast_extras(point, weights)
+        means, variances = self.emission._moments(longer, point)
         mean = weights @ means
         spread = np.einsum("tk,tkp->tp", weights, variances + (means - mean[:, None]) ** 2)
         return variables | {"y_mean": (_Y[1:], mean), "y_sd": (_Y[1:], np.sqrt(spread))}
@@ -189,9 +179,6 @@ class DiscreteStates(SequenceSpec):
         return problem.data.by_row(
             logspace.draw_path(filtered, A, bounds, rng.random(len(filtered)))
         )
-
-    def _emit(self, point: Point, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return simulation.emit(self.emission._FAMILY, path, *self.emission._pair(point), rng)
 
     def _draw_states(
         self, data: Series, values: Values, count: int, rng: np.random.Generator
@@ -208,7 +195,7 @@ class DiscreteStates(SequenceSpec):
         y = np.empty((*states.shape, longer.values.shape[1]))
         for i, point in enumerate(self._each(problem, values, count, "Forecasting")):
             states[i] = self._path(problem, point, rng)[first:]
-            y[i] = self._emit(point, states[i], rng)
+            y[i] = problem.draw(point, states[i], rng)
         return {"y": (_Y, self._as_given(longer, y)), "state": (_STATE, states)}
 
     def _replicate(
@@ -219,7 +206,7 @@ class DiscreteStates(SequenceSpec):
         for i, point in enumerate(self._each(problem, values, count, "Replicating")):
             path = paths[i if states else 0]
             path[:] = data.by_row(simulation.walk(*problem.chain(point), rng.random(len(data))))
-            y[i] = self._emit(point, path, rng)
+            y[i] = problem.draw(point, path, rng)
         return {
             "y": (_Y, self._as_given(data, y)),
             **({"state": (_STATE, paths)} if states else {}),

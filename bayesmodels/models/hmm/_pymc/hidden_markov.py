@@ -1,50 +1,42 @@
 """The distribution of a series under a hidden Markov model, with any emission."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.abstract import _logprob
 from pymc.util import check_dist_not_registered
-from pytensor.gradient import disconnected_grad
 from pytensor.graph.utils import MissingInputError
 
 from bayesmodels._backend.graphs import as_tensor, is_random
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
+from bayesmodels._backend.types import Parameter, Tensor
 from bayesmodels._backend.user_priors import is_prior, shape_of
-from bayesmodels._input.arrays import as_count, as_floats, place
+from bayesmodels._input.arrays import as_array, as_count, as_floats, place
 from bayesmodels._input.axes import axes_of, coords_of, require_aligned
 from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels._input.series import read_series
-from bayesmodels.exact.hmm import density, tables
-from bayesmodels.models.hmm._pymc.hidden_markov_op import Forward, emitted
-from bayesmodels.models.kalman._pymc.linear_gaussian import ONE_SEQUENCE
+from bayesmodels._input.types import DataLike
+from bayesmodels.exact.hmm.density import NO_ORDER
+from bayesmodels.models.hmm._pymc.any_emission import (
+    HiddenMarkovRV,
+    composed_series,
+    pymc_distribution,
+)
+from bayesmodels.models.hmm._pymc.hidden_markov_op import compiled_series
+from bayesmodels.models.hmm.emissions.base import Emission
+from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
 
-
-class HiddenMarkovRV(SymbolicRandomVariable):
-    """Draws given (transition, initial, order, bounds, *emissions, rng).
-
-    There is one emission of shape (time, state, ...), or one of shape (time, ...) for each state.
-    """
-
-    inline_logprob = False
-    default_output = 1
-    _print_name = ("HiddenMarkov", "\\operatorname{HiddenMarkov}")
-
-    def update(self, node: Any) -> dict[Any, Any]:
-        return {node.inputs[-1]: node.outputs[0]}
-
-    def dist_params(self, node: Any) -> Any:
-        return [*node.inputs[4:-1], *node.inputs[:2]]
+type _AnyEmission = Emission | Tensor | Sequence[Tensor]
+type _Shape = tuple[int | None, ...]
 
 
 class HiddenMarkov(pm.distributions.Continuous):
     """A whole series, (time,) or (time, series), with its discrete states summed out.
+
+    p(y) = Σ over paths z of initial[z₀] · Πₜ transition[zₜ₋₁, zₜ] · Πₜ emission(yₜ | zₜ)
 
     NaN in `observed` is a gap, and is summed out too rather than imputed.
 
@@ -58,12 +50,18 @@ class HiddenMarkov(pm.distributions.Continuous):
     transition : array or tensor
         (state, state), or (time, state, state), where `transition[t]` leads from row t to the next.
     initial : array, tensor, "uniform" or "stationary"
+        The first state's distribution.
     n_states : int, optional
         Checked against `transition`, if given.
     steps : int, optional
         The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying piece says.
     groups : array, optional
         One label for each row: independent sequences that share the rest.
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE 77(2).
 
     Examples
     --------
@@ -79,7 +77,9 @@ class HiddenMarkov(pm.distributions.Continuous):
 
     rv_type = HiddenMarkovRV
 
-    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+    def __new__(
+        cls, name: str, *args: object, observed: Parameter = None, **kwargs: object
+    ) -> Tensor:
         given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
         _require_aligned(given, observed)
         if observed is not None:
@@ -90,14 +90,34 @@ class HiddenMarkov(pm.distributions.Continuous):
 
     @classmethod
     def dist(
-        cls, emission: Any, transition: Any, initial: Any = "uniform", *, n_states: Any = None,
-        steps: Any = None, groups: Any = None, _like: Any = None, shape: Any = None,
-        size: Any = None,
-    ) -> Any:  # fmt: skip
-        transition, initial, length = _chain(transition, initial, n_states)
-        lengths, rows = {"transition": length}, ONE_SEQUENCE
+        cls,
+        emission: _AnyEmission,
+        transition: Parameter,
+        initial: Parameter | str = "uniform",
+        *,
+        n_states: int | None = None,
+        steps: int | None = None,
+        groups: DataLike | None = None,
+        _like: Tensor | None = None,
+        shape: int | Sequence[int] | Tensor | None = None,
+        size: int | Sequence[int] | None = None,
+    ) -> Tensor:
+        """The unnamed distribution, for `pm.logp` and `pm.draw`.
+
+        The arguments are the class's. `shape` is that of one series, and `size` asks for several,
+        which needs one of `bm.emissions`.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> emission, transition = bm.emissions.Poisson([1, 9]), [[0.9, 0.1], [0.2, 0.8]]
+        >>> bm.distributions.HiddenMarkov.dist(emission, transition, steps=5).type.shape
+        (5,)
+        """
+        moves, start, length = _chain(transition, initial, n_states)
+        lengths, rows = {"transition": length}, (NO_ORDER, NO_ORDER)
         if groups is not None:
-            series = read_series(np.zeros(len(groups)), groups=groups)
+            series = read_series(np.zeros(len(as_array(groups, "groups"))), groups=groups)
             rows, lengths["groups"] = (series.order, series.bounds), len(series)
         if steps is not None:
             lengths["steps"] = as_count(steps, "steps", least=1)
@@ -111,35 +131,38 @@ class HiddenMarkov(pm.distributions.Continuous):
                 )
             lengths["observed"] = _shape(like)[0]
 
-        if hasattr(emission, "_FAMILY"):
-            a, b, columns = _built_in(emission, transition.type.shape[-1], like)
-            if like is None:
-                like = pt.full((_length(lengths), *columns), np.nan)
-            _length(lengths)
-            chain = (transition, initial, *rows)
-            return emitted(emission._FAMILY, False, like.astype("float64"), a, b, *chain, size=size)
+        chain, columns = (moves, start, *rows), None
+        if isinstance(emission, Emission):
+            values, columns = _by_state(emission, moves.type.shape[-1], like)
+            if isinstance(emission, CompiledEmission):
+                T = _length(lengths)
+                like = pt.full((T, *columns), np.nan, "float64") if like is None else like
+                return compiled_series(
+                    emission._KERNELS, like, list(values.values()), chain, size=size
+                )
+            emission = pymc_distribution(emission, values, is_vector=not columns)
         if size is not None:
             raise TypeError("size= needs one of bm.emissions; otherwise draw with pm.draw(draws=)")
-        return _composed(*_sized(emission, transition, like, lengths), transition, initial, *rows)
+        return composed_series(*_sized(emission, moves, like, columns, lengths), chain)
 
 
-def _require_aligned(given: Mapping[str, Any], observed: Any) -> None:
+def _require_aligned(given: Mapping[str, object], observed: Parameter) -> None:
     """Refuse labels that would be paired with the wrong states, rows or columns."""
     axes = {name: axes_of(given.get(name)) for name in ("transition", "initial", "groups")}
-    axes |= getattr(given.get("emission"), "_labels", {})
     coords = coords_of(observed)
-    each = ("component", "series") if "series" in coords else ("component",)
-    dims = dict.fromkeys(axes, each) | {
+    each = ("series",) if "series" in coords else ()
+    dims = {
         "transition": ("time", "component", "component_2"),
         "initial": ("component",),
         "groups": ("time",),
-        "cov": ("component", "series", "series_2"),
-        "probs": ("component", "category"),
     }
+    if isinstance(emission := given.get("emission"), Emission):
+        axes |= emission._labels
+        dims |= {name: ("component", *emission._DIMS.get(name, each)) for name in emission._labels}
     require_aligned(axes, dims, coords)
 
 
-def _shape(x: Any) -> tuple[Any, ...]:
+def _shape(x: Tensor) -> _Shape:
     """A tensor's shape, with None where only the inputs of a function will tell."""
     try:
         return shape_of(x)
@@ -147,14 +170,14 @@ def _shape(x: Any) -> tuple[Any, ...]:
         return x.type.shape
 
 
-def _differ(shape: tuple[Any, ...], wanted: tuple[Any, ...]) -> bool:
+def _differ(shape: _Shape, wanted: _Shape) -> bool:
     pairs = zip(shape, wanted, strict=False)
     return len(shape) != len(wanted) or any(
         None not in pair and pair[0] != pair[1] for pair in pairs
     )
 
 
-def _probabilities(value: Any, name: str) -> Any:
+def _probabilities(value: Parameter, name: str) -> Tensor:
     if not has_tensor(value):
         floats = np.atleast_1d(as_floats(value, name))
         value = restore_sums(floats, rounding_error(value, floats))
@@ -170,10 +193,12 @@ def _probabilities(value: Any, name: str) -> Any:
     return as_tensor(value)
 
 
-def _chain(transition: Any, initial: Any, n_states: Any) -> tuple[Any, Any, int | None]:
+def _chain(
+    transition: Parameter, initial: Parameter | str, n_states: int | None
+) -> tuple[Tensor, Tensor, int | None]:
     """The kernels' `transition` and `initial`; and the series' length, if the first says."""
-    transition = _probabilities(transition, "transition")
-    shape = _shape(transition)
+    moves = _probabilities(transition, "transition")
+    shape = _shape(moves)
     if len(shape) not in (2, 3) or _differ(shape[-1:], shape[-2:-1]):
         raise ValueError(f"transition must be (state, state) or (time, state, state); got {shape}")
     K, varying = shape[-1] or shape[-2], len(shape) == 3
@@ -186,12 +211,12 @@ def _chain(transition: Any, initial: Any, n_states: Any) -> tuple[Any, Any, int 
             )
         if varying and initial == "stationary":
             raise ValueError('initial="stationary" needs a transition that does not vary in time')
-        count = K or transition.shape[-1]
+        count = K or moves.shape[-1]
         initial = pt.full((count if initial == "uniform" else 0,), 1 / count, dtype="float64")
     elif _differ(_shape(initial := _probabilities(initial, "initial")), (K,)):
         raise ValueError(f"initial must have shape {(K,)}; got {_shape(initial)}")
-    transition = pt.specify_shape(transition if varying else transition[None], (None, K, K))
-    return transition, initial, shape[0] if varying else None
+    moves = pt.specify_shape(moves if varying else moves[None], (None, K, K))
+    return moves, initial, shape[0] if varying else None
 
 
 def _length(lengths: dict[str, int | None]) -> int:
@@ -202,8 +227,10 @@ def _length(lengths: dict[str, int | None]) -> int:
     return next(iter(told.values()), 0)
 
 
-def _built_in(emission: Any, K: int | None, like: Any) -> tuple[Any, Any, tuple[int, ...]]:
-    """The kernels' `a` and `b`, and the shape of one row of y."""
+def _by_state(
+    emission: Emission, K: int | None, like: Tensor | None
+) -> tuple[dict[str, Tensor], _Shape]:
+    """The emission's parameters as (state, entry), and the shape of one row of y."""
     if K is None:
         raise ValueError("n_states is needed, since the shape of transition is not known yet")
     emission._check_states(K)
@@ -212,32 +239,39 @@ def _built_in(emission: Any, K: int | None, like: Any) -> tuple[Any, Any, tuple[
             is_symbolic(value) and is_prior(value)
         ):
             raise TypeError(f"the emission's {name} must be numbers or a variable of the model")
-    columns: tuple[int, ...] = () if emission._columns() is None else (emission._columns(),)
+    columns: _Shape = () if emission._columns() is None else (emission._columns(),)
     if like is not None:
         given, columns = columns, _shape(like)[1:]
         if given not in ((), (1,), columns):
             raise ValueError(f"observed must have {given[0]} columns; got {_shape(like)}")
         if isinstance(like, pt.TensorConstant):
             emission._check_data(like.data.reshape(len(like.data), -1))
-    P, pair = columns[0] if columns else 1, []
+    P, values = columns[0] if columns else 1, {}
+    assert P is not None
     for name, value in emission.parameters.items():
         value, shape = as_tensor(value), emission._shapes[name]
         if len(shape) == 1 and emission._core_ndim(name) == 0:
             if P > 1 and shape[0] > 1:
                 raise ValueError(f"{name} must have shape {(K, P)}, like y's columns; got {shape}")
             value = value[:, None]
-        full = {"probs": (K, *shape[-1:]), "cov": (K, P, P)}.get(name, (K, P))
+        dims = emission._DIMS.get(name, ("series",))
+        full = (K, *(P if dim.startswith("series") else shape[-1] for dim in dims))
         value = pt.specify_shape(value, (*shape, 1)[: value.ndim])
-        pair.append(pt.broadcast_to(value, full).reshape((K, int(np.prod(full[1:])))))
-    return pair[0], pair[1] if len(pair) > 1 else np.empty((K, 0)), columns
+        values[name] = pt.broadcast_to(value, full).reshape((K, int(np.prod(full[1:]))))
+    return values, columns
 
 
 def _sized(
-    emission: Any, transition: Any, like: Any, lengths: dict[str, int | None]
-) -> tuple[list[Any], bool]:
+    emission: Tensor | Sequence[Tensor],
+    transition: Tensor,
+    like: Tensor | None,
+    columns: _Shape | None,
+    lengths: dict[str, int | None],
+) -> tuple[list[Tensor], bool]:
     """The emission's distributions, each with an axis for time; and whether its length is known."""
     K, listed = transition.type.shape[-1], isinstance(emission, list | tuple)
-    parts, states = (list(emission), ()) if listed else ([emission], (K,))
+    parts: list[Tensor] = list(emission) if listed else [emission]
+    states = () if listed else (K,)
     if listed and not len(parts) == (K or len(parts)) > 1:
         raise ValueError(
             f"emission must be one distribution, or a list with one for each of several states; "
@@ -254,7 +288,8 @@ def _sized(
     if core > 1 or any(part.owner.op.ndim_supp != core for part in parts):
         raise ValueError("emission must describe numbers, or vectors, and the same in each state")
     shapes = [_shape(part) for part in parts]
-    columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
+    if columns is None:
+        columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
     row = (*states, *columns)
     for i, shape in enumerate(shapes):
         fits = all(
@@ -278,7 +313,7 @@ def _sized(
     return [change_dist_size(part, size[: len(size) - core]) for part in parts], has_length
 
 
-def _check_observed(y: np.ndarray, parts: list[Any], core: int) -> None:
+def _check_observed(y: np.ndarray, parts: list[Tensor], core: int) -> None:
     gaps = np.isnan(y)
     if core and (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         raise ValueError(
@@ -287,50 +322,3 @@ def _check_observed(y: np.ndarray, parts: list[Any], core: int) -> None:
         )
     if all("int" in part.dtype for part in parts) and (broken := y % 1 > 0).any():
         raise ValueError(f"observed must hold whole numbers; got {y[broken][0]:g}{place(broken)}")
-
-
-def _composed(parts: list[Any], has_length: bool, *chain: Any) -> Any:
-    """The variable that walks the chain, and picks each row's draw from its state's emission."""
-    inputs = [*map(pt.as_tensor, chain), *parts]
-    inner, rng = [x.type() for x in inputs], pt.random.shared_rng(seed=None)
-    inner_rng, K = rng.type(), inner[0].shape[-1]
-    stacked = inner[4] if len(parts) == 1 else pt.stack(inner[4:], axis=1)
-    T = stacked.shape[0] * int(has_length)
-    states = emitted(
-        tables.CATEGORICAL, False, pt.zeros((T,)), pt.eye(K), pt.zeros((K, 0)), *inner[:4],
-        rng=inner_rng,
-    )  # fmt: skip
-    y = stacked[pt.arange(T), states.astype("int64")].astype("float64")
-    op = HiddenMarkovRV([*inner, inner_rng], [states.owner.outputs[0], y], ndim_supp=y.ndim)
-    return op(*inputs, rng)
-
-
-@_logprob.register(HiddenMarkovRV)
-def _density(op: HiddenMarkovRV, values: Any, *inputs: Any, **_: Any) -> Any:
-    (value,), chain, parts = values, inputs[:4], inputs[4:-1]
-    if value.ndim == 2 and op.ndim_supp == 1 and value.type.shape[1] == 1:
-        value = value[:, 0]
-    if len(parts) == 1:
-        table = _terms(parts[0], value[:, None])
-    else:
-        table = pt.stack([_terms(part, value) for part in parts], axis=1)
-    table = table.sum(axis=2) if table.ndim == 3 else table
-    K = chain[0].type.shape[-1]
-    table = pt.broadcast_to(table, (value.shape[0], K or chain[0].shape[-1]))
-    return Forward((density.unrolled(K),))(table, *chain)[0]
-
-
-def _terms(part: Any, value: Any) -> Any:
-    """Each log density, which is 0 at a gap. A harmless value stands in for each gap."""
-    gaps, core = pt.isnan(value), part.owner.op.ndim_supp
-    filled = pt.switch(gaps, disconnected_grad(support_point(part)), value)
-    terms = pm.logp(part, filled.astype(part.dtype), warn_rvs=False)
-    if core:  # a row that is only partly seen cannot be scored
-        return pt.switch(gaps.all(-1), 0, pt.switch(gaps.any(-1), -np.inf, terms))
-    return pt.switch(gaps, 0, terms)
-
-
-@_support_point.register(HiddenMarkovRV)
-def _point(op: HiddenMarkovRV, rv: Any, *inputs: Any) -> Any:
-    parts = inputs[4:-1]
-    return support_point(parts[0])[(slice(None), 0) if len(parts) == 1 else ...].astype("float64")

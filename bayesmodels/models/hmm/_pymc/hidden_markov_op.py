@@ -1,21 +1,30 @@
 """The forward algorithm as PyTensor Ops, and a chain's draws as a random variable."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor import tensor as pt
 from pytensor.gradient import grad_not_implemented
+from pytensor.graph import Apply
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 
 from bayesmodels._backend.density_op import DensityOp
 from bayesmodels._backend.native import linked
 from bayesmodels._backend.series_rv import SeriesRV, is_one_column
+from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.hmm import density, simulation
+from bayesmodels.exact.hmm.emissions import Arrays, Kernels
+
+type Chain = Sequence[Operand]
+"""(transition, initial, order, bounds), as the kernels of `exact.hmm.density` take them."""
 
 
 class Forward(DensityOp):
@@ -24,88 +33,137 @@ class Forward(DensityOp):
     float_ndims = (2, 3, 1)
     integer_ndims = (1, 1)
 
-    def kernel(self) -> Any:
+    def kernel(self) -> density.Density:
         return density.table_density(*self.sizes)
 
 
 class FusedForward(DensityOp):
-    """`Forward` with a built-in emission's (y, a, b) for the table. `sizes` is (family, states)."""
+    """`Forward` with (y, *parameters) of a compiled emission in place of the table.
 
-    float_ndims = (2, 2, 2, 3, 1)
+    `sizes` is (the name of the emission's module of kernels, its number of parameters, states).
+    """
+
     integer_ndims = (1, 1)
 
-    def __init__(self, sizes: tuple[int | None, ...] = (), wanted: int | None = None) -> None:
-        super().__init__(sizes, 0b11110 if wanted is None else wanted)
+    def __init__(self, sizes: tuple[str, int, int], wanted: int | None = None) -> None:
+        self.module, self.count, self.states = sizes
+        self.float_ndims = (2, *[2] * self.count, 3, 1)  # type: ignore[misc]
+        all_but_y = (1 << len(self.float_ndims)) - 2
+        super().__init__(sizes, all_but_y if wanted is None else wanted)  # type: ignore[arg-type]
 
-    def kernel(self) -> Any:
-        return density.family_density(*self.sizes)
+    def kernel(self) -> density.Density:
+        return density.emission_density(_kernels(self.module), self.count, self.states)
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> list[Tensor]:
         why = "give HiddenMarkov a PyMC distribution as its emission to differentiate in y"
         others = super().pullback(inputs, outputs, cotangents)[1 - len(inputs) :]
         return [grad_not_implemented(self, 0, inputs[0], why), *others]
 
 
-class EmittedRV(SeriesRV):
-    """Draws given (like, a, b, transition, initial, order, bounds)."""
+def _kernels(module: str) -> Kernels:
+    """An Op holds its kernels by name, since it is pickled and is a key in PyTensor's cache."""
+    return cast(Kernels, import_module(module))
 
-    __props__ = (*SeriesRV.__props__, "family", "independent")
+
+class EmittedRV(SeriesRV):
+    """Draws given (like, *parameters, transition, initial, order, bounds)."""
+
+    __props__ = (*SeriesRV.__props__, "module", "independent")
     name = "hidden_markov"
 
-    def __init__(self, *, family: int, independent: bool, **options: Any) -> None:
-        self.family, self.independent = family, independent
+    def __init__(self, *, module: str, independent: bool, **options: object) -> None:
+        self.module, self.independent = module, independent
         title = "Mixture" if independent else "HiddenMarkov"
         self._print_name = (title, f"\\operatorname{{{title}}}")
         super().__init__(**options)
 
-    def draw_one(self, rng: np.random.Generator, like: np.ndarray, *parameters: Any) -> np.ndarray:
-        return simulation.replicate(self.family, len(like), *parameters, rng)
+    def draw_one(
+        self, rng: np.random.Generator, like: np.ndarray, *inputs: np.ndarray
+    ) -> np.ndarray:
+        replicate = simulation.replicate_for(_kernels(self.module))
+        return replicate(len(like), *inputs[-4:], rng, *inputs[:-4])
 
 
-def emitted(
-    family: int, independent: bool, like: Any, *parameters: Any, size: Any = None, rng: Any = None
-) -> Any:
-    """A series from a built-in emission, with the arguments of `density.family_density`."""
+def compiled_series(
+    kernels: Kernels,
+    like: Tensor,
+    parameters: Sequence[Operand],
+    chain: Chain,
+    independent: bool = False,
+    size: int | Sequence[int] | None = None,
+    rng: Tensor | None = None,
+) -> Tensor:
+    """A series from a compiled emission, whose `parameters` are (state, entry)."""
     y = "(t)" if like.ndim == 1 else "(t,n)"
-    signature = f"{y},(k,p),(k,q),(s,k,k),(i),(o),(g)->{y}"
-    op = EmittedRV(family=family, independent=independent, signature=signature)
+    signature = f"{y},{_signature(len(parameters))}->{y}"
+    op = EmittedRV(module=kernels.__name__, independent=independent, signature=signature)
     rng = pt.random.shared_rng(seed=None) if rng is None else rng
-    return op(like, *parameters, size=size, rng=rng, return_next_rng=True)[1]
+    return op(like, *parameters, *chain, size=size, rng=rng, return_next_rng=True)[1]
+
+
+def _signature(count: int) -> str:
+    """The axes of `count` parameters, and of the chain."""
+    return "".join(f"(k,p{i})," for i in range(count)) + "(s,k,k),(i),(o),(g)"
 
 
 @_logprob.register(EmittedRV)
 def _emitted_density(
-    op: EmittedRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any
-) -> Any:
-    (value,), (like, *parameters) = values, inputs
+    op: EmittedRV,
+    values: Sequence[Tensor],
+    rng: Tensor,
+    size: Tensor,
+    like: Tensor,
+    *inputs: Tensor,
+    **_: object,
+) -> Tensor:
+    (value,), count = values, len(inputs) - 4
     if op.ndim_supp == 1 and not is_one_column(value, like):
         value = value[..., None]
-    states = density.unrolled(parameters[2].type.shape[-1])
-    forward = FusedForward((op.family, density.INDEPENDENT if op.independent else states))
-    if value.ndim == parameters[0].ndim == 2:
-        return forward(value, *parameters)[0]
-    core = "(t,n),(k,p),(k,q),(s,k,k),(i),(o),(g)->()"
-    return pt.vectorize(lambda *inputs: forward(*inputs)[0], signature=core)(value, *parameters)
+    states = density.unrolled(inputs[count].type.shape[-1])
+    forward = FusedForward((op.module, count, density.INDEPENDENT if op.independent else states))
+    if value.ndim == inputs[0].ndim == 2:
+        return forward(value, *inputs)[0]
+    core = f"(t,n),{_signature(count)}->()"
+    return pt.vectorize(lambda *each: forward(*each)[0], signature=core)(value, *inputs)
 
 
 @_support_point.register(EmittedRV)
-def _emitted_point(op: EmittedRV, rv: Any, *inputs: Any) -> Any:
+def _emitted_point(op: EmittedRV, rv: Tensor, *inputs: Tensor) -> Tensor:
     return pt.zeros_like(rv)
 
 
+def _contiguous(arrays: Arrays) -> Arrays:
+    return tuple(np.ascontiguousarray(x) for x in arrays)
+
+
+@overload(_contiguous)
+def _compile_contiguous(arrays: Arrays) -> Callable[[Arrays], Arrays]:
+    """Numba cannot build a tuple in a loop, but it can by recursion on the length."""
+
+    def several(arrays: Arrays) -> Arrays:
+        return *_contiguous(arrays[:-1]), np.ascontiguousarray(arrays[-1])
+
+    def one(arrays: Arrays) -> Arrays:
+        return (np.ascontiguousarray(arrays[0]),)
+
+    return several if len(arrays) > 1 else one
+
+
 @numba_core_rv_funcify.register(EmittedRV)
-def _compile_draw(op: EmittedRV, node: Any) -> tuple[Any, int]:
-    arrays = [array_type(*x) for x in FusedForward().layout[1:]]
-    kinds = (numba.int64, numba.int64, *arrays, numba.typeof(np.random.default_rng(0)))
-    call, version = linked(simulation.replicate, kinds)
-    family, packed = op.family, np.ascontiguousarray
+def _compile_draw(op: EmittedRV, node: Apply) -> tuple[Callable[..., np.ndarray], int]:
+    count, contiguous = len(op.ndims_params) - 5, np.ascontiguousarray
+    chain = [array_type("float64", 3), array_type("float64", 1), *[array_type("int64", 1)] * 2]
+    generator, parameter = numba.typeof(np.random.default_rng(0)), array_type("float64", 2)
+    kinds = (numba.int64, *chain, generator, *[parameter] * count)
+    call, version = linked(simulation.replicate_for(_kernels(op.module)), kinds)
 
     @numba_njit
-    def draw(
-        rng: Any, like: Any, a: Any, b: Any, A: Any, start: Any, order: Any, bounds: Any
-    ) -> Any:
-        floats = packed(a), packed(b), packed(A), packed(start)
-        y = call((np.int64(family), len(like), *floats, packed(order), packed(bounds), rng))
+    def draw(rng: np.random.Generator, like: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
+        A, start, order, bounds = inputs[count:]
+        chain = contiguous(A), contiguous(start), contiguous(order), contiguous(bounds)
+        y = call((len(like), *chain, rng, *_contiguous(inputs[:count])))
         return y.reshape(like.shape)
 
     return draw, version

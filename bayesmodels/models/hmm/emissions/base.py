@@ -1,98 +1,242 @@
-"""What `HMM` and `Mixture` need of an emission."""
+"""What `HMM` and `Mixture` need of an emission, and how its distribution alone provides it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property, partial
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Values
 from bayesmodels._core.description import Description
 from bayesmodels._core.parameters import Slot
 from bayesmodels._input.arrays import place
-from bayesmodels.exact.domains import Domain
-from bayesmodels.models.hmm.data import Observations
+from bayesmodels._input.types import Coords, DataLike
+from bayesmodels.exact.domains import REAL, Domain, Interval
+from bayesmodels.exact.observations import Distribution
+from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.emissions.conjugate import Conjugate
+from bayesmodels.models.hmm.emissions.partitions import partitions
+from bayesmodels.models.hmm.emissions.scoring import Scoring
 from bayesmodels.models.hmm.probabilities import given_shape
 
 
 class Emission(Description, ABC):
     """The distribution of an observation given its state.
 
-    In these methods, `values` hold each parameter as (state, entry), which is how the kernels take
-    it, and `weights` are the states' probabilities, (state, step).
+    A subclass declares its arguments, names its `_DISTRIBUTION` and fills `_slots`. Everything else
+    has a default, which takes the columns of y as independent given the state, and works from the
+    distribution's density, draws and starting values. Closed forms may replace any of them.
+
+    A `point` holds each parameter as (state, entry). `weights` are the states' probabilities,
+    (state, step), and `free` names the parameters that are unknown.
     """
 
-    _FAMILY: ClassVar[int]  # its number in exact.hmm.tables
-    _DISCRETE: ClassVar[bool] = False
+    _DISTRIBUTION: ClassVar[type[Distribution]]
+    _SCALE: ClassVar[str | None] = None  # the parameter that goes to 0 if a state collapses
+    _ROWS: ClassVar[tuple[str, ...]] = ()  # the parameters that are rows of probabilities
+    _COVARIANCES: ClassVar[tuple[str, ...]] = ()  # those that are covariance matrices
+    _DIMS: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of one state's value, if not y's columns
+    _HAS_CATEGORIES: ClassVar[bool] = False  # whether `_encode` gives any
 
     @abstractmethod
-    def _slots(self, data: Observations, states: int) -> dict[str, Slot]: ...
+    def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
+        """Each parameter's shape, default prior and range. One without a range is a location."""
 
-    @abstractmethod
-    def _update(
-        self, data: Observations, weights: np.ndarray, values: Values, free: Collection[str],
-        regularize: bool,
-    ) -> dict[str, np.ndarray]:  # fmt: skip
-        """The M-step for the `free` parameters. A state with no data keeps its values.
+    # The distribution.
 
-        If `gentle`, a little imagined data keeps each value off its bounds.
+    def _distribution(self, values: Values) -> Distribution:
+        """With parameters whose last axis is for y's columns, after any others."""
+        return self._DISTRIBUTION(**{name: values[name] for name in self._PARAMETERS})
+
+    def _require_univariate(self) -> None:
+        if self._DISTRIBUTION.multivariate:
+            raise TypeError(f"{type(self).__name__} is multivariate, so it needs compiled kernels")
+
+    def _log_densities(self, data: Observations, point: Point) -> np.ndarray:
+        """(step, state, series), and 0 at gaps."""
+        self._require_univariate()
+        y = data.y.T[:, None]
+        with np.errstate(all="ignore"):  # NaN, from a value out of range, scores as impossible
+            return np.where(np.isnan(y), 0, self._distribution(point).log_density(np.nan_to_num(y)))
+
+    def _table(self, data: Observations, point: Point) -> np.ndarray:
+        """log p(y[t] | state k), as (state, step)."""
+        return np.ascontiguousarray(self._log_densities(data, point).sum(axis=2).T)
+
+    def _draw(
+        self, data: Observations, point: Point, path: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Observations for a path of states, as (step, series)."""
+        self._require_univariate()
+        along = self._distribution({name: point[name][path] for name in self._PARAMETERS})
+        return along.draw((len(path), len(data.y)), rng).astype(float)
+
+    def _one_step(
+        self, data: Observations, point: Point, predicted: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's log density and a draw, given all the entries before it, as (step, series).
+
+        `predicted` holds the states' log-probabilities given the steps before, (step, state).
         """
+        densities, logs = self._log_densities(data, point), predicted
+        terms, draws = np.empty((2, *data.y.T.shape))
+        for j in range(len(data.y)):
+            states = np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)
+            draws[:, j] = self._draw(data, point, states, rng)[:, j]
+            terms[:, j] = special.logsumexp(logs + densities[..., j], axis=1)
+            logs = logs + densities[..., j] - terms[:, j, None]
+        return terms, draws
 
-    @abstractmethod
-    def _errors(self, values: Values, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """Rough standard errors, were each state seen `counts` times, (state, 1)."""
+    def _moments(self, data: Observations, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of each series in each state."""
+        return self._distribution(point).moments()
 
-    @abstractmethod
-    def _position(self, values: Values, reference: Values) -> np.ndarray:
-        """Each state as a point, (..., state, entry), near those whose data look alike."""
-
-    @abstractmethod
-    def _moments(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of each series in each state."""
-
-    def _collapsed(self, data: Observations, values: Values) -> np.ndarray:
-        """Whether each state has shrunk onto a point, where the likelihood has no bound."""
-        return np.zeros(1, bool)
-
-    def _domains(self, data: Observations) -> dict[str, Domain]:
-        """Where `mle` searches, for the parameters whose slots leave that to the data."""
+    def _forecast_extras(
+        self, point: Point, probabilities: np.ndarray
+    ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        """What a forecast holds besides y's moments, from the (time, state) `probabilities`."""
         return {}
 
-    def _encode(self, y: Any) -> tuple[Any, pd.Index | None]:
+    # Fitting.
+
+    def _estimate(self, data: Observations, weights: np.ndarray) -> Point:
+        """The distribution's starting values, with a neutral one in place of any on a bound."""
+        with np.errstate(all="ignore"):
+            columns = [
+                self._DISTRIBUTION.estimate(y[seen], weights[:, seen])
+                for y, seen in zip(data.y, ~np.isnan(data.y), strict=True)
+            ]
+        point = {}
+        for name, slot in self._slots(data, len(weights)).items():
+            value = np.stack([getattr(column, name) for column in columns], axis=1)
+            domain = self._interval(name, slot.domain or REAL)
+            inside = (domain.lower < value) & (value < domain.upper)
+            point[name] = np.where(inside, value, domain.constrain(np.zeros(value.shape)))
+        return point
+
+    def _start_values(self, data: Observations) -> Point:
+        """Valid values for one state, from all the data."""
+        return self._estimate(data, np.ones((1, len(data))))
+
+    def _partitions(
+        self, data: Observations, states: int, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Endless first guesses at the weights."""
+        return partitions(self._features(data), data.seen, states, rng)
+
+    def _features(self, data: Observations) -> np.ndarray:
+        """y on a scale where distance tells states apart."""
+        return data.y
+
+    def _m_step(
+        self,
+        data: Observations,
+        weights: np.ndarray,
+        point: Point,
+        free: Collection[str],
+        regularize: bool,
+    ) -> Point:
+        """Values of the `free` parameters that raise Σ weights · table.
+
+        A state with no data keeps its values. To `regularize` is to look for starting values: a
+        fraction of an observation is then added to each state, which keeps it off the bounds.
+        """
+        if regularize:
+            return self._estimate(data, weights + 0.01 / len(data))
+        return self._scoring(data, point, free).step(weights)
+
+    def _pullback(
+        self, data: Observations, weights: np.ndarray, point: Point, free: Collection[str]
+    ) -> Point:
+        """The gradient of Σ weights · table, in the `free` parameters at least."""
+        return self._scoring(data, point, free).gradient(weights)
+
+    def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
+        """Rough standard errors, were each state seen `counts` times, (state, 1)."""
+        some = data.excerpt(2000)
+        return self._scoring(some, point, self._PARAMETERS).errors(some.seen, counts)
+
+    def _scoring(self, data: Observations, point: Point, free: Collection[str]) -> Scoring:
+        unit = point[self._SCALE] if self._SCALE else data.unit
+        domains = {
+            name: self._interval(name, slot.domain or Interval(center=point[name], scale=unit))
+            for name, slot in self._slots(data, len(point[self._PARAMETERS[0]])).items()
+            if name in free
+        }
+        return Scoring(partial(self._table, data), point, domains)
+
+    def _interval(self, name: str, domain: Domain) -> Interval:
+        if not isinstance(domain, Interval):
+            raise TypeError(
+                f"{type(self).__name__} cannot be fitted numerically, since {name} does not range "
+                "over an interval. It needs its own M-step, gradient and standard errors"
+            )
+        return domain
+
+    def _domains(self, data: Observations, states: int) -> dict[str, Domain]:
+        """Where `mle` searches for each parameter."""
+        locations = Interval(center=data.center, scale=data.unit)
+        return {name: slot.domain or locations for name, slot in self._slots(data, states).items()}
+
+    def _has_collapsed(self, data: Observations, point: Point, free: Collection[str]) -> bool:
+        """Whether a state has shrunk onto a point, where the likelihood has no bound."""
+        if self._SCALE is None or self._SCALE not in free:
+            return False
+        least = 1e-9 * data.unit + data.resolution(data.center)  # differences resolve no less
+        return bool((point[self._SCALE] <= least).any())
+
+    def _collapse_remedy(self, default_priors_help: bool) -> str:
+        """What a user can do about a collapse."""
+        if default_priors_help:
+            return (
+                "Use map() or sample(), whose priors prevent that; or fewer states, "
+                "or a known scale"
+            )
+        sd = self._SCALE or "sd"
+        return (
+            f"Give {sd} a value, or fit the posterior under a prior that keeps {sd} from 0, "
+            f"such as pm.InverseGamma.dist(2, s) for a typical {sd} s; or model that value apart"
+        )
+
+    def _conjugate(
+        self, data: Observations, known: Point, priors: Mapping[str, Prior]
+    ) -> Conjugate | None:
+        """How to integrate out its unknowns, which have these `priors`, if there is a way."""
+        return None
+
+    def _position(self, points: Point, reference: Point) -> np.ndarray:
+        """Coordinates, (..., state, entry), in which states are close if their data look alike.
+
+        By default they are each state's CDF at some draws from the `reference`'s states.
+        """
+        states, series = reference[self._PARAMETERS[0]].shape
+        y = self._distribution(reference).draw((16, states, series), np.random.default_rng(0))
+        each = self._distribution({name: points[name][..., None, :] for name in self._PARAMETERS})
+        levels = each.cdf(y.reshape(-1, series))
+        return levels.reshape(*levels.shape[:-2], -1)
+
+    # The data.
+
+    def _encode(self, y: DataLike) -> tuple[DataLike, pd.Index | None]:
         """y as numbers, and the categories that those stand for, if any."""
         return y, None
 
     def _check_data(self, values: np.ndarray) -> None:
         """Refuse observations, (row, series), that no state could emit."""
 
+    def _coords(self, data: Observations) -> Coords:
+        """The labels of the dimensions that only its parameters have."""
+        return {}
+
     def _for_data(self, data: Observations) -> Self:
         """This emission, remembering what it needs in order to read other data the same way."""
         return self
 
-    def _features(self, data: Observations) -> np.ndarray:
-        """y on a scale where distance tells states apart."""
-        return data.y
-
-    def _partitions(
-        self, data: Observations, states: int, rng: np.random.Generator
-    ) -> Iterator[np.ndarray]:
-        """Endless first guesses at the weights: by level, by distance out, then about seeds."""
-        columns = np.ma.masked_invalid(self._features(data)).T
-        x = ((columns - columns.mean(axis=0)) / columns.std(axis=0)).filled(0)
-        seen = np.flatnonzero(data.seen)
-        lead = np.linalg.eigh(x.T @ x)[1][:, -1]
-        for measure in (x @ (lead * np.sign(lead[0] or 1)), (x**2).sum(axis=1)):
-            edges = np.quantile(measure[seen], np.arange(1, states) / states)
-            yield np.eye(states)[:, np.searchsorted(edges, measure)]
-        while True:
-            for power in (1.0, 0.5):  # far seeds find small clusters, but outliers too
-                gaps = [((x - x[rng.choice(seen)]) ** 2).sum(axis=1)]
-                while len(gaps) < states:
-                    chance = np.min(gaps, axis=0)[seen] ** power + 1e-12
-                    gaps.append(((x - x[rng.choice(seen, p=chance / chance.sum())]) ** 2).sum(1))
-                yield np.eye(states)[:, np.argmin(gaps, axis=0)]
+    # The shapes of the parameters.
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -100,7 +244,7 @@ class Emission(Description, ABC):
         shapes = {name: given_shape(value) for name, value in self.parameters.items()}
         return {name: shape for name, shape in shapes.items() if shape is not None}
 
-    def _with(self, values: Any, **extras: Any) -> Self:
+    def _with(self, values: Mapping[str, object], **extras: object) -> Self:
         emission = super()._with(values, **extras)
         emission.__dict__.pop("_shapes", None)
         return emission
@@ -138,18 +282,14 @@ class Emission(Description, ABC):
                 )
         return wanted, ("component", "series")
 
-    def _pair(self, values: Values) -> tuple[Any, Any]:
-        """The kernels' `a` and `b`."""
-        a, *b = (values[name] for name in self._PARAMETERS)
-        return a, b[0] if b else np.empty((len(a), 0))
-
 
 def refuse(values: np.ndarray, wrong: np.ndarray, needs: str) -> None:
+    """Raise an error that shows the first observation that is `wrong`, if any is."""
     if wrong.any():
         where = place(wrong[:, 0] if wrong.shape[1] == 1 else wrong)
         raise ValueError(f"y must hold {needs}; got {values[wrong][0]:g}{where}")
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: Any) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
     """top / bottom, but `otherwise` where the bottom is 0."""
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)

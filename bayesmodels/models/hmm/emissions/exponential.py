@@ -1,0 +1,118 @@
+"""Exponential emissions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmodels._backend.priors import Prior, Standard
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core.parameters import Slot, check_parameter, data_scale
+from bayesmodels.exact import observations
+from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.exact.hmm.emissions import exponential
+from bayesmodels.exact.hmm.emissions.shared import moments
+from bayesmodels.exact.hmm.mixture_marginals import Terms
+from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.emissions.base import ratio, refuse
+from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.conjugate import (
+    Conjugate,
+    Update,
+    as_gamma,
+    counts_and_totals,
+    update_gamma,
+)
+from bayesmodels.models.hmm.probabilities import stacked
+
+
+class Exponential(CompiledEmission):
+    """Waiting times, with the columns of `y` independent given the state.
+
+    In state k, p(y) = rate[k] exp(−rate[k] y).
+
+    Parameters
+    ----------
+    rate : optional
+        One over the mean: (state,), or (state, series). By default a gamma that is worth one short
+        wait: the data's quantile at 1 / (2 × states).
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> spec = bm.Mixture(2, bm.emissions.Exponential([0.1, 5]), [0.5, 0.5])
+    >>> spec.decode([12.0, 0.2, 7.5]).values
+    array([0, 1, 0])
+    """
+
+    _PARAMETERS = ("rate",)
+    _DISTRIBUTION = observations.Exponential
+    _KERNELS = exponential
+
+    def __init__(self, rate: Parameter = None) -> None:
+        super().__init__(rate=rate)
+
+    def _check(self, name: str, value: Parameter) -> Parameter:
+        return check_parameter(stacked(value), name, POSITIVE, 2, open_ends=True)
+
+    def _check_data(self, values: np.ndarray) -> None:
+        refuse(values, values < 0, "waiting times, zero or positive")
+
+    def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
+        shape, dims = self._layout(data, states)
+
+        def default() -> Standard:
+            waits = [data_scale(x, "rate", "are not all 0") for x in _short_waits(data, states)]
+            return Standard("Gamma", shape, alpha=1, beta=np.reshape(waits, shape[1:]))
+
+        return {"rate": Slot(shape, dims, default, POSITIVE)}
+
+    def _m_step(
+        self,
+        data: Observations,
+        weights: np.ndarray,
+        point: Point,
+        free: Collection[str],
+        regularize: bool,
+    ) -> Point:
+        rate = point["rate"]
+        count, waited, _ = moments(data.y, weights, np.zeros(rate.shape))
+        if regularize:
+            waits = _short_waits(data, len(rate))
+            return {"rate": (count + 1) / (waited + np.where(waits > 0, waits, 1))}
+        with np.errstate(over="ignore"):
+            return {"rate": ratio(count, waited, np.where(count > 0, np.inf, rate))}
+
+    def _has_collapsed(self, data: Observations, point: Point, free: Collection[str]) -> bool:
+        return "rate" in free and not (point["rate"] < 1e100).all()
+
+    def _features(self, data: Observations) -> np.ndarray:
+        return np.log(data.y + 0.1 * _short_waits(data, 2)[:, None] + 1e-300)
+
+    def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
+        return {"rate": point["rate"] / np.sqrt(counts)}
+
+    def _position(self, points: Point, reference: Point) -> np.ndarray:
+        return np.log(points["rate"])
+
+    def _conjugate(
+        self, data: Observations, known: Point, priors: Mapping[str, Prior]
+    ) -> Conjugate | None:
+        prior = as_gamma(priors["rate"])
+        return None if prior is None else _GammaRate("rate", data, prior)
+
+
+@dataclass(frozen=True)
+class _GammaRate(Conjugate):
+    prior: Terms
+
+    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((len(self.prior.a), len(self.data))), counts_and_totals(self.data.y)
+
+    def update(self, sums: np.ndarray) -> Update:
+        count, total = np.split(sums, 2, axis=-1)
+        return update_gamma(self.prior, events=count, exposure=total)
+
+
+def _short_waits(data: Observations, states: int) -> np.ndarray:
+    return data.positive_quantiles(0.5 / states)

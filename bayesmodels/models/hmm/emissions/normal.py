@@ -1,0 +1,133 @@
+"""Normal emissions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core.parameters import Slot, check_parameter
+from bayesmodels.exact import observations
+from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.exact.hmm.emissions import normal
+from bayesmodels.exact.hmm.emissions.shared import moments
+from bayesmodels.exact.hmm.mixture_marginals import Terms
+from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.emissions.base import ratio
+from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.conjugate import (
+    Conjugate,
+    Update,
+    by_state,
+    counts_and_totals,
+)
+from bayesmodels.models.hmm.emissions.slots import location_slot, scale_slot
+from bayesmodels.models.hmm.probabilities import stacked
+
+
+class Normal(CompiledEmission):
+    """Gaussian observations, with the columns of `y` independent given the state.
+
+    In state k, y ~ Normal(mu[k], sd[k]).
+
+    Parameters
+    ----------
+    mu : optional
+        (state,), or (state, series). By default normal about the middle of the data's range, with
+        half that range as its sd.
+    sd : optional
+        Shaped like `mu`. By default log-normal about the data's sd over the number of states.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> fit = bm.Mixture(2, bm.emissions.Normal(sd=0.5)).mle([0.9, 1.1, 4.8, 5.2])
+    >>> fit.emission.mu.round(1)
+    array([1., 5.])
+    """
+
+    _PARAMETERS = ("mu", "sd")
+    _DISTRIBUTION = observations.Normal
+    _KERNELS = normal
+    _SCALE = "sd"
+
+    def __init__(self, mu: Parameter = None, sd: Parameter = None) -> None:
+        super().__init__(mu=mu, sd=sd)
+
+    def _check(self, name: str, value: Parameter) -> Parameter:
+        if name == "sd":
+            return check_parameter(stacked(value), name, POSITIVE, 2, open_ends=True)
+        return check_parameter(stacked(value), name, ndim=2)
+
+    def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
+        layout = self._layout(data, states)
+        return {"mu": location_slot(data, "mu", *layout), "sd": scale_slot(data, "sd", *layout)}
+
+    def _m_step(
+        self,
+        data: Observations,
+        weights: np.ndarray,
+        point: Point,
+        free: Collection[str],
+        regularize: bool,
+    ) -> Point:
+        mu, sd = point["mu"], point["sd"]
+        if "mu" in free:
+            count, first, _ = moments(data.y, weights, mu)
+            mu = mu + ratio(first, count, 0)
+        if "sd" in free:
+            count, _, second = moments(data.y, weights, mu)
+            second += regularize * pseudo_variance(data, len(mu))
+            sd = np.sqrt(ratio(second, count + regularize, sd**2))
+        return {"mu": mu, "sd": sd}
+
+    def _has_collapsed(self, data: Observations, point: Point, free: Collection[str]) -> bool:
+        return "sd" in free and bool((point["sd"] <= data.resolution(point["mu"])).any())
+
+    def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
+        return {"mu": point["sd"] / np.sqrt(counts), "sd": point["sd"] / np.sqrt(2 * counts)}
+
+    def _position(self, points: Point, reference: Point) -> np.ndarray:
+        return normal_position(points["mu"], points["sd"], reference["mu"], reference["sd"])
+
+    def _conjugate(
+        self, data: Observations, known: Point, priors: Mapping[str, Prior]
+    ) -> Conjugate | None:
+        if "sd" not in known or not (given := priors["mu"].named_as("Normal")):
+            return None
+        return _NormalMean("mu", data, Terms("normal", *by_state(given, priors["mu"])), known["sd"])
+
+
+@dataclass(frozen=True)
+class _NormalMean(Conjugate):
+    """It measures y from the data's mean, so that a large offset costs no precision."""
+
+    prior: Terms
+    sd: np.ndarray
+
+    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
+        y, origin = self.data.y, self.data.center
+        table = normal.table(y, np.tile(origin, (len(self.sd), 1)), self.sd)
+        return table, counts_and_totals(y - origin[:, None])
+
+    def update(self, sums: np.ndarray) -> Update:
+        count, total = np.split(sums, 2, axis=-1)
+        offset, prior_sd = self.prior.a - self.data.center, self.prior.b
+        precision = prior_sd**-2 + count / self.sd**2
+        shift = (offset / prior_sd**2 + total / self.sd**2) / precision
+        logs = shift**2 * precision - (offset / prior_sd) ** 2 - np.log(precision * prior_sd**2)
+        return logs.sum(axis=(1, 2)) / 2, Terms("normal", self.data.center + shift, precision**-0.5)
+
+
+def pseudo_variance(data: Observations, states: int) -> np.ndarray:
+    """The squared residual that a regularised M-step adds: a tenth of a typical state's sd."""
+    return (0.1 * data.unit / states) ** 2
+
+
+def normal_position(
+    mu: np.ndarray, sd: np.ndarray, usual_mu: np.ndarray, usual_sd: np.ndarray
+) -> np.ndarray:
+    """Each mean in units of the usual sd, then each log sd, scaled as by its Fisher information."""
+    level = (mu - usual_mu.mean(axis=0)) / np.exp(np.log(usual_sd).mean(axis=0))
+    return np.concatenate([level, np.sqrt(2) * np.log(sd)], axis=-1)

@@ -1,0 +1,115 @@
+"""Poisson emissions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesmodels._backend.priors import Prior, Standard
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core.parameters import Slot, check_parameter, data_scale
+from bayesmodels.exact import observations
+from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.exact.hmm.emissions import poisson
+from bayesmodels.exact.hmm.emissions.shared import moments
+from bayesmodels.exact.hmm.mixture_marginals import Terms
+from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.emissions.base import ratio, refuse
+from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.conjugate import (
+    Conjugate,
+    Update,
+    as_gamma,
+    counts_and_totals,
+    update_gamma,
+)
+from bayesmodels.models.hmm.probabilities import stacked
+
+
+class Poisson(CompiledEmission):
+    """Counts, with the columns of `y` independent given the state.
+
+    In state k, P(y) = rate[k]^y exp(−rate[k]) / y!.
+
+    Parameters
+    ----------
+    rate : optional
+        The mean count: (state,), or (state, series). By default a gamma about the data's mean, with
+        twice the data's variance or so.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.Mixture(2, bm.emissions.Poisson()).mle([1, 3, 2, 28, 32]).emission.rate.round(1)
+    array([ 2., 30.])
+    """
+
+    _PARAMETERS = ("rate",)
+    _DISTRIBUTION = observations.Poisson
+    _KERNELS = poisson
+
+    def __init__(self, rate: Parameter = None) -> None:
+        super().__init__(rate=rate)
+
+    def _check(self, name: str, value: Parameter) -> Parameter:
+        return check_parameter(stacked(value), name, POSITIVE, 2)
+
+    def _check_data(self, values: np.ndarray) -> None:
+        refuse(values, (values < 0) | (values % 1 > 0), "counts, whole numbers from 0 up")
+
+    def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
+        shape, dims = self._layout(data, states)
+
+        def default() -> Standard:
+            columns = data.observed_columns()
+            mean = np.array(
+                [data_scale(x.sum(), "rate", "are not all 0") / len(x) for x in columns]
+            )
+            variance = np.maximum(data.spread**2, mean)
+            alpha = np.maximum(mean**2 / (2 * variance), 1)
+            beta = alpha / (mean + variance / mean)
+            return Standard(
+                "Gamma", shape, alpha=alpha.reshape(shape[1:]), beta=beta.reshape(shape[1:])
+            )
+
+        return {"rate": Slot(shape, dims, default, POSITIVE)}
+
+    def _m_step(
+        self,
+        data: Observations,
+        weights: np.ndarray,
+        point: Point,
+        free: Collection[str],
+        regularize: bool,
+    ) -> Point:
+        count, events, _ = moments(data.y, weights, np.zeros(point["rate"].shape))
+        return {"rate": ratio(events + regularize / 2, count + regularize * 1e-2, point["rate"])}
+
+    def _features(self, data: Observations) -> np.ndarray:
+        return np.sqrt(data.y)
+
+    def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
+        return {"rate": np.sqrt((point["rate"] + 0.5 / counts) / counts)}
+
+    def _position(self, points: Point, reference: Point) -> np.ndarray:
+        return 2 * np.sqrt(points["rate"])
+
+    def _conjugate(
+        self, data: Observations, known: Point, priors: Mapping[str, Prior]
+    ) -> Conjugate | None:
+        prior = as_gamma(priors["rate"])
+        return None if prior is None else _GammaRate("rate", data, prior)
+
+
+@dataclass(frozen=True)
+class _GammaRate(Conjugate):
+    prior: Terms
+
+    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
+        log_factorials = special.gammaln(np.nan_to_num(self.data.y) + 1).sum(axis=0)
+        return np.tile(-log_factorials, (len(self.prior.a), 1)), counts_and_totals(self.data.y)
+
+    def update(self, sums: np.ndarray) -> Update:
+        count, total = np.split(sums, 2, axis=-1)
+        return update_gamma(self.prior, events=total, exposure=count)

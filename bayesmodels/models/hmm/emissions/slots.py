@@ -1,0 +1,38 @@
+"""The default priors of a location and of a scale, which several emissions have."""
+
+import numpy as np
+
+from bayesmodels._backend.priors import Standard
+from bayesmodels._core.parameters import Slot, data_scale
+from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.models.hmm.data import Observations
+
+
+def location_slot(
+    data: Observations, name: str, shape: tuple[int, ...], dims: tuple[str, ...]
+) -> Slot:
+    """Normal about the middle of the data's range, with half that range as its sd."""
+
+    def default() -> Standard:
+        data_scales(data, name)
+        low, high = (end(data.y, axis=1).reshape(shape[1:]) for end in (np.nanmin, np.nanmax))
+        return Standard("Normal", shape, mu=(low + high) / 2, sigma=(high - low) / 2)
+
+    return Slot(shape, dims, default)
+
+
+def scale_slot(
+    data: Observations, name: str, shape: tuple[int, ...], dims: tuple[str, ...]
+) -> Slot:
+    """Log-normal about the data's sd over the number of states."""
+
+    def default() -> Standard:
+        typical = data_scales(data, name).reshape(shape[1:]) / shape[0]
+        return Standard("LogNormal", shape, mu=np.log(typical), sigma=1)
+
+    return Slot(shape, dims, default, POSITIVE)
+
+
+def data_scales(data: Observations, name: str) -> np.ndarray:
+    """The sd of each series. Refuses one that does not vary, since `name` then has no default."""
+    return np.array([data_scale(spread, name) for spread in data.spread])
