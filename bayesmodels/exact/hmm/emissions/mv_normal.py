@@ -120,18 +120,10 @@ def prepare(mu: np.ndarray, cov: np.ndarray) -> Arrays:
     return mu, cov, np.empty((K, P, P)), np.empty((K, P, P))
 
 
-@part
+@inlined
 def entry(
     y: np.ndarray, j: int, t: int, logs: np.ndarray, state: int, rng: Generator, prepared: Arrays
 ) -> float:
-    return _entry(y, j, t, logs, state, rng.standard_normal(), prepared)
-
-
-@helper
-def _entry(
-    y: np.ndarray, j: int, t: int, logs: np.ndarray, state: int, noise: float, prepared: Arrays
-) -> float:
-    """A helper, so that taking each state's rows counts no references."""
     mu, cov, root, white = prepared
     is_first, drawn = True, np.nan
     for i in range(j):
@@ -143,5 +135,5 @@ def _entry(
         sd, z = root[k, j, j], _z_score(y, t, mu[k], white[k], j)
         logs[k] -= 0.5 * z * z + np.log(sd) + LOG_ROOT_TAU
         if k == state:
-            drawn = y[j, t] + sd * (noise - z)
+            drawn = y[j, t] + sd * (rng.standard_normal() - z)
     return drawn

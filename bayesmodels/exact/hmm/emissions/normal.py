@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from bayesmodels.exact.hmm.emissions import Arrays
 from bayesmodels.exact.hmm.emissions.shared import LOG_ROOT_TAU, require_series, weighted_moments
-from bayesmodels.exact.jit import kernel, part
+from bayesmodels.exact.jit import inlined, kernel, part
 
 
 @kernel
@@ -45,7 +45,7 @@ def prepare(mu: np.ndarray, sd: np.ndarray) -> Arrays:
     return mu, sd, np.log(sd)
 
 
-@part
+@inlined
 def entry(
     y: np.ndarray, j: int, t: int, logs: np.ndarray, state: int, rng: Generator, prepared: Arrays
 ) -> float:
