@@ -22,6 +22,7 @@ _HOMES = {
     "emissions": "Categorical Exponential MvNormal Normal Poisson",
     "_backend.priors": "Standard Wishart",
     "_backend.user_priors": "UserPrior",
+    "_backend.started_priors": "PartialDirichletRV",
     "_checks.sbc.report": "Report",
     "_checks.verify": "Verification",
     "_core.fingerprint": "Fingerprint",
@@ -29,6 +30,7 @@ _HOMES = {
     "_core.parameters": "Priors",
     "_core.posterior": "Answer ExactPosterior",
     "_core.spec": "Spec",
+    "_core.unknowns": "Unknowns",
     "_input.flips": "Flips",
     "_input.predictors": "Columns Predictors",
     "_runs.repeating": "Refits",
@@ -49,15 +51,18 @@ _HOMES = {
     "models.hmm.array_priors": "DirichletRows Ordered Wisharts",
     "models.hmm.enumeration": "Dirichlets draw_given_paths",
     "models.hmm.labels": "Key",
+    "models.ppca._pymc.loadings_rv": "LoadingsRV",
     "models.ppca.loadings": "PrincipalLoadings",
+    "models.regression._pymc.weights_rv": "_WeightMatrixRV _WeightsRV",
     "models.regression.base": "RegressionData",
     "models.regression.contrast_weights": "ContrastWeights",
     "models.regression.design": "Design",
     "models.regression.gaussian_weights": "GaussianWeights",
     "models.regression.horseshoe": "HalfCauchy Horseshoe",
-    "models.regression.linear_posterior": "Conjugate RegressionPosterior",
-    "models.regression.logistic": "ClassificationData",
-    "models.regression.logistic_posterior": "LogisticPosterior",
+    "models.regression.conjugate_weights": "Conjugate",
+    "models.regression.linear_posterior": "RegressionPosterior",
+    "models.regression.logistic": "LogisticPosterior",
+    "models.regression.logistic_target": "ClassificationData",
     "models.regression.student_noise": "StudentPosterior",
     "models.regression.temperature": "TemperaturePosterior",
     "models.state_space._pymc.state_arrays": "StateArrays",
@@ -70,8 +75,8 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split
 _OLD_MODULES = {
     "": "_refits _sbc _verify",
     "_sbc": "report",
-    "distributions": "array_priors contrast_weights gaussian_weights horseshoe loadings priors "
-    "state_arrays state_graphs user_priors",
+    "distributions": "anchored array_priors contrast_weights gaussian_weights horseshoe loadings "
+    "matrix_whitening principal_frame priors state_arrays state_graphs user_priors whitening",
     "exact": "binomial blends least_squares logistic modes multimodal quadrature simplex student",
     "models": "coin design discrete fingerprint fitting linear_gaussian_ssm linear_regression "
     "local_level logistic_posterior logistic_regression mixture parameters posterior "
@@ -80,6 +85,8 @@ _OLD_MODULES = {
 }
 _OLD_NAMES = {
     "distributions.array_priors.Rows": "DirichletRows",
+    "distributions.matrix_whitening._MatrixRV": "_WeightMatrixRV",
+    "distributions.principal_frame._LoadingsRV": "LoadingsRV",
     "models.coin._draw": "draw_theta",
     "models.discrete.answer._draw": "draw_from_chart",
     "models.discrete.enumeration._draw": "draw_given_paths",

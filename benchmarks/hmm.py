@@ -4,6 +4,7 @@ import numpy as np
 from hmmlearn.hmm import GaussianHMM
 
 import bayesmodels as bm
+from bayesmodels._core.spec import bind
 from bayesmodels.models.hmm import em
 from benchmarks.timing import Row, seconds
 
@@ -67,11 +68,9 @@ def baum_welch(steps: int, iterations: int = 10) -> Row:
     start, spec = truth(3).given(mu=[2, 3, 4], sd=[3, 3, 3]), bm.HMM(3)
 
     def ours():
-        data = spec._read(y)
-        problem = spec._problem(data)
-        return em.iterate(
-            problem, spec._patterns(data), problem.point(start.parameters), iterations
-        )
+        target = bind(spec, y)
+        problem = target.problem
+        return em.iterate(problem, target.patterns, problem.point(start.parameters), iterations)
 
     def theirs():
         return peer(start, "scaling", iterations).fit(y[:, None])

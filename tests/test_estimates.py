@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import bayesmodels as bm
 from bayesmodels._core import fitting
+from bayesmodels._core.spec import bind
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances
 from bayesmodels.exact.optimize.maximize import maximize, slopes
 from bayesmodels.models.hmm import em, estimate
@@ -78,8 +79,8 @@ def test_a_true_maximum_at_zero_stays_there():
 def test_a_weight_of_zero_is_left(weights):
     y = np.r_[np.linspace(-1, 1, 12), np.linspace(1, 3, 8)]
     spec = bm.Mixture(2, bm.emissions.Normal([0, 2], 1))
-    data = spec._data(y, {})
-    problem, patterns = spec._problem(data), spec._patterns(data)
+    target = bind(spec, y)
+    problem, patterns = target.problem, target.patterns
     start = problem.point({"weights": np.array(weights)})
     grid = np.linspace(0, 1, 20001)[:, None]
     heights = np.log(grid * stats.norm.pdf(y) + (1 - grid) * stats.norm.pdf(y, 2)).sum(axis=1)

@@ -10,6 +10,7 @@ from hmmlearn import hmm
 from scipy import special, stats
 
 import bayesmodels as bm
+from bayesmodels._core.spec import aligned, bind
 from bayesmodels.exact.hmm import logspace
 from tests.oracles.every_path import emission_table, every_path
 
@@ -55,7 +56,7 @@ def test_verbs_equal_the_sum_over_every_path(family, seed):
     filtered = [every_path(table[:t], A[:t], spec.initial).smoothed[-1] for t in range(1, 7)]
     np.testing.assert_allclose(spec.filter(y)["state_probability"], filtered, atol=1e-11)
 
-    terms, _ = spec._pointwise(spec._read(y), {}, 1, np.random.default_rng(0))
+    terms, _ = bind(spec, y).likelihood.pointwise({}, 1, np.random.default_rng(0))
     assert terms.shape == (1, np.isfinite(y).sum())
     assert terms.sum() == pytest.approx(truth.log_likelihood, rel=1e-11, abs=1e-12)
 
@@ -136,7 +137,7 @@ def test_a_state_that_fades_below_underflow_can_be_revived():
 
 def test_a_million_steps_keep_their_value_and_gradient():
     y = TWO.simulate(1_000_000, random_seed=0)["y"].values
-    problem = TWO._problem(TWO._read(y))
+    problem = bind(TWO, y).problem
     point = problem.point({})
     fast, careful = (
         problem.expect(point),
@@ -184,7 +185,7 @@ def test_forecast_is_powers_of_the_transition():
 def test_paths_are_drawn_jointly():
     y, rng = [1.5, np.nan, 2.0, 1.8], np.random.default_rng(0)
     truth = every_path(emission_table("Normal", y, mu=TWO.mu, sd=TWO.sd), STICKY, TWO.initial)
-    paths = TWO._draw_states(TWO._read(y), {}, 5000, rng)["state"][1]
+    paths = bind(TWO, y).likelihood.draw_states({}, 5000, rng)["state"][1]
     counts = np.bincount(paths @ [8, 4, 2, 1], minlength=16)
     assert stats.chisquare(counts, 5000 * truth.chance).pvalue > 1e-3
     independent = truth.smoothed[range(4), truth.paths].prod(axis=1)
@@ -195,7 +196,7 @@ def test_paths_are_drawn_jointly():
 def test_one_step_draws_are_calibrated_on_simulated_data(family):
     spec, y, _ = random_case(family, 2 if family == "Categorical" else 11, steps=1500)
     rng = np.random.default_rng(0)
-    draws = spec._pointwise(spec._read(y), {}, 19, rng)[1]
+    draws = bind(spec, y).likelihood.pointwise({}, 19, rng)[1]
     seen = y[~np.isnan(y)] + rng.uniform(0, 1e-9, draws.shape[1])  # the noise breaks ties
     ranks = (draws + rng.uniform(0, 1e-9, draws.shape) < seen).sum(axis=0)
     assert stats.chisquare(np.bincount(ranks, minlength=20)).pvalue > 1e-3
@@ -207,7 +208,7 @@ def test_one_step_terms_survive_an_outlier_that_only_an_unlikely_state_explains(
     y, A, start = [0.0, 100.0, 0.0, 100.0], np.array([[0.9, 0.1], [0, 1]]), [0.5, 0.5]
     spec = bm.HMM(2, E.Normal([0, 100], [1, 1]), A, start)
     truth = every_path(emission_table("Normal", y, mu=spec.mu, sd=spec.sd), A, spec.initial)
-    terms, _ = spec._pointwise(spec._read(y), {}, 1, np.random.default_rng(0))
+    terms, _ = bind(spec, y).likelihood.pointwise({}, 1, np.random.default_rng(0))
     assert terms.sum() == pytest.approx(truth.log_likelihood, rel=1e-12)
 
 
@@ -234,7 +235,7 @@ def test_states_can_be_aligned_to_another_specs():
     A = np.random.default_rng(0).dirichlet(np.ones(3), 3)
     spec, order = bm.HMM(3, E.Normal([0, 5, 9], 1), A, A[0]), [2, 0, 1]
     moved = spec.given(mu=spec.mu[order] + 0.1, transition=A[order][:, order], initial=A[0, order])
-    back = moved._aligned_to(spec)
+    back = aligned(moved, spec)
     np.testing.assert_allclose(back.mu, spec.mu + 0.1)
     np.testing.assert_array_equal(back.transition, A)
     np.testing.assert_array_equal(back.initial, A[0])

@@ -9,11 +9,13 @@ from scipy import optimize, special, stats
 import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
 from bayesmodels._backend.priors import Standard
-from bayesmodels._core.parameters import Slot, check_parameter
+from bayesmodels._core.description import declare
+from bayesmodels._core.parameters import Slot
+from bayesmodels._core.spec import aligned, bind
 from bayesmodels.exact import observations
-from bayesmodels.exact.domains import POSITIVE, REAL
+from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.models.hmm.emissions.base import Emission
-from bayesmodels.models.hmm.emissions.slots import location_slot, scale_slot
+from bayesmodels.models.hmm.emissions.slots import location_slot, per_state, scale_slot
 from tests.oracles.every_path import every_path
 
 E, GAP = bm.emissions, np.nan
@@ -30,7 +32,7 @@ each_compiled = pytest.mark.parametrize("emission", COMPILED, ids=lambda x: type
 
 def bound(emission, y):
     spec = bm.HMM(2, emission, STICKY, START)
-    problem = spec._problem(spec._read(y))
+    problem = bind(spec, y).problem
     return problem, problem.point({})
 
 
@@ -74,13 +76,11 @@ def test_kernels_draw_from_the_distribution(emission):
 
 
 class StudentT(Emission):
-    _PARAMETERS, _DISTRIBUTION, _SCALE = ("mu", "sd", "df"), observations.StudentT, "sd"
+    _ARGUMENTS = declare(mu=per_state(), sd=per_state(POSITIVE, True), df=per_state(POSITIVE, True))
+    _DISTRIBUTION, _SCALE = observations.StudentT, "sd"
 
     def __init__(self, mu=None, sd=None, df=None):
         super().__init__(mu=mu, sd=sd, df=df)
-
-    def _check(self, name, value):
-        return check_parameter(value, name, REAL if name == "mu" else POSITIVE, 2, open_ends=True)
 
     def _slots(self, data, states):
         shape, dims = self._layout(data, states)
@@ -113,7 +113,7 @@ def test_an_emission_without_kernels_matches_every_path():
     ahead = spec.forecast(TABLE, 1)["y_mean"][0]
     np.testing.assert_allclose(ahead, expected.smoothed[-1] @ STICKY @ MU)
 
-    terms, _ = spec._pointwise(spec._read(TABLE), {}, 1, np.random.default_rng(0))
+    terms, _ = bind(spec, TABLE).likelihood.pointwise({}, 1, np.random.default_rng(0))
     places = np.arange(TABLE.size).reshape(TABLE.shape)
     so_far = [oracle(np.where(places <= i, TABLE, GAP)) for i in places[~np.isnan(TABLE)]]
     np.testing.assert_allclose(terms[0].cumsum(), [x.log_likelihood for x in so_far])
@@ -127,7 +127,7 @@ def test_an_emission_without_kernels_draws_from_its_distribution():
     assert stats.kstest(z.ravel(), "norm").pvalue < 1e-3
 
     row = TABLE[:1]  # the second entry's draw is given the first
-    draws = spec._pointwise(spec._read(row), {}, 600, np.random.default_rng(0))[1]
+    draws = bind(spec, row).likelihood.pointwise({}, 600, np.random.default_rng(0))[1]
     for j, shares in enumerate([START, oracle(row * [1, GAP]).smoothed[0]]):
         levels = stats.t.cdf(draws[:, j, None], DF[:, j], MU[:, j], SD[:, j]) @ shares
         assert stats.kstest(levels, "uniform").pvalue > 1e-3
@@ -157,7 +157,7 @@ def test_a_collapse_without_kernels_is_reported():
 def test_states_without_kernels_are_matched():
     spec = bm.Mixture(2, StudentT(0, 1, [2, 30]), START)
     swapped = bm.Mixture(2, StudentT(0, 1, [25, 3]), [0.6, 0.4])
-    np.testing.assert_array_equal(swapped._aligned_to(spec).emission.df, [3, 25])
+    np.testing.assert_array_equal(aligned(swapped, spec).emission.df, [3, 25])
 
 
 @pytest.mark.parametrize("independent", [False, True])

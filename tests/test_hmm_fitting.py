@@ -8,6 +8,8 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import bayesmodels as bm
+from bayesmodels._core.description import unknown_names
+from bayesmodels._core.spec import bind
 from bayesmodels.models.hmm import answer, em
 from tests.oracles.every_path import likelihoods
 
@@ -48,8 +50,8 @@ def test_baum_welch_takes_hmmlearns_steps():
     theirs.startprob_, theirs.transmat_, theirs.lambdas_ = [0.5, 0.5], STICKY, np.c_[[3.0, 4]]
     theirs.fit(y[:, None])
     spec = bm.HMM(2, E.Poisson())
-    problem = spec._problem(data := spec._read(y))
-    ours = em.iterate(problem, spec._patterns(data), problem.point(start.parameters), 6)
+    problem = (target := bind(spec, y)).problem
+    ours = em.iterate(problem, target.patterns, problem.point(start.parameters), 6)
     np.testing.assert_allclose(ours.trace[:-1], theirs.monitor_.history, rtol=1e-11)
     np.testing.assert_allclose(ours.point["transition"], theirs.transmat_, rtol=1e-9)
 
@@ -162,7 +164,7 @@ def test_changing_units_changes_nothing_else():
 def test_states_are_ordered_only_if_all_labels_are_alike(spec, ordered):
     y = [1, 2, 9, 8]
     assert ("increasing order" in repr(spec.priors(y))) == ordered
-    fixed, name = spec._with_fixed_priors(spec._read(y)), spec._unknown()[-1]
+    fixed, name = bind(spec, y).with_fixed_priors().spec, unknown_names(spec)[-1]
     draws = np.array([fixed.simulate(3, random_seed=seed)[name] for seed in range(10)])
     assert (np.diff(draws) > 0).all() == ordered
 
@@ -194,7 +196,7 @@ def weighted_prior_draws(family, K, y, count=150_000):
     order, each = x.reshape(count, K, -1)[..., 0].argsort(axis=1), np.arange(count)[:, None]
     A = A[each[..., None], order[:, :, None], order[:, None]]
     spec = bm.HMM(K, spec, pm.Dirichlet.dist(1 + np.eye(K)), "uniform")
-    return spec, {"transition": A, spec._unknown()[-1]: x[each, order]}, weights
+    return spec, {"transition": A, unknown_names(spec)[-1]: x[each, order]}, weights
 
 
 @pytest.mark.parametrize(

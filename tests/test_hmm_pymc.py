@@ -13,6 +13,8 @@ import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
 from bayesmodels._backend.sampler import nuts
 from bayesmodels._core import fitting
+from bayesmodels._core.description import unknown_names
+from bayesmodels._core.spec import bind
 from tests.oracles.every_path import every_path
 
 E, FREE = bm.emissions, np.nan
@@ -66,9 +68,9 @@ def test_the_model_is_prior_times_likelihood_times_volume(spec, y, data):
             kept.append(x[patterns[rv.name].moving] if rv.name in patterns else x.ravel())
         return np.concatenate(kept)
 
-    checked, values = spec._read(y, **data), dict(zip(spec._unknown(), parts, strict=True))
-    patterns = spec._patterns(checked)
-    prior = fitting.log_prior(spec._priors(checked), {name: x[None] for name, x in values.items()})
+    checked, values = bind(spec, y, data), dict(zip(unknown_names(spec), parts, strict=True))
+    patterns = checked.patterns
+    prior = fitting.log_prior(checked.priors, {name: x[None] for name, x in values.items()})
     volume = np.linalg.slogdet(differences(free_entries, point))[1]
     likelihood = spec.given(**values).log_likelihood(y, **data)
     assert value == pytest.approx(prior[0] + likelihood + volume, abs=1e-6)

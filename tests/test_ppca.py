@@ -15,6 +15,7 @@ from scipy import optimize, stats
 
 import bayesmodels as bm
 from bayesmodels._backend.graphs import batched_function, numpy_function
+from bayesmodels._core.spec import aligned
 from bayesmodels.exact.ppca import low_rank
 from tests.oracles import dense_ppca
 
@@ -238,7 +239,7 @@ def test_quadrature_matches_a_plain_grid():
 def test_alignment_turns_signs():
     fit = bm.PPCA(2).mle(problem(10)[0])
     turned = fit.given(loadings=fit.loadings * [1, -1])
-    np.testing.assert_array_equal(turned._aligned_to(fit).loadings, fit.loadings)
+    np.testing.assert_array_equal(aligned(turned, fit).loadings, fit.loadings)
 
 
 @pytest.fixture(scope="module")

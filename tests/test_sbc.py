@@ -10,9 +10,9 @@ from scipy import signal, stats
 
 import bayesmodels as bm
 from bayesmodels._backend.sampler import compiled
-from bayesmodels._checks.sbc import ranks, subjects
+from bayesmodels._checks.sbc import ranks
+from bayesmodels._core.spec import bind
 from bayesmodels._runs import uniformity
-from bayesmodels._runs.template import Template
 
 LINE = bm.LinearRegression(noise_sd=1, prior_sd=1)
 X = np.array([1.0, 1.5, 2.0, 2.5])
@@ -171,13 +171,14 @@ def test_a_sampled_path_is_ranked_with_the_likelihood_given_it():
         initial=pm.Normal.dist(),
         parameters={"noise_sd": pm.HalfNormal.dist()},
     )
-    subject = subjects.PathSubject(walk, walk, Template(walk, None, [1, None, 1, 1, 1], {}))
-    data, truth = subject.simulate({"noise_sd": np.array(0.5)}, np.random.default_rng(0))
+    target = bind(walk, [1, None, 1, 1, 1]).with_states()
+    data = target.simulate({"noise_sd": np.array(0.5)}, np.random.default_rng(0))
+    truth = data.truth
     stacks = {name: np.stack([value, 2 * value]) for name, value in truth.items()}
     means, sds = stacks["state"][..., 0] + np.arange(5), stacks["noise_sd"][:, None]
-    expected = np.nansum(stats.norm.logpdf(data[0], means, sds), axis=1)
-    assert subject.log_likelihoods(data, stacks) == pytest.approx(expected)
-    assert np.array_equal(subject.ranked(stacks)[1][0], truth["state"][[0, 2, 4]])
+    expected = np.nansum(stats.norm.logpdf(data.y, means, sds), axis=1)
+    assert target.with_data(data).log_likelihood(stacks) == pytest.approx(expected)
+    assert np.array_equal(target.quantities(stacks)[1][0], truth["state"][[0, 2, 4]])
 
 
 def test_a_users_discrete_model_with_their_own_sampler():

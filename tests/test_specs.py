@@ -14,7 +14,7 @@ import pytest
 import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
 from bayesmodels._backend.sampler import compiled
-from bayesmodels._core import spec as spec_module
+from bayesmodels._core import contract
 
 NILE = bm.datasets.nile()
 
@@ -162,7 +162,7 @@ def test_bad_mixing_is_said_plainly():
 
 
 def test_what_would_not_fit_is_left_out_or_refused(monkeypatch):
-    monkeypatch.setattr(spec_module, "MAX_BYTES", 1000)
+    monkeypatch.setattr(contract, "MAX_BYTES", 1000)
     with pytest.warns(UserWarning, match="log_likelihood and posterior_predictive are left out"):
         idata = bm.LocalLevel().sample(NILE, random_seed=1, quiet=True)
     assert "log_likelihood" not in idata.children

@@ -5,21 +5,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pymc.printing import str_for_dist
 
+from bayesmodels._backend.types import Tensor
 from bayesmodels._input.labels import encode
 
 _AS_CONSTANTS = ContextVar("built_in", default=False)
 
 
-def as_model_input(value: Any, dynamic_axes: int = 0) -> Any:
+def as_model_input(value: ArrayLike | Tensor, dynamic_axes: int = 0) -> Tensor:
     """A number or array that is an input of the compiled model, rather than built into it.
 
     Models that differ only in such values share their machine code. The first `dynamic_axes` may
@@ -34,7 +35,7 @@ def as_model_input(value: Any, dynamic_axes: int = 0) -> Any:
 
 @contextmanager
 def as_constants() -> Iterator[None]:
-    """Make `swappable` give constants, for what goes to the user.
+    """Make `as_model_input` give constants, for what goes to the user.
 
     PyMC's predictive sampling takes any shared variable that is not `pm.Data` for changed data.
     """
@@ -45,13 +46,15 @@ def as_constants() -> Iterator[None]:
         _AS_CONSTANTS.reset(token)
 
 
-def _shared(value: Any, dynamic_axes: int) -> Any:
+def _shared(value: ArrayLike, dynamic_axes: int) -> Tensor:
     value = np.array(value, order="C")
     return pytensor.shared(value, shape=(None,) * dynamic_axes + value.shape[dynamic_axes:])
 
 
 class Scope:
-    def __init__(self, model: Any) -> None:
+    """Adds variables, data and dimensions to a model, under that model's prefix."""
+
+    def __init__(self, model: pm.Model) -> None:
         self.model = model
 
     def dims(self, dims: tuple[str, ...]) -> tuple[str, ...]:
@@ -62,14 +65,27 @@ class Scope:
         for dim, labels in coords.items():
             self.model.add_coord(self.model.name_for(dim), encode(labels, dim).values)
 
-    def data(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> Any:
+    def data(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> Tensor:
         """A `pm.Data`, but one that may hold NaN and keeps its dtype. Its rows may be resized."""
         container = _shared(values, dynamic_axes=min(1, values.ndim))
         container.name = self.model.name_for(name)
         self.model.register_data_var(container, dims=self.dims(dims) or None)
         return container
 
-    def variable(self, name: str, distribution: Any, dims: tuple[str, ...], **options: Any) -> Any:
+    def input(self, value: ArrayLike | Tensor, dynamic_axes: int = 0) -> Tensor:
+        """See `as_model_input`."""
+        return as_model_input(value, dynamic_axes)
+
+    def observe(
+        self, family: str, arguments: Mapping[str, Tensor], y: np.ndarray, dims: tuple[str, ...]
+    ) -> None:
+        """Add the observed variable `y`, from the PyMC distribution called `family`."""
+        observed = self.data("y_data", y, dims)
+        getattr(pm, family)("y", **arguments, observed=observed, dims=self.dims(dims) or None)
+
+    def variable(
+        self, name: str, distribution: Tensor, dims: tuple[str, ...], **options: object
+    ) -> Tensor:
         """Name an unnamed distribution."""
         variable = self.model.register_rv(distribution, name, dims=self.dims(dims), **options)
         variable.str_repr = types.MethodType(str_for_dist, variable)
@@ -79,8 +95,8 @@ class Scope:
         return variable
 
     def borrowed(
-        self, name: str, variable: Any, shape: tuple[int, ...], dims: tuple[str, ...]
-    ) -> Any:
+        self, name: str, variable: Tensor, shape: tuple[int, ...], dims: tuple[str, ...]
+    ) -> Tensor:
         """Use the enclosing model's variable, and record it under the parameter's name."""
         if self.model.named_vars.get(self.model.name_for(name)) is variable:
             return variable
@@ -89,12 +105,12 @@ class Scope:
         return pm.Deterministic(name, variable, dims=self.dims(dims) or None)
 
 
-def enclosing_model() -> Any:
+def enclosing_model() -> pm.Model | None:
     return pm.Model.get_context(error_if_none=False)
 
 
 @contextmanager
-def open_scope(parent: Any, name: str | None) -> Iterator[Scope]:
+def open_scope(parent: pm.Model | None, name: str | None) -> Iterator[Scope]:
     """A scope inside `parent`, or in a new model if that is None."""
     if name is not None and not (isinstance(name, str) and name):
         raise TypeError(f"name must be text that is not empty; got {name!r}")

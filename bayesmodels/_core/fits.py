@@ -1,57 +1,100 @@
-"""Reading a fit back, after checking that this spec could have made it."""
+"""Making a fit by NUTS, and reading one back after checking that this spec could have made it."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from bayesmodels._backend.types import Values
+from bayesmodels import _progress
+from bayesmodels._backend.sampler.types import Options
 from bayesmodels._core import provenance, results
+from bayesmodels._core.contract import Model, data_keywords
+from bayesmodels._core.description import unknown_names
+from bayesmodels._core.target import SpecTarget
+from bayesmodels._input.labels import encode
 from bayesmodels._input.trees import read_group
 from bayesmodels._warnings import warn
 
-if TYPE_CHECKING:
-    from bayesmodels._core.spec import Spec
+
+def sample(target: SpecTarget, rng: np.random.Generator, options: Options) -> xr.DataTree:
+    """NUTS draws under the user's `options`, with all the groups that go with them."""
+    from bayesmodels._backend.sampler import diagnostics, sampler_options
+
+    spec, likelihood, sizes = target.spec, target.likelihood, target.sampled_sizes()
+    options = {"draws": likelihood.sampler.draws, **options}
+    kept = sampler_options.check_var_names(options.pop("var_names", None), list(sizes))
+    options = sampler_options.check_options(options, data_keywords(spec))
+    sampler_options.require_room_for_draws(options, sum(sizes.values()))
+
+    groups = target.sample(rng, options)
+    used = {dim: x for dim, x in target.coords.items() if dim in groups["posterior"].dims}
+    posterior = groups["posterior"].assign_coords({dim: encode(x, dim) for dim, x in used.items()})
+    groups["posterior"] = posterior if kept is None else posterior[kept]
+    if options.get("compute_convergence_checks", True):
+        advice, quiet = likelihood.sampler.advice, bool(options.get("quiet"))
+        diagnostics.report_trouble(posterior, groups["sample_stats"], advice, quiet)
+
+    values = target.values_in(posterior, spec)
+    groups["constant_data"] = target.data.store()
+    groups["observed_data"] = likelihood.observed(values).to_dataset(name="y")
+    with _progress.hidden(not sampler_options.shows_progress(options)):
+        drawn = likelihood.pointwise_groups(values, results.count_draws(posterior), rng)
+    if priors := target.priors:
+        densities = {
+            k: np.array(prior.log_density(values[k], values)) for k, prior in priors.items()
+        }
+        drawn["log_prior"] = xr.Dataset({name: ("sample", x) for name, x in densities.items()})
+    groups |= {name: results.by_chain(group, posterior) for name, group in drawn.items()}
+    return results.stamped(groups, provenance.attributes(spec, likelihood.record()))
 
 
-def read_fit[Data](
-    spec: "Spec[Data]", idata: xr.DataTree, name: str | None
-) -> tuple[Data, Values, xr.Dataset]:
-    """The data, the parameters' values and the posterior group of a fit."""
+@dataclass(frozen=True)
+class Fit[T: SpecTarget]:
+    """A fit as the verbs that take `idata` need it."""
+
+    target: T  # the spec with the fit's own data
+    values: dict[str, np.ndarray]
+    count: int
+    idata: xr.DataTree
+    name: str | None
+
+    def adding(self, drawn: xr.Dataset, group: str = "predictions") -> xr.DataTree:
+        """A copy of the tree with `drawn`, whose first dimension is `sample`, in one group."""
+        unfolded = results.by_chain(drawn, self.idata["posterior"].to_dataset())
+        replace = group == "predictions"
+        return results.with_draws(self.idata, group, unfolded, self.name, replace=replace)
+
+
+def read_fit[T: SpecTarget](
+    kind: type[T], spec: Model, idata: xr.DataTree, name: str | None
+) -> Fit[T]:
+    """The data and the parameters' values of a fit. `kind` is the spec's class of target."""
     draws = read_group(idata, "posterior", name)
     provenance.require_model(idata, spec)
-    given = {*spec._known(), *spec._OPTIONAL} - set(spec._unknown())
+    given = set(provenance.record_of(spec)) - set(unknown_names(spec))
     if "bayesmodels_format" in idata.attrs and (fixed := given & set(draws)):
         raise ValueError(
             f"idata has draws of {min(fixed)}, which this spec takes as known; use the spec "
             "that made idata"
         )
-    values = spec._values(draws)
-    data = spec._restore(results.stored_data(idata, name))
-    require_maker(spec, idata, data)
-    slots = spec._slots(data)
-    for key in spec._unknown():
-        shapes = values[key].shape[:0:-1], slots[key].shape[::-1]
-        if any(n not in (1, wanted) for n, wanted in zip(*shapes, strict=False)):
+    values = kind.values_in(draws, spec)
+    target = kind(spec, spec._DATA.restore(results.stored_data(idata, name), spec))
+    if provenance.has_record(idata):
+        provenance.require_maker(idata, spec, target.likelihood.record())
+    for key in target.unknown:
+        shape = target.slots[key].shape
+        pairs = zip(values[key].shape[:0:-1], shape[::-1], strict=False)
+        if any(n not in (1, wanted) for n, wanted in pairs):
             raise ValueError(
-                f"idata's draws of {key} must have shape {slots[key].shape}; got "
+                f"idata's draws of {key} must have shape {shape}; got "
                 f"{values[key].shape[1:]}. Use the spec that made idata"
             )
     if "bayesmodels_format" in idata.attrs and not provenance.has_record(idata):
-        _compare_likelihoods(spec, idata, data, draws)
-    return data, values, idata["posterior"].to_dataset()
+        _compare_likelihoods(target, idata, draws)
+    return Fit(target, values, results.count_draws(idata["posterior"].to_dataset()), idata, name)
 
 
-def require_maker[Data](spec: "Spec[Data]", idata: xr.DataTree, data: Data | None = None) -> None:
-    """Refuse a fit that says that another model made it."""
-    provenance.require_model(idata, spec)
-    if provenance.has_record(idata):
-        provenance.require_record(idata, spec._record(data))
-
-
-def _compare_likelihoods[Data](
-    spec: "Spec[Data]", idata: xr.DataTree, data: Data, draws: xr.Dataset
-) -> None:
+def _compare_likelihoods(target: SpecTarget, idata: xr.DataTree, draws: xr.Dataset) -> None:
     """A fit with no record still shows its model, in the likelihood that it has of a draw."""
     if "log_likelihood" not in idata.children:
         return
@@ -61,11 +104,12 @@ def _compare_likelihoods[Data](
         return
     if not all(label in saved.indexes.get(dim, ()) for dim, (label,) in first.items()):
         return
-    theirs, values = saved["y"].sel(first).values.ravel(), spec._values(draws.sel(first))
-    ours = spec._pointwise(data, values, 1, np.random.default_rng(0))[0].ravel()
+    theirs = saved["y"].sel(first).values.ravel()
+    values = target.values_in(draws.sel(first), target.spec)
+    ours = target.likelihood.pointwise(values, 1, np.random.default_rng(0))[0].ravel()
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-4, atol=1e-4):
         warn(
-            f"idata's log_likelihood is not that of {spec!r} at idata's draws, so another "
+            f"idata's log_likelihood is not that of {target.spec!r} at idata's draws, so another "
             "model made it, and these results are wrong. Use the spec that made idata. If you "
             'changed its draws or data on purpose, pass idata.drop_nodes("log_likelihood")'
         )

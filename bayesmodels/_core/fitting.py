@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sized
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,15 +33,21 @@ class Convergence(NamedTuple):
     trace: np.ndarray  # the log-likelihood (for `map`, plus the log prior) after each iteration
 
 
+class ConvergenceWarning(RuntimeWarning):
+    """The search of `mle` or `map` stopped before it had converged."""
+
+
 def warn_unconverged(
-    verb: str, method: str, trace: Sized,
+    verb: str,
+    method: str,
+    trace: Sized,
     advice: str = ", or look at convergence.trace on the result",
-) -> None:  # fmt: skip
-    """The one warning for a search that stopped short. The bootstrap knows it by its opening."""
+) -> None:
+    """The one warning for a search that stopped short."""
     warn(
         f"{verb} has not converged after {len(trace) - 1} iterations of {method}; raise "
         f"max_iterations{advice}",
-        RuntimeWarning,
+        ConvergenceWarning,
     )
 
 
@@ -207,7 +213,7 @@ class Coordinates:
         return [self.start, *(self.start + scatter)]
 
 
-def _is_log(domain: Domain) -> Any:
+def _is_log(domain: Domain) -> np.ndarray | np.bool_ | bool:
     if isinstance(domain, Covariances):
         return np.equal(*np.tril_indices(len(domain.scale)))
     return isinstance(domain, Interval) and np.isfinite(domain.lower) | np.isfinite(domain.upper)

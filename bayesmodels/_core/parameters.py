@@ -5,9 +5,11 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.symbolic import is_symbolic
+from bayesmodels._backend.types import Operand, Parameter, Tensor
 from bayesmodels._input.arrays import as_floats, place
 from bayesmodels.exact.domains import REAL, Domain, Interval
 
@@ -17,23 +19,21 @@ class Slot(NamedTuple):
 
     shape: tuple[int, ...] = ()
     dims: tuple[str, ...] = ()
-    default: Callable[[], Prior] | None = (
-        None  # called only if needed, since it may refuse the data
-    )
+    default: Callable[[], Prior] | None = None  # called only if needed: it may refuse the data
     domain: Domain | None = None  # where `mle` searches; None leaves that to the prior's support
-    guess: Callable[[], np.ndarray] | None = (
-        None  # where searches start, if not at the prior's bulk
-    )
+    guess: Callable[[], ArrayLike] | None = None  # where searches start, if not at the prior's bulk
 
 
 class Kind(Enum):
+    """How a parameter was given, in the words that a spec shows."""
+
     KNOWN = "known"
-    DEFAULT = "default"
+    DEFAULT = "default prior"
     PRIOR = "prior"
-    BORROWED = "borrowed"  # a variable or expression of an enclosing model
+    BORROWED = "from the enclosing model"
 
 
-def kind_of(value: Any) -> Kind:
+def kind_of(value: object) -> Kind:
     if value is None:
         return Kind.DEFAULT
     if isinstance(value, Prior):
@@ -46,9 +46,14 @@ def kind_of(value: Any) -> Kind:
 
 
 def check_parameter(
-    value: Any, name: str, within: Interval = REAL, ndim: int | None = 0, *,
-    open_ends: bool = False, infinite: bool = False,
-) -> Any:  # fmt: skip
+    value: Any,
+    name: str,
+    within: Interval = REAL,
+    ndim: int | None = 0,
+    *,
+    open_ends: bool = False,
+    infinite: bool = False,
+) -> Any:
     """A parameter as a spec holds it: numbers as a float or a read-only array, the rest as given.
 
     It must lie `within` an interval, strictly if `open_ends`, and have at most `ndim` axes.
@@ -90,14 +95,23 @@ def check_parameter(
     return frozen(value)
 
 
-def frozen(value: Any) -> Any:
+def frozen(value: ArrayLike) -> Any:
     """A float, or a copy of an array that cannot be written to."""
     array = np.array(value, dtype=float)
     array.flags.writeable = False
     return array if array.ndim else float(array)
 
 
-def as_prior(value: Any, name: str, slot: Slot | None) -> Prior:
+def shape_of(value: Parameter | Prior) -> tuple[int, ...]:
+    """The shape of a parameter as it was given: an array, a prior or a variable."""
+    if is_symbolic(value):
+        from bayesmodels._backend import user_priors
+
+        return user_priors.shape_of(value)
+    return value.shape if isinstance(value, Prior) else np.shape(np.asarray(value))
+
+
+def as_prior(value: object, name: str, slot: Slot | None) -> Prior:
     """The prior of an unknown parameter. Without a `slot`, its shape is the prior's own."""
     if value is None:
         if slot is None or slot.default is None:
@@ -110,7 +124,7 @@ def as_prior(value: Any, name: str, slot: Slot | None) -> Prior:
     return user_prior(value, name, None if slot is None else slot.shape)
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """A parameter or setting, as a spec shows it."""
     if isinstance(value, np.ndarray | float):
         return brief(value)
@@ -134,7 +148,7 @@ def data_scale(spread: float, name: str, needs: str = "vary") -> float:
     return float(spread)
 
 
-def _shape(value: Any) -> str:
+def _shape(value: Operand) -> str:
     return f"{value.ndim} axes" if is_symbolic(value) else f"shape {value.shape}"
 
 
@@ -146,7 +160,7 @@ def _range(within: Interval, open_ends: bool) -> str:
     return f"at least {within.lower:g}"
 
 
-class Priors(dict[str, Any]):
+class Priors(dict[str, Tensor]):
     """Unnamed PyMC distributions by parameter name, which print as what they are."""
 
     def __init__(self, priors: dict[str, Prior]) -> None:

@@ -9,27 +9,44 @@ import hashlib
 import json
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmodels._backend.priors import brief
+from bayesmodels._core.description import Description
+from bayesmodels._core.parameters import Kind, kind_of
 
 UNKNOWN = "unknown"
 _MOST_LISTED = 64  # a larger array is recorded by a few weighted sums
 _TOLERANCE = 1e-9  # another processor rounds differently
 
-type Record = Mapping[str, Any]
+type Record = Mapping[str, object]
 """Words and arrays by name. In `name@key`, the key says which data the entry holds for."""
 
+type Entry = str | float | list | dict
+"""One of them as JSON holds it."""
 
-def attributes(model: str, text: str, record: Record) -> dict[str, str]:
-    """What a fit says of its spec: the class, the spec as it prints, and the record."""
-    entries = {name: _entry(value) for name, value in record.items()}
+
+def record_of(spec: Description) -> dict[str, object]:
+    """The part of the record that needs no data: the settings that matter, and the parameters."""
+    settings = {
+        name if argument.recorded is True else argument.recorded: spec._arguments[name]
+        for name, argument in spec._ARGUMENTS.items()
+        if argument.recorded
+    }
     return {
-        "bayesmodels_model": model,
-        "bayesmodels_spec": text,
+        name: value if kind_of(value) is Kind.KNOWN else UNKNOWN
+        for name, value in {**settings, **spec.parameters}.items()
+    }
+
+
+def attributes(spec: Description, more: Record) -> dict[str, str]:
+    """What a fit says of its spec: the class, the spec as it prints, and the record."""
+    entries = {name: _entry(value) for name, value in {**record_of(spec), **more}.items()}
+    return {
+        "bayesmodels_model": type(spec).__name__,
+        "bayesmodels_spec": repr(spec),
         "bayesmodels_record": json.dumps(entries),
     }
 
@@ -48,10 +65,11 @@ def has_record(idata: xr.DataTree) -> bool:
     return "bayesmodels_record" in idata.attrs
 
 
-def require_record(idata: xr.DataTree, record: Record) -> None:
-    """Refuse a fit whose record differs from this one in an entry that both have."""
-    saved = json.loads(idata.attrs["bayesmodels_record"])
-    for name, value in record.items():
+def require_maker(idata: xr.DataTree, spec: Description, more: Record | None = None) -> None:
+    """Refuse a fit of another class, or whose record differs in an entry that both have."""
+    require_model(idata, spec)
+    saved = json.loads(idata.attrs.get("bayesmodels_record", "{}"))
+    for name, value in {**record_of(spec), **(more or {})}.items():
         if name in saved and not _agree(saved[name], ours := _entry(value)):
             shown = [_show(entry) for entry in (saved[name], ours)]
             how = "differs" if None in shown else "was {}, and is {}".format(*shown)
@@ -73,7 +91,9 @@ def trial_value(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.asarray(0.2 + 0.6 * (counts * 618 % 1009) / 1009)
 
 
-def _entry(value: Any) -> Any:
+def _entry(value: object) -> Entry:
+    if isinstance(value, Description):
+        return type(value).__name__
     if isinstance(value, str) and value != "diffuse":
         return value
     array = np.asarray(np.inf if isinstance(value, str) else value, dtype=float)
@@ -86,7 +106,7 @@ def _entry(value: Any) -> Any:
     return {"sums": sums, "length": float(np.linalg.norm(flat))}
 
 
-def _agree(saved: Any, ours: Any) -> bool:
+def _agree(saved: Entry, ours: Entry) -> bool:
     if isinstance(saved, dict) and isinstance(ours, dict):
         return np.allclose(saved["sums"], ours["sums"], rtol=0, atol=_TOLERANCE * ours["length"])
     if isinstance(saved, str | dict) or isinstance(ours, str | dict):
@@ -97,7 +117,7 @@ def _agree(saved: Any, ours: Any) -> bool:
         return False
 
 
-def _show(entry: Any) -> str | None:
+def _show(entry: Entry) -> str | None:
     if isinstance(entry, str):
         return entry
     return None if isinstance(entry, dict) or np.size(entry) > 6 else brief(np.squeeze(entry))

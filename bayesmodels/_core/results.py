@@ -1,7 +1,6 @@
 """The Datasets and DataTrees that verbs return, which ArviZ and netCDF take as they are."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -12,7 +11,7 @@ from bayesmodels._version import FORMAT_VERSION, __version__
 
 
 def dataset(
-    variables: Mapping[str, Any], coords: Mapping[str, pd.Index], *, portable: bool = True
+    variables: Mapping[str, object], coords: Mapping[str, pd.Index], *, portable: bool = True
 ) -> xr.Dataset:
     """A Dataset with those of `coords` that its variables use.
 
@@ -95,4 +94,5 @@ def by_chain(drawn: xr.Dataset, posterior: xr.Dataset) -> xr.Dataset:
         for name, x in drawn.data_vars.items()
     }
     coords = {dim: posterior[dim].values for dim in ("chain", "draw")}
-    return xr.Dataset(variables, {**coords, **{k: c.variable for k, c in drawn.coords.items()}})
+    kept = {name: labels.variable for name, labels in drawn.coords.items()}
+    return xr.Dataset(variables, {**coords, **kept}, drawn.attrs)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -80,7 +81,7 @@ class Series:
             sizes.append(np.sqrt(np.mean(changes**2)) if len(changes) else 0.0)
         return np.array(sizes)
 
-    def extended(self, steps: object, times: object = None) -> "Series":
+    def extended(self, steps: object, times: object = None) -> Self:
         """This series with unobserved rows appended, the same number to each sequence."""
         if times is not None:
             if not self.timed:

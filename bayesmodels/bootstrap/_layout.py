@@ -10,8 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._core import results
+from bayesmodels._core.description import require_known
 from bayesmodels._core.posterior import scalar_names
-from bayesmodels._core.spec import Spec
+from bayesmodels._core.spec import Spec, aligned
 from bayesmodels._input.arrays import as_floats, as_labelled
 from bayesmodels._runs.repeating import Failed
 
@@ -122,7 +123,7 @@ class Layout:
 def _parts(value: object) -> Mapping[Any, object] | None:
     """The entries of a value by name, or None if they have no names."""
     if isinstance(value, Spec):
-        return value._require_known("a spec that a statistic returns")
+        return require_known(value, "a spec that a statistic returns")
     if isinstance(value, pd.Series):
         return value.to_dict() if value.index.is_unique else None
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -159,12 +160,10 @@ def read_estimate(value: object, name: str) -> tuple[Layout, np.ndarray]:
     return layout, row
 
 
-def settled(value: object, reference: object) -> object:
+def aligned_fit(value: object, reference: object) -> object:
     """Refuse an unconverged fit, and relabel any other like `reference`. Other values pass."""
     if not isinstance(value, Spec):
         return value
     if hasattr(value, "convergence") and not value.convergence.converged:
         raise Failed("the fit did not converge")
-    if type(value) is type(reference) and hasattr(value, "_aligned_to"):
-        return value._aligned_to(reference)
-    return value
+    return aligned(value, reference) if isinstance(reference, type(value)) else value

@@ -10,7 +10,7 @@ from bayesmodels._input.arrays import Seed, as_count, as_generator
 from bayesmodels._progress import progress
 from bayesmodels._runs import repeating
 from bayesmodels.bootstrap import _blocks, _index, _intervals
-from bayesmodels.bootstrap._layout import read_estimate, require_callable, settled
+from bayesmodels.bootstrap._layout import aligned_fit, read_estimate, require_callable
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.bootstrap._rows import ResampledTables, Table
 from bayesmodels.exact.interrupts import raise_if_interrupted
@@ -77,7 +77,7 @@ class Resampler:
         return np.concatenate([values, [np.count_nonzero(np.bincount(rows)) / self.n]])
 
     def flatten(self, value: object) -> np.ndarray:
-        return self.layout.finite(settled(value, self.on_data))
+        return self.layout.finite(aligned_fit(value, self.on_data))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(self.n, size=self.n)

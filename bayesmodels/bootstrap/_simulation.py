@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from bayesmodels._backend.sampler.types import Options
 from bayesmodels._backend.types import Stacks
-from bayesmodels._core.fitting import Coordinates
-from bayesmodels._core.spec import Spec
+from bayesmodels._core.contract import data_keywords
+from bayesmodels._core.description import known_values, require_known, require_own, require_unknowns
+from bayesmodels._core.fitting import ConvergenceWarning, Coordinates
+from bayesmodels._core.spec import Spec, bind, bind_like
+from bayesmodels._core.target import Simulated, SpecTarget
 from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.types import DataLike
 from bayesmodels._runs import repeating
-from bayesmodels._runs.template import Template, require_spec
 from bayesmodels.bootstrap import _intervals
-from bayesmodels.bootstrap._layout import Layout, read_estimate, require_callable, settled
+from bayesmodels.bootstrap._layout import Layout, aligned_fit, read_estimate, require_callable
 from bayesmodels.bootstrap._result import Acceleration, Result
 from bayesmodels.exact.interrupts import raise_if_interrupted
 
@@ -23,9 +27,15 @@ _TRIALS = 20  # how many simulations may fail before one shows what an estimator
 
 
 def parametric(
-    spec: Spec[Any], y: Any = None, *, statistic: Callable[[Any], Any] | None = None,
-    draws: int = 999, random_seed: Seed = None, executor: Executor | None = None, **options: Any,
-) -> Result:  # fmt: skip
+    spec: Spec,
+    y: DataLike | None = None,
+    *,
+    statistic: Callable[[Any], object] | None = None,
+    draws: int = 999,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Result:
     """Fit by `mle`, then simulate data like `y` from that fit and fit again, `draws` times.
 
     The states of an HMM, the components of a mixture and the axes of a PPCA are aligned to the
@@ -33,12 +43,27 @@ def parametric(
 
     Parameters
     ----------
+    spec : spec
+        A model with unknown parameters.
+    y : array-like
+        Its data.
     statistic : callable, optional
         A function of a fitted spec, in place of its unknown parameters.
+    draws : int
+        The number of refits.
+    random_seed : int or Generator, optional
     executor : concurrent.futures.Executor, optional
         Shares out the work. The numbers are the same with it and without.
     **options
         The model's other data, such as `x=`, and the options of its `mle`.
+
+    Returns
+    -------
+    Result
+
+    References
+    ----------
+    Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapter 6.
 
     Examples
     --------
@@ -47,15 +72,15 @@ def parametric(
     >>> result["theta"].estimate, round(result["theta"].standard_error, 2)
     (0.2, 0.04)
     """
-    require_spec(spec, "parametric")
-    spec._require_unknowns("parametric")
+    _require_spec(spec, "parametric")
+    require_unknowns(spec, "parametric")
     if statistic is not None:
         require_callable(statistic, "statistic")
     draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
     repeating.check_executor(executor)
     fit = spec.mle(y, **options)
-    data = {key: options.pop(key) for key in spec._data_keywords() if key in options}
-    task = _Refit(spec, fit, Template(spec, None, y, data), statistic, options)
+    data = {key: options.pop(key) for key in data_keywords(spec) if key in options}
+    task = _Refit(bind(spec, y, data), fit, statistic, options)
     with _counting_not_warning():
         refits = repeating.repeat(task, draws, task.width, rng, executor, "replicates", least=2)
     refits.warn("replicates")
@@ -70,15 +95,36 @@ def parametric(
 
 
 def sampling_distribution(
-    spec: Spec[Any], estimator: Callable[..., Any], n: int | None = None, *, like: Any = None,
-    truth: Any = None, draws: int = 999, random_seed: Seed = None,
-    executor: Executor | None = None, **data: Any,
-) -> Result:  # fmt: skip
+    spec: Spec,
+    estimator: Callable[..., object],
+    n: int | None = None,
+    *,
+    like: DataLike | None = None,
+    truth: object = None,
+    draws: int = 999,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+    **data: object,
+) -> Result:
     """The distribution of `estimator(y, **data)` over data from `spec`, whose parameters are known.
 
-    `n`, `like` and the other data are `spec.simulate`'s; `y` comes as a NumPy array. The result's
-    `estimate` is the `truth`, from which `bias` is measured. If the estimator returns a fitted
-    spec, as `bm.Coin().map` does, the truth is `spec`'s own parameters.
+    Parameters
+    ----------
+    spec : spec
+    estimator : callable
+        It gets `y` as a NumPy array, and returns numbers or a fitted spec.
+    n, like, **data
+        What to simulate, as in `spec.simulate`.
+    truth : optional
+        The value that is estimated. If the estimator returns a fitted spec, as `bm.Coin().map`
+        does, it is `spec`'s own parameters.
+    draws, random_seed, executor
+        As in `parametric`.
+
+    Returns
+    -------
+    Result
+        Its `estimate` is the `truth`, from which `bias` is measured.
 
     Examples
     --------
@@ -88,12 +134,12 @@ def sampling_distribution(
     >>> round(result["theta"].bias, 1)
     -0.2
     """
-    require_spec(spec, "sampling_distribution")
-    spec._require_known("sampling_distribution")
+    _require_spec(spec, "sampling_distribution")
+    require_known(spec, "sampling_distribution")
     require_callable(estimator, "estimator")
     draws, rng = as_count(draws, "draws", least=2), as_generator(random_seed)
     repeating.check_executor(executor)
-    task = _Estimate(spec, estimator, Template(spec, n, like, data))
+    task = _Estimate(bind_like(spec, n, like, data), estimator)
     with _counting_not_warning():
         target = task.prepare(truth, rng)
         refits = repeating.repeat(
@@ -105,11 +151,17 @@ def sampling_distribution(
     return Result("sampling distribution", task.layout, target, refits, reason, notes=notes)
 
 
+def _require_spec(spec: object, verb: str) -> None:
+    if not isinstance(spec, Spec):
+        raise TypeError(f"spec must be a model, such as bm.Coin(); got {spec!r}")
+    require_own(spec, verb)
+
+
 @contextmanager
 def _counting_not_warning() -> Iterator[None]:
     """Refits that do not converge are counted, and warned of once for all."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(mle|map) has not converged", RuntimeWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 
 
@@ -117,34 +169,36 @@ class _Refit:
     """One replicate: the statistic of a refit, then its data's score at the first fit."""
 
     def __init__(
-        self, spec: Spec[Any], fit: Spec[Any], template: Template,
-        statistic: Callable[[Any], Any] | None, options: dict[str, Any],
-    ) -> None:  # fmt: skip
-        self.fit, self.template, self.statistic, self.options = fit, template, statistic, options
-        values = {name: value for name, value in fit._known().items() if name in spec._unknown()}
-        # The fit with its parameters forgotten: it keeps the categories that a replicate may lack.
-        self.spec = fit._with({name: spec.parameters[name] for name in values})
+        self,
+        target: SpecTarget,
+        fit: Spec,
+        statistic: Callable[[Any], object] | None,
+        options: Options,
+    ) -> None:
+        self.fit, self.statistic, self.options = fit, statistic, options
+        self.source = target.with_spec(fit)
+        self.target = target.forgetting(fit)  # it keeps the categories that a replicate may lack
         if statistic is None:
-            axes = spec._axes(template.data)
-            self.layout = Layout({name: axes[name] for name in values}, True)
+            self.layout = Layout(target.axes, True)
             self.estimate = self.layout.flat(fit)
         else:
             self.layout, self.estimate = read_estimate(statistic(fit), "statistic")
-        self.around, self.on_boundary = _neighbourhood(spec, template.data, values)
+        values = {name: x for name, x in known_values(fit).items() if name in target.unknown}
+        self.around, self.on_boundary = _neighbourhood(target, values)
         self.scores = len(next(iter(self.around.values()))) // 2
         self.width = self.layout.size + self.scores
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        y, keywords = self.template.simulate(self.fit, {}, rng)
-        keywords = keywords | self.template.classes
+        data, spec = self.source.simulate({}, rng), self.target.spec
+        keywords = {**data.keywords, **self.target.data.implied_keywords(), **self.options}
         with _counting_not_warning():
-            refit = settled(self.spec.mle(y, **keywords, **self.options), self.fit)
+            refit = aligned_fit(spec.mle(data.y, **keywords), self.fit)
         with np.errstate(all="ignore"):
             row = self.layout.finite(refit if self.statistic is None else self.statistic(refit))
             if not self.scores:
                 return row
             try:
-                score = self.spec._score(self.spec._data(y, keywords), self.around)[1]
+                score = self.target.with_data(data).value_and_gradient(self.around)[1]
             except ValueError:  # only BCa needs it, so the refit stands
                 score = np.full(self.scores, np.nan)
         return np.concatenate([row, score])
@@ -156,12 +210,12 @@ class _Refit:
         return _intervals.score_acceleration(replicates, scores)
 
 
-def _neighbourhood(spec: Spec[Any], data: Any, values: Stacks) -> tuple[Stacks, list[str]]:
+def _neighbourhood(target: SpecTarget, values: Stacks) -> tuple[Stacks, list[str]]:
     """`values` and their neighbours, for central differences; and those that a boundary holds."""
     with np.errstate(all="ignore"):
         domains = {
             name: domain
-            for name, domain in spec._coordinates(data, {}).domains.items()
+            for name, domain in target.coordinates({}).domains.items()
             if name in values and np.isfinite(domain.unconstrain(values[name][None])).all()
         }
     around: Stacks = {}
@@ -176,19 +230,19 @@ def _neighbourhood(spec: Spec[Any], data: Any, values: Stacks) -> tuple[Stacks, 
 class _Estimate:
     """One replicate: the estimator on new data from the truth."""
 
-    def __init__(self, spec: Spec[Any], estimator: Callable[..., Any], template: Template) -> None:
-        self.spec, self.estimator, self.template = spec, estimator, template
+    def __init__(self, source: SpecTarget, estimator: Callable[..., object]) -> None:
+        self.source, self.spec, self.estimator = source, source.spec, estimator
 
-    def _value(self, y: Any, keywords: dict[str, Any]) -> Any:
+    def _value(self, data: Simulated) -> object:
         with _counting_not_warning(), np.errstate(all="ignore"):
-            return settled(self.estimator(y, **keywords), self.spec)
+            return aligned_fit(self.estimator(data.y, **data.keywords), self.spec)
 
-    def prepare(self, truth: Any, rng: np.random.Generator) -> np.ndarray:
+    def prepare(self, truth: object, rng: np.random.Generator) -> np.ndarray:
         """Learn the layout from a trial, and return the truth in it, NaN where it is not known."""
         for trial in range(1, _TRIALS + 1):
-            simulated = self.template.simulate(self.spec, {}, rng)
+            simulated = self.source.simulate({}, rng)
             try:
-                value = self._value(*simulated)
+                value = self._value(simulated)
                 break
             except Exception as error:
                 raise_if_interrupted(error)
@@ -198,8 +252,7 @@ class _Estimate:
                     ) from error
         owner = getattr(self.estimator, "__self__", None)
         if isinstance(value, Spec) and isinstance(owner, Spec):  # leave out what it was given
-            y, keywords = simulated
-            self.layout = Layout(owner._axes(owner._data(y, keywords)), True)
+            self.layout = Layout(bind(owner, simulated.y, simulated.keywords).axes, True)
         else:
             self.layout = Layout.of(value, "estimator")
         if truth is None and type(value) is not type(self.spec):
@@ -215,4 +268,4 @@ class _Estimate:
             ) from None
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        return self.layout.finite(self._value(*self.template.simulate(self.spec, {}, rng)))
+        return self.layout.finite(self._value(self.source.simulate({}, rng)))

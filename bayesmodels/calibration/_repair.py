@@ -19,7 +19,7 @@ from bayesmodels.calibration._classified import Classified
 from bayesmodels.calibration._report import of_classes
 from bayesmodels.calibration._weighting import GIVEN
 from bayesmodels.exact.regression import scaling
-from bayesmodels.models.regression.temperature import Validation, read_more, read_validation
+from bayesmodels.models.regression.logits import Validation, read_more
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -169,7 +169,7 @@ def fit_temperature(
     (3.641, [0.75, 0.25])
     """
     data = _validation(logits, labels, probabilities, classes)
-    best = scaling.fit_temperature(data.seen, data.labels.codes)
+    best = scaling.fit_temperature(data.labelled_logits, data.codes)
     if best.trouble:
         warn(
             f"No temperature minimises the NLL: {best.trouble}. T = {best.value:.3g} owes much to "
@@ -177,7 +177,7 @@ def fit_temperature(
             RuntimeWarning,
         )
     columns = column_labels(logits, "logits")
-    return TemperatureScaler(data.labels.classes, probabilities, best.value, _columns=columns)
+    return TemperatureScaler(data.classes, probabilities, best.value, _columns=columns)
 
 
 def fit_vector(
@@ -211,9 +211,9 @@ def fit_vector(
     [0.75, 0.5]
     """
     data = _validation(logits, labels, probabilities, classes)
-    count = len(data.labels.classes)
+    count = len(data.classes)
     require_room(32 * count**2, f"vector scaling of {count:,} classes", "use fit_temperature")
-    best = scaling.fit_vector(data.seen, data.labels.codes)
+    best = scaling.fit_vector(data.labelled_logits, data.codes)
     if not best.determined:
         warn(
             "No weights and biases minimise the NLL: a class is absent from labels, or the logits "
@@ -223,7 +223,7 @@ def fit_vector(
         )
     weights, biases = frozen(best.weights), frozen(best.biases)
     columns = column_labels(logits, "logits")
-    return VectorScaler(data.labels.classes, probabilities, weights, biases, _columns=columns)
+    return VectorScaler(data.classes, probabilities, weights, biases, _columns=columns)
 
 
 def smooth_labels(
@@ -291,8 +291,8 @@ def _flag(probabilities: bool | None) -> bool | None:
 def _validation(
     logits: DataLike, labels: DataLike, probabilities: bool | None, classes: DataLike | None
 ) -> Validation:
-    data = read_validation(logits, labels, _flag(probabilities), classes)
-    if not len(data.labels.codes):
+    data = Validation.read(logits, labels, _flag(probabilities), classes)
+    if not len(data.codes):
         raise ValueError("labels must have an observed value; got none")
     return data
 

@@ -6,11 +6,12 @@ import numpy as np
 import xarray as xr
 
 from bayesmodels._core.parameters import Kind, kind_of
+from bayesmodels._core.spec import bind
 from bayesmodels._input.arrays import Seed, as_count, as_floats, as_generator
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
 from bayesmodels.decide._models import Posteriors, by_name
-from bayesmodels.models.conjugate.coin import Coin, CoinPosterior
+from bayesmodels.models.conjugate.coin import Coin, CoinPosterior, pseudo_counts
 
 _POLICIES = ("thompson", "greedy", "uniform")
 
@@ -91,7 +92,7 @@ def simulate_bandit(
     flips, runs = as_count(flips, "flips", least=1), as_count(runs, "runs", least=1)
     require_room(runs * (4 * flips + 4 * len(theta)), "the simulation", "lower flips or runs")
     rng, each = as_generator(random_seed), np.arange(runs)
-    heads, tails = (np.full((runs, len(theta)), count) for count in _pseudo_counts(prior))
+    heads, tails = (np.full((runs, len(theta)), count) for count in _beta_prior(prior))
     chosen, y = np.empty((2, runs, flips), dtype=np.int64)
     for t in range(flips):
         if policy == "thompson":
@@ -115,12 +116,12 @@ def _best(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.argmax(np.where(highest, rng.random(scores.shape), -1), axis=-1)
 
 
-def _pseudo_counts(prior: Coin | None) -> tuple[float, float]:
+def _beta_prior(prior: Coin | None) -> tuple[float, float]:
     """The two parameters of the coin's Beta prior."""
     prior = Coin() if prior is None else prior
     if not isinstance(prior, Coin):
         raise TypeError(f"prior must be a bm.Coin; got a {type(prior).__name__}")
     unknown = kind_of(prior.theta) in (Kind.DEFAULT, Kind.PRIOR)
-    if not unknown or (counts := prior._beta(prior._read(None, 0, 0))) is None:
+    if not unknown or (counts := pseudo_counts(bind(prior, []))) is None:
         raise ValueError(f"prior must have a Beta prior on theta; got {prior!r}")
     return counts

@@ -14,8 +14,8 @@ from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.counts.binomial import BinomialMixture
+from bayesmodels.exact.marginal_base import invert
 from bayesmodels.exact.marginals import Marginal
-from bayesmodels.exact.regression.student import invert
 
 type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
 type Weights = Mapping[Any, float] | DataLike | None
@@ -159,8 +159,8 @@ class _Average(Marginal):
     def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
         self._weights, self._parts, self.discrete = weights, parts, _is_discrete(parts[0])
 
-    def _mix(self, values: list[np.ndarray]) -> np.ndarray:
-        return np.tensordot(self._weights, values, 1)[()]
+    def _mix(self, values: Sequence[np.ndarray | float]) -> np.ndarray:
+        return np.tensordot(self._weights, np.array(values), 1)[()]
 
     def mean(self) -> np.ndarray:
         return self._mix([part.mean() for part in self._parts])

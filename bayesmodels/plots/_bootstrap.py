@@ -66,7 +66,7 @@ def _densities(
         if isinstance(curve, np.ndarray):
             _histogram(panel, curve[index], low, high, label, next(colors), linewidth=1.5)
         else:
-            density = curve.pdf(grid.reshape(-1, *[1] * len(index)))[:, *index]
+            density = curve.pdf(grid.reshape(-1, *[1] * len(index))).T[index[::-1]]
             panel.plot(grid, density, color="black", linestyle=next(styles), label=label)
 
 

@@ -5,7 +5,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesmodels._core import fits
+from bayesmodels._core import provenance
+from bayesmodels._core.description import require_known
+from bayesmodels._core.spec import bind
 from bayesmodels._input.trees import read_group
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.observations import MvNormal, Normal
@@ -52,15 +54,17 @@ def mixture(
     """
     if not isinstance(spec, Mixture):
         raise TypeError(f"spec must be a Mixture; got {type(spec).__name__}")
-    problem = spec._problem(spec._data(y, {}))
-    spec._require_observations(problem.data, "a plot")
+    problem = (target := bind(spec, y)).problem
+    target.require_observations("a plot")
     if idata is None:
-        points = [problem.point(spec._require_known("a plot without idata"))]
+        points = [problem.point(require_known(spec, "a plot without idata"))]
     else:
         posterior = read_group(idata, "posterior", name)
-        fits.require_maker(spec, idata)
+        provenance.require_maker(idata, spec)
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        points = list(problem.points(spec._values(posterior), count))[:: -(-count // _MOST_DRAWS)]
+        points = list(problem.points(target.values_in(posterior, spec), count))[
+            :: -(-count // _MOST_DRAWS)
+        ]
     ax = panel(ax, (6.5, 3.8))
     if len(problem.data.y) > 1:
         _scatter(ax, problem, points)
@@ -89,7 +93,7 @@ def _curves(ax: Axes, spec: Mixture, problem: Problem, points: list[Point]) -> N
         ax.set_xticks(grid, map(str, categories))
     elif discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    along = spec._problem(spec._read(grid if categories is None else np.asarray(categories)))
+    along = bind(spec, grid if categories is None else np.asarray(categories)).problem
     parts = np.array([x["weights"][:, None] * np.exp(along.table(x)) for x in points])
     marker = "." if discrete else ""
     ax.hist(values, edges.tolist(), density=True, color="0.85", label="observed")

@@ -8,6 +8,7 @@ from bayesmodels._input.predictors import pair_with, read_predictors, read_respo
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
 from bayesmodels._runs.reading import draws
+from bayesmodels.models.regression.base import later_design
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.plots._style import BLUE, SKY, panel
 
@@ -78,7 +79,7 @@ def regression(
     ax.fill_between(grid, low, high, color=SKY, alpha=0.3, lw=0, label=f"{100 * prob:g}% of new y")
     if curves and "weights" in exact:
         weights = draws(exact.sample(curves, random_seed=random_seed), "weights").values[0]
-        fits = exact._spec._design(read_predictors(grid, columns)).matrix @ weights.T
+        fits = later_design(exact._spec, read_predictors(grid, columns)).matrix @ weights.T
         ax.plot(grid, fits, color=BLUE, alpha=0.45, lw=0.8)[0].set_label("posterior draws")
     ax.plot(grid, predictive.mean(), color=BLUE, lw=2, label="mean")
     if len(response):

@@ -5,16 +5,14 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 
 from bayesmodels._backend.sampler.diagnostics import with_arviz_names
 from bayesmodels._backend.sampler.pytensor_cache import despite_damaged_cache
 from bayesmodels._backend.sampler.sampler_options import Options, check_initvals
+from bayesmodels._backend.sampler.types import Groups
 from bayesmodels._backend.types import PyMCModel
 from bayesmodels._warnings import warn
 from bayesmodels.exact.interrupts import raising_interrupts
-
-type Groups = dict[str, xr.Dataset]
 
 _DIRECT_OPTIONS = {"draws", "chains", "tune", "cores", "nuts", "initvals", "nuts_sampler"}
 _REPORTING_OPTIONS = {"progressbar", "quiet", "compute_convergence_checks"}

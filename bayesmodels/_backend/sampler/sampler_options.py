@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayesmodels._backend.sampler.types import Options
 from bayesmodels._backend.types import PyMCModel
 from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.room import require_room
 from bayesmodels._warnings import warn
-
-type Options = Mapping[str, Any]
 
 TUNE = 400
 _DEFAULTS = {"draws": 1000, "chains": 4}

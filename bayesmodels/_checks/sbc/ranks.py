@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
+from bayesmodels._backend.sampler.types import Options
 from bayesmodels._backend.types import Stacks
-from bayesmodels._checks.sbc.subjects import Subject
 from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.target import Target
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels._runs.repeating import Failed
 
@@ -21,22 +22,23 @@ _MOST_GROWTH = 16  # how much longer than the first the chains may be run, to re
 _MOST_WATCHED = 30  # scalars of one variable whose effective sample size is measured
 
 
+@dataclass(frozen=True)
 class Simulation:
     """Its row holds the ranks, the log-likelihood's last; the least ESS; and the divergences."""
 
-    def __init__(
-        self, subject: Subject, truths: Stacks, fit: Callable[..., Any] | None,
-        options: Mapping[str, Any],
-    ) -> None:  # fmt: skip
-        self.subject, self.truths, self.fit, self.options = subject, truths, fit, options
+    source: Target  # which the truths and the data come from
+    truths: Stacks
+    fit: Target | Callable[..., object]  # what to run NUTS on, or the user's own procedure
+    options: Options
 
     def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        truth = {name: stack[number] for name, stack in self.truths.items()}
-        data, truth = self.subject.simulate(truth, rng)
-        if self.fit is None:
-            draws, ess, divergences = self._sample(data, rng)
+        data = self.source.simulate({name: x[number] for name, x in self.truths.items()}, rng)
+        truth, target = data.truth, self.source.with_data(data)
+        if isinstance(self.fit, Target):
+            fitted = target if self.fit is self.source else self.fit.with_data(data)
+            draws, ess, divergences = self._sample(fitted, rng)
         else:
-            answer = self.subject.call(self.fit, data, int(rng.integers(2**30)))
+            answer = self.fit(data.y, **data.keywords, random_seed=int(rng.integers(2**30)))
             draws, ess, divergences = self._read(_groups(answer, rng))
         stacks = {}
         for name, values in draws.items():
@@ -44,26 +46,26 @@ class Simulation:
                 raise Failed(f"{name} must have shape {truth[name].shape}; got {values.shape[2:]}")
             stacks[name] = np.concatenate([truth[name][None], thinned(values)])
         with np.errstate(all="ignore"):
-            heights = self.subject.log_likelihoods(data, stacks)
+            heights = target.log_likelihood(stacks)
         if np.isnan(heights).any():
             raise Failed("the log-likelihood was NaN")
-        columns = [stack.reshape(KEPT + 1, -1) for stack in self.subject.ranked(stacks)]
+        columns = [stack.reshape(KEPT + 1, -1) for stack in target.quantities(stacks)]
         table = np.column_stack([*columns, heights])
         return np.append(rank(table[0], table[1:], rng), [ess, divergences])
 
-    def _sample(self, data: Any, rng: np.random.Generator) -> tuple[Stacks, float, float]:
+    def _sample(self, target: Target, rng: np.random.Generator) -> tuple[Stacks, float, float]:
         """Sample again with longer chains, until they hold enough effective draws."""
         length = self.options["draws"]
         longest = _MOST_GROWTH * length
         while True:
-            groups = self.subject.sample(data, rng, {**self.options, "draws": length})
+            groups = target.sample(rng, {**self.options, "draws": length})
             draws, ess, divergences = self._read(groups)
             if ess >= KEPT or length == longest:
                 return draws, ess, divergences
             length = min(longest, math.ceil(2 * length * KEPT / max(ess, 1)))
 
     def _read(self, groups: Mapping[str, xr.Dataset]) -> tuple[Stacks, float, float]:
-        draws = {name: read_draws(groups["posterior"], name).values for name in self.subject.needed}
+        draws = {name: read_draws(groups["posterior"], name).values for name in self.source.sampled}
         for name, values in draws.items():
             if (count := values.shape[0] * values.shape[1]) < KEPT:
                 raise Failed(f"a fit must give at least {KEPT} draws; got {count}")
@@ -79,7 +81,7 @@ class Simulation:
         return draws, ess, float(stats["diverging"].sum()) if "diverging" in stats else 0.0
 
 
-def _groups(answer: Any, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+def _groups(answer: object, rng: np.random.Generator) -> dict[str, xr.Dataset]:
     if isinstance(answer, ExactPosterior):
         posterior = read_group(answer.sample(KEPT, random_seed=rng), "posterior")
         return {"posterior": posterior.assign_attrs(independent=True)}

@@ -2,22 +2,73 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayesmodels._core.contract import Keywords
+from bayesmodels._core.description import Description
+from bayesmodels._core.fingerprint import Fingerprint
+from bayesmodels._core.series import SeriesData, Variables
+from bayesmodels._input.labels import decode
+from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
+from bayesmodels._input.types import Coords, DataLike
+from bayesmodels.models.hmm.probabilities import given_shape
 
 type Point = dict[str, np.ndarray]
 """One value of every parameter. The emission's are (state, entry), whatever their own shapes."""
 
 
 @dataclass(frozen=True, eq=False)
-class Observations(Series):
+class Observations(SeriesData):
     """A series whose values may be codes for `categories`."""
 
     categories: pd.Index | None = None
+
+    @classmethod
+    def checked(cls, series: Series, categories: pd.Index | None, spec: Description) -> Self:
+        """A series, checked against the emission, which says if one column keeps its axis."""
+        spec.emission._check_data(series.values)
+        columns = series.columns
+        if series.values.shape[1] == 1 and spec.emission._columns() is None:
+            columns = None
+        elif columns is None:
+            columns = pd.RangeIndex(1)
+        require_room(len(series) * spec._size, "the states' probabilities", "use fewer rows")
+        return cls(series.values, series.labels, columns, series.groups, False, categories)
+
+    @classmethod
+    def blank_columns(cls, spec: Description) -> int | None:
+        return spec.emission._columns()
+
+    @classmethod
+    def blank(cls, n: int | None, keywords: Keywords, spec: Description) -> DataLike:
+        shape = given_shape(getattr(spec, "transition", None)) or ()  # it may vary in time
+        return super().blank(shape[0] if n is None and len(shape) == 3 else n, keywords, spec)
+
+    @classmethod
+    def restore(cls, stored: xr.Dataset, spec: Description) -> Self:
+        categories = decode(stored["category"]) if "category_code" in stored else None
+        if (categories is None) == spec.emission._HAS_CATEGORIES:
+            raise ValueError(f"idata must be a fit with the emission {spec.emission!r}")
+        return cls.checked(super().restore(stored, spec), categories, spec)
+
+    def coords(self) -> Coords:
+        return super().coords() | ({} if self.categories is None else {"category": self.categories})
+
+    def companions(self) -> Variables:
+        variables = super().companions()
+        if self.categories is not None:
+            variables["category_code"] = ("category",), np.arange(len(self.categories))
+        return variables
+
+    def fingerprint(self) -> Fingerprint:
+        if self.categories is None:
+            return super().fingerprint()
+        return Fingerprint.of_codes(self.categories.tolist(), self.values)
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -72,11 +123,6 @@ class Observations(Series):
 
     @cached_property
     def _quantiles(self) -> dict[float, np.ndarray]:
-        return {}
-
-    @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """What a spec has worked out about these data, for the length of one verb."""
         return {}
 
     def observed_columns(self) -> list[np.ndarray]:

@@ -139,7 +139,7 @@ def from_rows(
 
     With more clusters than states, every way to pair them is a mode, and several may be as high.
     """
-    short, name = problem.excerpt(SCREENED_STEPS), problem.emission._PARAMETERS[0]
+    short, name = problem.excerpt(SCREENED_STEPS), problem.emission._names[0]
     rows = short.data.y.T[np.isfinite(short.data.y).all(axis=0)]
     if name in patterns or name not in problem.unknown or not len(rows):
         return []

@@ -1,35 +1,82 @@
-"""The hidden Markov model: a chain of discrete states, each seen through its own emission.
+"""The hidden Markov model: a chain of discrete states, each seen through its own emission."""
 
-state[0]     ~ Categorical(initial)
-state[t + 1] ~ Categorical(transition[state[t]])
-y[t]         ~ emission(state[t])
-"""
-
-from collections.abc import Mapping
-from typing import Any
+from typing import Self
 
 import numpy as np
 import xarray as xr
 from scipy.sparse import csgraph
 
-from bayesmodels._core import fits
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core import provenance
+from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Kind, Slot, as_prior, frozen, kind_of
-from bayesmodels._input.arrays import as_count
+from bayesmodels._core.sequence import Future
 from bayesmodels._input.room import require_room
-from bayesmodels._input.series import Series, read_series
+from bayesmodels._input.series import read_series
 from bayesmodels._input.trees import read_draws, read_group
+from bayesmodels._input.types import DataLike
 from bayesmodels.models.hmm.array_priors import DirichletRows
 from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.emissions.base import Emission
 from bayesmodels.models.hmm.emissions.normal import Normal
 from bayesmodels.models.hmm.probabilities import as_rows, check_rows, given_shape, rows_slot
-from bayesmodels.models.hmm.spec import DiscreteSpec
+from bayesmodels.models.hmm.spec import EMISSION, SIZE, DiscreteSpec
+from bayesmodels.models.hmm.target import DiscreteTarget
 
 _NORMAL = Normal()
 _MATRIX = ("component", "component_2")
 
 
+def _sticky(shape: tuple[int, ...]) -> np.ndarray:
+    """Dirichlet rows that stay two times in three: 1 for each move, and twice their sum."""
+    staying = np.ptp(np.indices(shape)[-2:], axis=0) == 0
+    return np.where(staying, max(2 * shape[-1] - 2, 1), 1.0)
+
+
+def _check_initial(value: Parameter, name: str) -> Parameter:
+    if not isinstance(value, str):
+        return check_rows(value, name, 1)
+    if value not in ("uniform", "stationary"):
+        raise ValueError(
+            f'initial must be probabilities, a prior, "uniform" or "stationary"; got {value!r}'
+        )
+    return value
+
+
+class ChainTarget(DiscreteTarget):
+    def continued(self, longer: Observations, future: Future) -> Self:
+        """A transition that varies in time goes on with its coming values."""
+        data, transition = self.data, self.spec.transition
+        if len(given_shape(transition) or ()) < 3:
+            return super().continued(longer, future)
+        if kind_of(transition) is not Kind.KNOWN:
+            raise ValueError("a forecast needs the values of a transition that varies in time")
+        K, sequences = self.problem.states, len(data.bounds) - 1
+        steps = (len(longer) - len(data)) // sequences
+        # The last matrix already leads to the first step ahead.
+        if set(future) - {"transition"} or (steps > 1 and not future):
+            raise ValueError(
+                f"transition must be known for the {steps} step(s) ahead, since it varies in time; "
+                f"pass future={{'transition': ...}}, and nothing else. Got {list(future)}"
+            )
+        ahead = check_rows(future.get("transition", np.eye(K)), "future['transition']", 3)
+        shapes = [(K, K), (steps - 1, K, K), (steps, K, K)]
+        if kind_of(ahead) is not Kind.KNOWN or given_shape(ahead) not in shapes:
+            raise ValueError(
+                f"future['transition'] must be numbers of shape {shapes[0]} or {shapes[2]}; "
+                f"got {given_shape(ahead)}"
+            )
+        ahead = np.tile(np.resize(np.asarray(ahead), (steps, K, K)), (sequences, 1, 1))
+        spec = self.spec._with({"transition": frozen(np.concatenate([transition, ahead]))})
+        return type(self)(spec, longer)
+
+
 class HMM(DiscreteSpec):
     """A series that switches between a few hidden regimes.
+
+        state[0]     ~ Categorical(initial)
+        state[t + 1] ~ Categorical(transition[state[t]])
+        y[t]         ~ emission(state[t])
 
     The data are `y`, with NaN for gaps, and optionally `groups=` for several sequences.
 
@@ -46,6 +93,11 @@ class HMM(DiscreteSpec):
     initial : array, prior, variable, "uniform" or "stationary", optional
         The first state's distribution. By default it is learned, under a flat Dirichlet.
 
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition, Proceedings of the IEEE 77, 257–286.
+
     Examples
     --------
     >>> import bayesmodels as bm
@@ -57,20 +109,46 @@ class HMM(DiscreteSpec):
     array([0, 0, 0, 0, 1, 1, 1, 1, 0, 0])
     """
 
-    _PARAMETERS = ("transition", "initial")
-    _SETTINGS = ("initial",)
+    _ARGUMENTS = declare(
+        n_states=SIZE,
+        transition=parameter(check_rows, ndim=3, default=_sticky),
+        initial=optional(_check_initial, when=lambda spec, _: not isinstance(spec.initial, str)),
+        emission=EMISSION,
+    )
+    _TARGET = ChainTarget
 
     def __init__(
-        self, n_states: int, emission: Any = _NORMAL, transition: Any = None, initial: Any = None
+        self,
+        n_states: int,
+        emission: Emission = _NORMAL,
+        transition: Parameter = None,
+        initial: Parameter | str = None,
     ) -> None:
         super().__init__(
             n_states=n_states, emission=emission, transition=transition, initial=initial
         )
 
-    def dwell_times(self, idata: xr.DataTree | None = None, *, name: str | None = None) -> Any:
+    def dwell_times(
+        self, idata: xr.DataTree | None = None, *, name: str | None = None
+    ) -> xr.DataArray:
         """The expected length of a stay in each state, 1 / (1 − transition[k, k]), in steps.
 
-        With `idata`, there is one for each draw. It is infinite for a state that is never left.
+        Parameters
+        ----------
+        idata : xr.DataTree, optional
+            A fit, which is needed unless `transition` is known.
+        name : str, optional
+            The one that `model` was given, if any.
+
+        Returns
+        -------
+        xr.DataArray
+            One for each state, and with `idata` for each draw. A state that is never left has inf.
+
+        Examples
+        --------
+        >>> HMM(2, transition=[[0.9, 0.1], [0.5, 0.5]]).dwell_times().values
+        array([10.,  2.])
         """
         if kind_of(self.transition) is Kind.KNOWN:
             if self.transition.ndim > 2:
@@ -79,29 +157,10 @@ class HMM(DiscreteSpec):
         elif idata is None:
             raise ValueError("dwell_times needs a known transition, or idata with draws of it")
         else:
-            fits.require_maker(self, idata)
+            provenance.require_maker(idata, self)
             A = read_draws(read_group(idata, "posterior", name), "transition")
         leaving = A.where(xr.DataArray(~np.eye(self._size, dtype=bool), dims=_MATRIX), 0)
         return (1 / leaving.sum("component_2")).rename("dwell_time")
-
-    @property
-    def _size(self) -> int:
-        return self.n_states
-
-    def _check(self, name: str, value: Any) -> Any:
-        if name == "n_states":
-            return as_count(value, name, least=1)
-        if name == "emission":
-            return self._check_emission(value)
-        if name == "transition":
-            return check_rows(value, name, 3, _sticky)
-        if not isinstance(value, str):
-            return check_rows(value, name, 1)
-        if value not in ("uniform", "stationary"):
-            raise ValueError(
-                f'initial must be probabilities, a prior, "uniform" or "stationary"; got {value!r}'
-            )
-        return value
 
     def _check_together(self) -> None:
         K = self._size
@@ -141,15 +200,17 @@ class HMM(DiscreteSpec):
                     f"got {closed} sets of states that are never left. Give initial a value"
                 )
 
-    def _read(self, y: Any, groups: Any = None) -> Observations:
+    def _read(self, y: DataLike | None, groups: DataLike | None = None) -> Observations:
+        """
+        y : array-like or table
+            (time,) or (time, series), with NaN for gaps. For `Categorical`, a label for each step.
+        groups : array-like, optional
+            One label for each row, for independent sequences that share the parameters.
+        """
         y, categories = (None, None) if y is None else self.emission._encode(y)
-        return self._observations(read_series(y, groups=groups), categories)
+        return Observations.checked(read_series(y, groups=groups), categories, self)
 
-    def _blank(self, n: int | None, data: Mapping[str, Any]) -> Any:
-        shape = given_shape(self.transition) or ()
-        return super()._blank(shape[0] if n is None and len(shape) == 3 else n, data)
-
-    def _chain_slots(self, data: Observations) -> dict[str, Slot]:
+    def _slots(self, data: Observations) -> dict[str, Slot]:
         K, shape = self._size, given_shape(self.transition) or ()
         transition = rows_slot((K, K), _MATRIX, _sticky)
         if len(shape) == 3:
@@ -159,37 +220,7 @@ class HMM(DiscreteSpec):
                     f"varies in time; got {shape[0]}"
                 )
             transition = Slot(shape, ("time", *_MATRIX))
-        return {"transition": transition, "initial": rows_slot((K,), ("component",))}
-
-    def _settled(self) -> dict[str, np.ndarray]:
-        uniform = isinstance(self.initial, str) and self.initial == "uniform"
-        return {"initial": np.full(self._size, 1 / self._size)} if uniform else {}
-
-    def _continued(self, data: Series, longer: Series, future: Mapping[str, Any]) -> Any:
-        if len(given_shape(self.transition) or ()) < 3:
-            return super()._continued(data, longer, future)
-        if kind_of(self.transition) is not Kind.KNOWN:
-            raise ValueError("a forecast needs the values of a transition that varies in time")
-        K, sequences = self._size, len(data.bounds) - 1
-        steps = (len(longer) - len(data)) // sequences
-        # The last matrix already leads to the first step ahead.
-        if set(future) - {"transition"} or (steps > 1 and not future):
-            raise ValueError(
-                f"transition must be known for the {steps} step(s) ahead, since it varies in time; "
-                f"pass future={{'transition': ...}}, and nothing else. Got {list(future)}"
-            )
-        ahead = check_rows(future.get("transition", np.eye(K)), "future['transition']", 3)
-        shapes = [(K, K), (steps - 1, K, K), (steps, K, K)]
-        if kind_of(ahead) is not Kind.KNOWN or given_shape(ahead) not in shapes:
-            raise ValueError(
-                f"future['transition'] must be numbers of shape {shapes[0]} or {shapes[2]}; "
-                f"got {given_shape(ahead)}"
-            )
-        ahead = np.tile(np.resize(np.asarray(ahead), (steps, K, K)), (sequences, 1, 1))
-        return self._with({"transition": frozen(np.concatenate([self.transition, ahead]))})
-
-
-def _sticky(shape: tuple[int, ...]) -> np.ndarray:
-    """Dirichlet rows that stay two times in three: 1 for each move, and twice their sum."""
-    staying = np.ptp(np.indices(shape)[-2:], axis=0) == 0
-    return np.where(staying, max(2 * shape[-1] - 2, 1), 1.0)
+        slots = {"transition": transition}
+        if "initial" in self.parameters:
+            slots["initial"] = rows_slot((K,), ("component",))
+        return slots | self.emission._slots(data, K)

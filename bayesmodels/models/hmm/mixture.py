@@ -1,28 +1,33 @@
-"""The finite mixture: a hidden Markov model whose states are independent.
-
-state[t] ~ Categorical(weights)
-y[t]     ~ emission(state[t])
-"""
+"""The finite mixture: a hidden Markov model whose states are independent."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Kind, Slot, frozen, kind_of
-from bayesmodels._input.arrays import as_count, as_labelled, row_labels
+from bayesmodels._input.arrays import as_labelled, row_labels
 from bayesmodels._input.series import read_series
+from bayesmodels._input.types import DataLike
 from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.emissions.base import Emission
 from bayesmodels.models.hmm.emissions.normal import Normal
 from bayesmodels.models.hmm.probabilities import check_rows, given_shape, rows_slot
-from bayesmodels.models.hmm.spec import DiscreteSpec
+from bayesmodels.models.hmm.spec import EMISSION, SIZE, DiscreteSpec
 
 _NORMAL = Normal()
 
 
+def _even(shape: tuple[int, ...]) -> np.ndarray:
+    return np.full(shape, 2.0)
+
+
 class Mixture(DiscreteSpec):
     """Independent observations, each from one of a few hidden components.
+
+        state[t] ~ Categorical(weights)
+        y[t]     ~ emission(state[t])
 
     The data are `y`, with NaN for gaps. Its rows may come in any order, and lie along the dimension
     `time` as in the other latent-state models. `smooth` gives the responsibilities.
@@ -35,6 +40,10 @@ class Mixture(DiscreteSpec):
     weights : array, prior or variable, optional
         By default Dirichlet with 2 for each component, which keeps them from emptying.
 
+    References
+    ----------
+    McLachlan and Peel (2000), Finite Mixture Models.
+
     Examples
     --------
     >>> import bayesmodels as bm
@@ -44,21 +53,14 @@ class Mixture(DiscreteSpec):
     (array([1., 5.]), array([0.5, 0.5]))
     """
 
-    _PARAMETERS = ("weights",)
+    _ARGUMENTS = declare(
+        n_components=SIZE, weights=parameter(check_rows, ndim=1, default=_even), emission=EMISSION
+    )
 
-    def __init__(self, n_components: int, emission: Any = _NORMAL, weights: Any = None) -> None:
+    def __init__(
+        self, n_components: int, emission: Emission = _NORMAL, weights: Parameter = None
+    ) -> None:
         super().__init__(n_components=n_components, emission=emission, weights=weights)
-
-    @property
-    def _size(self) -> int:
-        return self.n_components
-
-    def _check(self, name: str, value: Any) -> Any:
-        if name == "n_components":
-            return as_count(value, name, least=1)
-        if name == "emission":
-            return self._check_emission(value)
-        return check_rows(value, name, 1, _even)
 
     def _check_together(self) -> None:
         self.emission._check_states(self._size)
@@ -67,19 +69,18 @@ class Mixture(DiscreteSpec):
         if self._size == 1 and kind_of(self.weights) in (Kind.DEFAULT, Kind.PRIOR):
             self._arguments["weights"] = frozen([1])
 
-    def _read(self, y: Any) -> Observations:
-        y, categories = (None, None) if y is None else self.emission._encode(as_labelled(y))
-        if (labels := row_labels(y)) is None:
-            return self._observations(read_series(y), categories)
-        # The index is no clock here, so it need be neither sorted nor even.
-        series = read_series(y.reset_index(drop=True))
-        if isinstance(labels, pd.MultiIndex):
-            labels = labels.to_flat_index()
-        return self._observations(replace(series, labels=labels), categories)
+    def _read(self, y: DataLike | None) -> Observations:
+        """
+        y : array-like or table
+            (row,) or (row, column), with NaN for gaps. For `Categorical`, one label for each row.
+        """
+        values, categories = (None, None) if y is None else self.emission._encode(as_labelled(y))
+        if values is None or (labels := row_labels(values)) is None:
+            return Observations.checked(read_series(values), categories, self)
+        # The index does not count time here, so it need be neither sorted nor even.
+        series = replace(read_series(values.reset_index(drop=True)), labels=labels.to_flat_index())
+        return Observations.checked(series, categories, self)
 
-    def _chain_slots(self, data: Observations) -> dict[str, Slot]:
-        return {"weights": rows_slot((self._size,), ("component",), _even)}
-
-
-def _even(shape: tuple[int, ...]) -> np.ndarray:
-    return np.full(shape, 2.0)
+    def _slots(self, data: Observations) -> dict[str, Slot]:
+        weights = rows_slot((self._size,), ("component",), _even)
+        return {"weights": weights, **self.emission._slots(data, self._size)}

@@ -45,7 +45,7 @@ def _rescaled(
         np.add(np.log(mass), top, out=terms[i])
     # One call draws for all points, whose states are numbered on from one point to the next.
     states += problem.states * np.arange(len(points))[:, None]
-    joined = {name: np.concatenate([x[name] for x in points]) for name in emission._PARAMETERS}
+    joined = {name: np.concatenate([x[name] for x in points]) for name in emission._names}
     return terms, problem.draw(joined, states.ravel(), rng)
 
 

@@ -1,4 +1,4 @@
-"""A spec bound to its data: the kernels' verbs, on plain arrays by parameter name."""
+"""The kernels' verbs for one chain and its data, on plain arrays by parameter name."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Problem:
 
     @property
     def emission_unknown(self) -> list[str]:
-        return [name for name in self.emission._PARAMETERS if name not in self.known]
+        return [name for name in self.emission._names if name not in self.known]
 
     @property
     def independent(self) -> bool:

@@ -127,7 +127,6 @@ def register(
     prior: Prior,
     dims: tuple[str, ...],
     pattern: Simplex | None,
-    keep_order: bool,
 ) -> Tensor:
     """Add one parameter to a PyMC model, so that chains start at `mode`."""
     from bayesmodels._backend import start_transforms
@@ -135,8 +134,7 @@ def register(
 
     entry = None
     if isinstance(prior, Ordered):
-        entry = prior.entry if keep_order else None
-        prior = prior.base
+        entry, prior = prior.entry, prior.base
     distribution, start = prior.distribution(), mode.point[name].reshape(prior.shape)
     transform: start_transforms.StartTransform
     if pattern is not None:

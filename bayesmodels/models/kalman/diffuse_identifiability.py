@@ -17,7 +17,7 @@ from bayesmodels._input.series import Series
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.kalman import likelihood
 from bayesmodels.exact.kalman.system import Sequences, System
-from bayesmodels.models.kalman.gaussian_sequence import sequences
+from bayesmodels.models.kalman.likelihood import sequences
 
 _FAR = 10.0  # in unconstrained coordinates; farther out, rounding error blurs the determinant
 _SINGULAR = 1e6  # the log weight of a point at which X has lost rank

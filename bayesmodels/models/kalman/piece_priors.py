@@ -6,8 +6,7 @@ import numpy as np
 
 from bayesmodels._backend.priors import Prior, Standard, Wishart
 from bayesmodels._backend.types import Tensor
-from bayesmodels._core.parameters import Kind, Slot, data_scale, kind_of
-from bayesmodels._core.unknowns import shape_of
+from bayesmodels._core.parameters import Kind, Slot, data_scale, kind_of, shape_of
 from bayesmodels._input.series import Series
 from bayesmodels.exact.domains import POSITIVE, Domain
 from bayesmodels.models.kalman import system_matrices as layout

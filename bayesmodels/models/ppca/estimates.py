@@ -1,11 +1,12 @@
 """Choosing and running a route to PPCA's point estimates."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.types import Tensor
+from bayesmodels._core import inference
 from bayesmodels._core.fitting import Convergence, warn_unconverged
 from bayesmodels._input.series import Series
 from bayesmodels.exact.optimize.maximize import neighbours, slopes
@@ -17,12 +18,10 @@ from bayesmodels.models.ppca.loadings import PrincipalLoadings
 
 METHODS = ("auto", "closed form", "em", "gradient")
 
-type Fit = tuple[dict[str, Any], Convergence]
-
 
 def maximum_likelihood(
-    data: Series, k: int, known: Mapping[str, Any], method: str, max_iterations: int
-) -> Fit:
+    data: Series, k: int, known: Mapping[str, Tensor], method: str, max_iterations: int
+) -> inference.Estimate:
     """The values of the parameters that are not `known`."""
     y, gaps = data.values, np.isnan(data.values)
     closed = not gaps.any() and "loadings" not in known
@@ -39,10 +38,10 @@ def maximum_likelihood(
                 'method="closed form" needs y without gaps and unknown loadings; use method="em"'
             )
         point = ppca_estimates.closed_form(spectrum(y, k, known.get("mu")), known.get("noise_sd"))
-        return _settle(y, Estimate(point, np.empty(0), True), known, "mle", method)
+        return _finished(y, Estimate(point, np.empty(0), True), known, "mle", method)
     y, starts = y[~gaps.all(axis=1)], ppca_estimates.em_starts(y, k, known)
     if method == "gradient":
-        return _settle(y, _ascend(y, k, known, {}, max_iterations), known, "mle", method)
+        return _finished(y, _ascend(y, k, known, {}, max_iterations), known, "mle", method)
     try:
         with np.errstate(all="ignore"):
             runs = [ppca_estimates.em(y, start, known, max_iterations) for start in starts]
@@ -50,31 +49,37 @@ def maximum_likelihood(
         raise _exact_fit("mle") from None
     best = max(run.trace[-1] for run in runs)
     found = max(runs, key=lambda run: (run.trace[-1] >= best - 1e-9, run.converged))
-    return _settle(y, found, known, "mle", method)
+    return _finished(y, found, known, "mle", method)
 
 
-def normal_of(prior: Prior) -> list[Any] | None:
+def normal_of(prior: Prior) -> list[np.ndarray] | None:
     """The means and sds of a prior with independent normal entries."""
     if isinstance(prior, PrincipalLoadings):
-        return [0.0, prior.sd[:, None]]
+        return [np.zeros(()), prior.sd[:, None]]
     return prior.named_as("Normal")
 
 
 def mode(
-    y: np.ndarray, k: int, known: Mapping[str, Any], priors: Mapping[str, Prior],
+    y: np.ndarray,
+    k: int,
+    known: Mapping[str, Tensor],
+    priors: Mapping[str, Prior],
     max_iterations: int,
-) -> Fit:  # fmt: skip
+) -> inference.Estimate:
     """The posterior's mode, where `loadings` and `mu` are known or have normal priors."""
     rotate = isinstance(priors.get("loadings"), PrincipalLoadings)
-    return _settle(
+    return _finished(
         y, _ascend(y, k, known, priors, max_iterations), known, "map", "gradient", rotate
     )
 
 
 def _ascend(
-    y: np.ndarray, k: int, known: Mapping[str, Any], priors: Mapping[str, Prior],
+    y: np.ndarray,
+    k: int,
+    known: Mapping[str, Tensor],
+    priors: Mapping[str, Prior],
     max_iterations: int,
-) -> Estimate:  # fmt: skip
+) -> Estimate:
     normals = {name: normal for name, prior in priors.items() if (normal := normal_of(prior))}
 
     def objective(at: Point) -> tuple[float, Point]:
@@ -97,10 +102,14 @@ def _ascend(
         return ppca_estimates.ascend(objective, start, frame, known, max_iterations)
 
 
-def _settle(
-    y: np.ndarray, found: Estimate, known: Mapping[str, Any], verb: str, method: str,
+def _finished(
+    y: np.ndarray,
+    found: Estimate,
+    known: Mapping[str, Tensor],
+    verb: str,
+    method: str,
     rotate: bool = True,
-) -> Fit:  # fmt: skip
+) -> inference.Estimate:
     values = {name: value for name, value in found.point._asdict().items() if name not in known}
     if "noise_sd" in values:
         size = np.sqrt(

@@ -1,65 +1,75 @@
-"""What models of class labels share: draws of a class, and how a fit records its classes."""
+"""What models of class labels share: their data, and predictions with probabilities."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from abc import abstractmethod
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmodels._backend.types import Values
 from bayesmodels._core import results
-from bayesmodels._input.classes import read_classes
+from bayesmodels._core.contract import Keywords
+from bayesmodels._core.rows import IndependentRows, RowData
+from bayesmodels._input.classes import labelled, read_classes
 from bayesmodels._input.labels import decode
 from bayesmodels._input.room import require_room
-
-type Blocks = Iterator[tuple[slice, np.ndarray]]
-"""Log probabilities (sample, row, class), with the samples that each block is for."""
-
-
-def draw_classes(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One code for each row of probabilities along the last axis."""
-    below = np.cumsum(probabilities, axis=-1)
-    chance = rng.random((*below.shape[:-1], 1)) * below[..., -1:]
-    return (below[..., :-1] <= chance).sum(axis=-1)
+from bayesmodels._input.types import Classes, Coords
+from bayesmodels.exact.observations import Categorical
 
 
-def in_blocks(logs: Callable[[np.ndarray], np.ndarray], stack: np.ndarray) -> Blocks:
-    """`logs` of a stack of parameter values, a few at a time so that little is held at once."""
-    step = max(1, 2**18 // max(1, logs(stack[:1]).size))
-    for start in range(0, len(stack), step):
-        yield slice(start, start + step), logs(stack[start : start + step])
+class LabelData(RowData):
+    """Rows whose y is a position in `classes`."""
+
+    classes: Classes
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.y[self.seen].astype(np.int64)
+
+    def coords(self) -> Coords:
+        return super().coords() | {"label": pd.Index(self.classes)}
+
+    def as_given(self, y: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        return labelled(y, self.classes, gaps)
+
+    def with_classes(self, stored: xr.Dataset) -> xr.Dataset:
+        """`constant_data`, with the code that stands for each class in `y`."""
+        codes = {"class_code": ("label", np.arange(len(self.classes)))}
+        return stored.assign(results.dataset(codes, {"label": pd.Index(self.classes)}))
 
 
-def pointwise(
-    blocks: Blocks, codes: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """log P(code) and a predictive draw, both (count, row)."""
-    terms, drawn = np.empty((count, len(codes))), np.empty((count, len(codes)), dtype=np.int64)
-    for part, logs in blocks:
-        terms[part] = logs[:, np.arange(len(codes)), codes]
-        drawn[part] = draw_classes(np.exp(logs), rng)
-    return terms, drawn
-
-
-def predictions(
-    blocks: Blocks, count: int, rows: pd.Index, classes: tuple[Any, ...], rng: np.random.Generator
-) -> xr.Dataset:
-    """Draws of `y`, with the probabilities `p` that they were drawn from."""
-    size = count * len(rows) * (len(classes) + 1)
-    require_room(size, "the predictions", "thin idata, or pass fewer rows")
-    p, drawn = np.empty((count, len(rows), len(classes))), np.empty((count, len(rows)), np.int64)
-    for part, logs in blocks:
-        p[part] = np.exp(logs)
-        drawn[part] = draw_classes(p[part], rng)
-    variables = {"y": (("sample", "obs"), drawn), "p": (("sample", "obs", "label"), p)}
-    return results.dataset(variables, {"obs": rows, "label": pd.Index(classes)})
-
-
-def with_classes(stored: xr.Dataset, classes: tuple[Any, ...]) -> xr.Dataset:
-    """`constant_data`, with the code that stands for each class in `y`."""
-    codes = {"class_code": ("label", np.arange(len(classes)))}
-    return stored.assign(results.dataset(codes, {"label": pd.Index(classes)}))
-
-
-def stored_classes(stored: xr.Dataset) -> tuple[Any, ...]:
+def stored_classes(stored: xr.Dataset) -> Classes:
     return read_classes(decode(stored["label"]))
+
+
+class Classifier[D: LabelData](IndependentRows[D]):
+    """Each row's label is categorical."""
+
+    discrete = True
+
+    @abstractmethod
+    def distribution(self, values: Values, inputs: np.ndarray) -> Categorical: ...
+
+    @property
+    def width(self) -> int:
+        return len(self.data.classes)
+
+    def probabilities(self, values: Values, count: int, inputs: np.ndarray) -> np.ndarray:
+        """Each class's, (count, row, class)."""
+        p = np.empty((count, len(inputs), self.width))
+        for part, stacks in self.blocks(values, count, inputs):
+            p[part] = np.exp(self.distribution(stacks, inputs).log_probs)
+        return p
+
+    def predict(
+        self, values: Values, count: int, rng: np.random.Generator, new: Keywords
+    ) -> xr.Dataset:
+        """Draws of `y`, with the probabilities `p` that they were drawn from."""
+        inputs, labels = self.new_rows(new)
+        size = count * len(labels) * (self.width + 1)
+        require_room(size, "the predictions", "thin idata, or pass fewer rows")
+        variables = {
+            "y": (("sample", "obs"), self.draws(values, count, rng, inputs)),
+            "p": (("sample", "obs", "label"), self.probabilities(values, count, inputs)),
+        }
+        return results.dataset(variables, {"obs": labels, "label": pd.Index(self.data.classes)})

@@ -1,112 +1,119 @@
 """Regression with Student-t noise: its likelihood, the maximum of that, and the exact posterior."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import stats
 
-from bayesmodels._backend.types import Stacks, Tensor, Values
-from bayesmodels._core import fitting
+from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.types import Stacks, Tensor
+from bayesmodels._core import fitting, inference
 from bayesmodels._core.fingerprint import Fingerprint
+from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE, Domain, Interval
 from bayesmodels.exact.marginals import Marginal
+from bayesmodels.exact.observations import StudentT
 from bayesmodels.exact.regression import least_squares, student
 from bayesmodels.exact.regression.student import StudentMixture
-from bayesmodels.models.regression.base import Regression, RegressionData
+from bayesmodels.models.regression.base import flat_prior, later_design
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
+from bayesmodels.models.regression.normal_noise import NormalNoise, NormalTarget
 
-_BLOCK_FLOATS = 2_000_000
 _TYPICAL_DF = 4.0
 _MOST_DF = 1e6  # past this, the search for a maximum gives way to the Gaussian fit
 
 
-def log_density(z: np.ndarray, df: Any) -> np.ndarray:
-    """Of a standard Student-t at z, (count, row), with one df or one for each count."""
-    df = np.asarray(df)[..., None]
-    with np.errstate(over="ignore"):
-        return stats.t.logpdf(0, df) - (df + 1) / 2 * np.log1p(z**2 / df)
+class StudentNoise(NormalNoise):
+    """y ~ StudentT(design · weights, noise_sd, noise_df)."""
+
+    scales, family = ("noise_sd", "noise_df"), StudentT
 
 
-def log_likelihoods(data: RegressionData, values: Values, count: int) -> np.ndarray:
-    """log p(y) at each of `count` values, taken in blocks of bounded size."""
-    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
-    weights = np.broadcast_to(values["weights"], (count, matrix.shape[1]))
-    scale, df = (np.broadcast_to(values[name], count) for name in ("noise_sd", "noise_df"))
-    out, step = np.empty(count), max(1, _BLOCK_FLOATS // max(len(y), 1))
-    for start in range(0, count, step):
-        part = slice(start, start + step)
-        z = (y - weights[part] @ matrix.T) / scale[part, None]
-        out[part] = log_density(z, df[part]).sum(axis=1)
-    return out - len(y) * np.log(scale)
+class StudentTarget(NormalTarget):
+    """Nothing is conjugate, so reweighted least squares guides searches and NUTS."""
 
+    @property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.data.inputs[self.data.seen], self.data.y[self.data.seen]
 
-def reweighted(
-    data: RegressionData, spec: Regression, prior: GaussianWeights
-) -> tuple[least_squares.Factor, float]:
-    """The rows with outliers weighted down, and the noise's scale, to guide searches and NUTS."""
-    df = spec.noise_df if kind_of(spec.noise_df) is Kind.KNOWN else _TYPICAL_DF
-    scale = spec.noise_sd if kind_of(spec.noise_sd) is Kind.KNOWN else None
-    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
-    return student.reweighted(matrix, y, df, scale, prior.mean, prior.rows)
+    @property
+    def _scales(self) -> tuple[float, float | None]:
+        """noise_df or a typical value of it, and noise_sd if it is known."""
+        df = _TYPICAL_DF if "noise_df" in self.unknown else self.spec.noise_df
+        return df, None if "noise_sd" in self.unknown else self.spec.noise_sd
 
+    def as_if_gaussian(self, prior: GaussianWeights) -> tuple[least_squares.Factor, float]:
+        return student.reweighted(*self._rows, *self._scales, prior.mean, prior.rows)
 
-def other_starts(data: RegressionData, spec: Regression) -> Stacks:
-    """Values of the unknowns at which the fit follows one cluster of rows or another."""
-    unknown, known = spec._unknown(), spec._known()
-    if "weights" not in unknown:
-        return {}
-    matrix, y = data.design.matrix[data.seen], data.y[data.seen]
-    df = _TYPICAL_DF if "noise_df" in unknown else spec.noise_df
-    noise_sd = float(known["noise_sd"]) if "noise_sd" in known else None
-    settings = [(df, noise_sd)]
-    if "noise_df" in unknown:
-        settings.append((1.0, noise_sd))
-    if kind_of(spec.noise_sd) is Kind.PRIOR:  # which may hold the scale below what the rows suggest
-        settings.append((df, float(spec._priors(data, ["noise_sd"])["noise_sd"].typical())))
-    fits = [(*student.local_fits(matrix, y, df, scale), df) for df, scale in settings]
-    starts = {
-        "weights": np.vstack([weights for weights, _, _ in fits]),
-        "noise_sd": np.concatenate([scales for _, scales, _ in fits]),
-        "noise_df": np.concatenate([np.full(len(scales), df) for _, scales, df in fits]),
-    }
-    return {name: stack for name, stack in starts.items() if name in unknown}
+    def guesses(self) -> dict[str, np.ndarray]:
+        if "weights" not in self.unknown:
+            return super().guesses()
+        near, noise_sd = self.near_posterior()
+        return {"weights": near.mean, "noise_sd": np.array(noise_sd)}
 
+    def other_starts(self) -> Stacks:
+        """Values of the unknowns at which the fit follows one cluster of rows or another."""
+        if "weights" not in self.unknown:
+            return {}
+        settings = [self._scales]
+        if "noise_df" in self.unknown:
+            settings.append((1.0, self._scales[1]))
+        if kind_of(self.spec.noise_sd) is Kind.PRIOR:  # it may hold the scale below the rows'
+            settings.append((self._scales[0], float(self.prior("noise_sd").typical())))
+        fits = [(*student.local_fits(*self._rows, df, scale), df) for df, scale in settings]
+        starts = {
+            "weights": np.vstack([weights for weights, _, _ in fits]),
+            "noise_sd": np.concatenate([scales for _, scales, _ in fits]),
+            "noise_df": np.concatenate([np.full(len(scales), df) for _, scales, df in fits]),
+        }
+        return {name: stack for name, stack in starts.items() if name in self.unknown}
 
-def maximum_likelihood(
-    data: RegressionData, spec: Regression, gaussian: Values, max_iterations: int
-) -> tuple[dict[str, Any], fitting.Convergence]:
-    """The highest maximum near `gaussian`, the fit with Gaussian noise, or a cluster of rows."""
-    size = len(data.design.terms)
-    flat = GaussianWeights(np.zeros(size), np.zeros((size, size)))
-    start: dict[str, Tensor] = {**gaussian, "noise_df": _TYPICAL_DF}
-    domains: dict[str, Domain] = {"noise_sd": POSITIVE, "noise_df": Interval(0.0, _MOST_DF)}
-    if "weights" in (unknown := spec._unknown()):
-        factor, start["noise_sd"] = reweighted(data, spec, flat)
-        near = least_squares.condition(factor, start["noise_sd"], flat.mean, flat.rows)
-        start["weights"], domains["weights"] = near.mean, Whitened(near)
-    coordinates = fitting.Coordinates({k: domains[k] for k in unknown if k in domains}, start)
-    score, others = partial(spec._score, data), other_starts(data, spec)
-    found = fitting.maximize_density(score, {}, coordinates, 1, max_iterations, others)
-    if "noise_df" in unknown and gaussian["noise_sd"] > 0:
-        limit = data.factor.log_likelihood(gaussian["weights"], gaussian["noise_sd"])
-        if limit >= found.value:
-            trace = np.append(found.trace, limit)
-            return {**gaussian, "noise_df": np.inf}, fitting.Convergence("gradient", True, trace)
-    if "noise_sd" in unknown:
-        size = np.abs(data.y[data.seen]).max()
-        if not coordinates.stacks(found.point[None])["noise_sd"][0] > 1e-11 * size:
-            raise ValueError(
-                "mle does not exist: so many rows are fitted with no error at all that the density "
-                "grows without bound as noise_sd goes to 0. Raise noise_df, or fix noise_sd"
+    def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
+        plain = super().coordinates(priors)
+        if not ("weights" in priors and GaussianWeights.of(priors["weights"])):
+            return plain
+        start = {name: x[0] for name, x in plain.stacks(plain.start[None]).items()}
+        weights = Whitened(self.near_posterior()[0])
+        return fitting.Coordinates({**plain.domains, "weights": weights}, start)
+
+    def mode(self, search: Search) -> Estimate:
+        self.check_proper()
+        return inference.by_gradient(self, search)
+
+    def maximum_likelihood(self, search: Search) -> Estimate:
+        """The highest maximum near the fit with Gaussian noise, or near a cluster of rows."""
+        unknown, (gaussian, _) = self.unknown, super().maximum_likelihood(search)
+        start: dict[str, Tensor] = {**gaussian, "noise_df": _TYPICAL_DF}
+        domains: dict[str, Domain] = {"noise_sd": POSITIVE, "noise_df": Interval(0.0, _MOST_DF)}
+        if "weights" in unknown:
+            factor, start["noise_sd"] = self.as_if_gaussian(
+                flat := flat_prior(len(self.data.design.terms))
             )
-    return fitting.snap_to_bounds(found, partial(spec._at, data), coordinates, "mle", "gradient")
+            near = least_squares.condition(factor, start["noise_sd"], flat.mean, flat.rows)
+            start["weights"], domains["weights"] = near.mean, Whitened(near)
+        coordinates = fitting.Coordinates({k: domains[k] for k in unknown if k in domains}, start)
+        found = fitting.maximize_density(
+            self.value_and_gradient, {}, coordinates, 1, search.max_iterations, self.other_starts()
+        )
+        if "noise_df" in unknown and gaussian["noise_sd"] > 0:
+            limit = self.data.factor.log_likelihood(gaussian["weights"], gaussian["noise_sd"])
+            if limit >= found.value:
+                convergence = fitting.Convergence("gradient", True, np.append(found.trace, limit))
+                return {**gaussian, "noise_df": np.inf}, convergence
+        if "noise_sd" in unknown:
+            noise_sd = coordinates.stacks(found.point[None])["noise_sd"][0]
+            if not noise_sd > 1e-11 * np.abs(self._rows[1]).max():
+                raise ValueError(
+                    "mle does not exist: so many rows are fitted with no error at all that the "
+                    "density grows without bound as noise_sd goes to 0. Raise noise_df, or fix "
+                    "noise_sd"
+                )
+        return fitting.snap_to_bounds(found, self.log_likelihood, coordinates, "mle", "gradient")
 
 
 @dataclass(frozen=True)
@@ -125,47 +132,35 @@ class Whitened:
 class StudentPosterior(ExactPosterior):
     """By quadrature over every unknown, the weights too. It keeps the rows, to `update` with."""
 
-    def __init__(self, spec: Regression, data: RegressionData) -> None:
-        """`spec` has its priors fixed."""
-        spec._require_posterior(data)
-        self._spec, self._rows, priors = spec, data, spec._priors(data)
-        answer, grid = fitting.integrate(
-            partial(spec._at, data), priors, spec._guesses(data), others=other_starts(data, spec)
-        )
+    def __init__(self, target: StudentTarget) -> None:
+        """`target` has its priors fixed."""
+        (answer, grid), priors = inference.by_quadrature(target), target.priors
+        super().__init__(answer, target.axes, target.why_no_evidence())
+        self._spec, self._rows, self._masses = target.spec, target.data, grid.weights
         nodes = fitting.split(grid.nodes, {name: prior.shape for name, prior in priors.items()})
-        self._masses, self._values = (
-            grid.weights,
-            {"noise_df": spec.noise_df} | spec._known() | nodes,
-        )
-        self._least_df = spec.noise_df
-        if "noise_df" in priors:
-            self._least_df = float(priors["noise_df"].domain.lower)  # type: ignore[attr-defined]
-        super().__init__(answer, spec._axes(data), spec._improper(data))
+        self._values = {"noise_df": self._spec.noise_df} | target.known | nodes
+        self._least_df = self._spec.noise_df
+        if "noise_df" in priors and isinstance(support := priors["noise_df"].domain, Interval):
+            self._least_df = float(support.lower)
 
-    def predictive(self, x: Any = None) -> Marginal:
-        """The distribution of y at each row of `x`, noise included. Columns are matched by name.
+    def predictive(self, x: DataLike | None = None) -> Marginal:
+        """The distribution of y at each row of `x`, as in `RegressionPosterior.predictive`.
 
         Its variance is infinite if `noise_df` can be as low as 2, and its mean NaN if as low as 1.
         """
-        matrix = self._spec._design(read_predictors(x, self._rows.x.columns)).matrix
+        matrix = later_design(self._spec, read_predictors(x, self._rows.x.columns)).matrix
         count = len(self._masses)
         require_room(4 * count * len(matrix), "this predictive", "pass x in parts")
         centers = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
         df, scales = (np.broadcast_to(self._values[k], count) for k in ("noise_df", "noise_sd"))
-        wild = "noise_sd" in self and np.isinf(self["noise_sd"].var())
-        least_df = min(self._least_df, 2 if wild else np.inf)
+        unbounded = "noise_sd" in self and np.isinf(self["noise_sd"].var())
+        least_df = min(self._least_df, 2 if unbounded else np.inf)
         return with_row_labels(StudentMixture(self._masses, df, centers, scales, least_df), x)
 
-    def update(self, y: Any, *, x: Any = None) -> "StudentPosterior":
-        """The posterior after further rows, under the priors of the first call."""
-        first, more = self._rows, self._spec._data(y, {"x": x})
-        values = np.vstack([first.x.values, more.x.values])
-        rows = RegressionData(
-            np.concatenate([first.y, more.y]),
-            first.x._replace(values=values, labels=pd.RangeIndex(len(values))),
-            first.design._replace(matrix=np.vstack([first.design.matrix, more.design.matrix])),
-        )
-        return StudentPosterior(self._spec, rows)
+    def update(self, y: DataLike, *, x: DataLike | None = None) -> "StudentPosterior":
+        """The posterior after further rows, as in `RegressionPosterior.update`."""
+        more = StudentTarget.read(self._spec, y, {"x": x}).data
+        return StudentPosterior(StudentTarget(self._spec, self._rows.followed_by(more)))
 
     def _fingerprint(self) -> Fingerprint:
-        return Fingerprint.of_values(self._rows.y)
+        return self._rows.fingerprint()

@@ -13,14 +13,14 @@ from bayesmodels.models.state_space._pymc.state_arrays import StateArrays
 from bayesmodels.models.state_space.methods import linear_system
 
 
-class Likelihood:
+class MarginalLikelihood:
     """log p(y) at stacks of values, by the Kalman, grid or unscented filter.
 
     Each grid starts from the one that was found at `typical`. Where a grid fails, the value is NaN.
     """
 
     def __init__(self, arrays: StateArrays, data: Series, method: str, typical: Values) -> None:
-        self._arrays, self._method, self._typical = arrays, method, typical
+        self._arrays, self.method, self.typical = arrays, method, typical
         self._sequences = [data.values[rows] for rows in data.sequences()]
         self._errors: list[tuple[float, float]] = []
         self.refusal: grid.GridError | None = None
@@ -30,13 +30,13 @@ class Likelihood:
 
     def __call__(self, stacks: Stacks) -> np.ndarray:
         count = len(next(iter(stacks.values())))
-        if self._method == "unscented":
-            model = self._arrays.bind({**self._typical, **stacks}, count)
+        if self.method == "unscented":
+            model = self._arrays.bind({**self.typical, **stacks}, count)
             runs = (unscented.run_filter(model, y, keep=False) for y in self._sequences)
             return np.sum([run.log_terms().sum(axis=(1, 2)) for run in runs], axis=0)
-        one = self._kalman if self._method == "kalman" else self._grid
+        one = self._kalman if self.method == "kalman" else self._grid
         points = ({name: stack[i] for name, stack in stacks.items()} for i in range(count))
-        models = (self._arrays.bind({**self._typical, **point}) for point in points)
+        models = (self._arrays.bind({**self.typical, **point}) for point in points)
         return np.array([one(model) for model in progress(models, count, "Quadrature")])
 
     @property

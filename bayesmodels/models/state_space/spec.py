@@ -1,46 +1,73 @@
-"""Any state-space model with additive noise on the state, written as PyTensor functions.
+"""Any state-space model with additive noise on the state, written as PyTensor functions."""
 
-state[0]     ~ initial
-state[t + 1] = transition(state[t], t) + state_noise
-y[t]         ~ observation(state[t], t)
-"""
-
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from bayesmodels._backend.types import Stacks, Values
+from bayesmodels._backend.types import Parameter, Stacks, Tensor
 from bayesmodels._core import fitting
+from bayesmodels._core.description import (
+    Description,
+    declare,
+    known_values,
+    require_known,
+    setting,
+    unknown_names,
+)
+from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.parameters import Slot
 from bayesmodels._core.posterior import ExactPosterior
-from bayesmodels._core.sequence import Variables
-from bayesmodels._core.unknowns import shape_of
-from bayesmodels._input.arrays import Seed
-from bayesmodels._input.series import Series
+from bayesmodels._core.sequence import SequenceSpec
+from bayesmodels._core.series import SeriesData
+from bayesmodels._core.spec import bind
+from bayesmodels._core.unknowns import OWN_UNKNOWNS, Unknowns, WithUnknowns
+from bayesmodels._input.arrays import Seed, place
+from bayesmodels._input.series import read_series
+from bayesmodels._input.types import DataLike
 from bayesmodels._warnings import warn
 from bayesmodels.exact.integrate.quadrature import QuadratureError
 from bayesmodels.exact.nonlinear.grid import GridError
 from bayesmodels.exact.optimize.maximize import slopes
 from bayesmodels.models.state_space._pymc.state_arrays import StateArrays
 from bayesmodels.models.state_space._pymc.state_graphs import Piece, StateGraphs
-from bayesmodels.models.state_space.marginal_likelihood import Likelihood
-from bayesmodels.models.state_space.methods import Approximate, Method, Result, usable
-from bayesmodels.models.state_space.sampling import PARAMETERIZATIONS, SampledStates
+from bayesmodels.models.state_space.likelihood import (
+    PARAMETERIZATIONS,
+    PathLikelihood,
+    dynamics,
+    moments,
+)
+from bayesmodels.models.state_space.methods import Approximate, Method
+from bayesmodels.models.state_space.target import StateTarget
 
 _LEADING = {"transition": 2, "observation": 2, "state_noise": 0, "initial": 0}  # (state, t) or ()
-_DIMS = {
-    "state_mean": ("time", "component"),
-    "state_cov": ("time", "component", "component_2"),
-    "y_mean": ("time", "series"),
-    "y_sd": ("time", "series"),
-    "effective_particles": ("time",),
-}
 
 
-class StateSpace(SampledStates):
+def _check_function(value: object, name: str) -> object:
+    if _LEADING[name] and not callable(value):
+        raise TypeError(f"{name} must be a function of (state, t, ...); got {value!r}")
+    return value
+
+
+def _check_parameterization(value: object, name: str) -> object:
+    if not isinstance(value, str) or value not in PARAMETERIZATIONS:
+        raise ValueError(f"{name} must be one of {list(PARAMETERIZATIONS)}; got {value!r}")
+    return value
+
+
+class _Series(SeriesData):
+    @classmethod
+    def blank_columns(cls, spec: Description) -> int | None:
+        return spec._arrays.graphs.p if spec._arrays.graphs.y_shape else None
+
+
+class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
     """A state that moves by any function plus noise, observed through any PyMC distribution.
+
+        state[0]     ~ initial
+        state[t + 1] = transition(state[t], t) + state_noise
+        y[t]         ~ observation(state[t], t)
 
     The data are `y`, with NaN for gaps, and optionally `groups=`. NUTS samples the states along
     with the parameters. With parameters known, `filter`, `smooth`, `forecast` and `log_likelihood`
@@ -66,6 +93,10 @@ class StateSpace(SampledStates):
         The coordinates that NUTS moves the states in, which change its speed but not its target.
         `"auto"` chooses by a quick trial fit to the data.
 
+    References
+    ----------
+    Särkkä and Svensson (2023), Bayesian Filtering and Smoothing, second edition.
+
     Examples
     --------
     >>> import bayesmodels as bm, pymc as pm
@@ -80,18 +111,26 @@ class StateSpace(SampledStates):
     'grid'
     """
 
+    _ARGUMENTS = declare(
+        parameters=OWN_UNKNOWNS,
+        **dict.fromkeys(_LEADING, setting(_check_function)),
+        parameterization=setting(_check_parameterization),
+    )
+    _DATA, _TARGET = _Series, StateTarget
+    _arrays: StateArrays  # the functions, traced once
+
     def __init__(
         self,
-        transition: Any,
-        observation: Any,
-        state_noise: Any,
-        initial: Any,
-        parameters: Mapping[str, Any] | None = None,
+        transition: Callable[..., Tensor],
+        observation: Callable[..., Tensor],
+        state_noise: Tensor | Callable[..., Tensor],
+        initial: Tensor | Callable[..., Tensor],
+        parameters: Mapping[str, Parameter] | None = None,
         *,
         parameterization: str = "auto",
     ) -> None:
         super().__init__(
-            parameters=parameters,
+            parameters=Unknowns.of(parameters, type(self)),
             transition=transition,
             observation=observation,
             state_noise=state_noise,
@@ -100,155 +139,164 @@ class StateSpace(SampledStates):
         )
 
     def filter(
-        self, y: Any, *, method: str = "auto", particles: int | None = None, random_seed: Seed = 0,
-        **data: Any,
-    ) -> xr.Dataset:  # fmt: skip
-        """Each state given the observations up to its own step. All parameters must be known.
+        self,
+        y: DataLike,
+        *,
+        method: str = "auto",
+        particles: int | None = None,
+        random_seed: Seed = 0,
+        **data: object,
+    ) -> xr.Dataset:
+        """p(state[t] | y[0], …, y[t]) for each row t. All parameters must be known.
 
-        The result's `attrs` name the method, say whether it is exact, and hold the log-likelihood.
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        method : {"auto", "kalman", "grid", "unscented", "particle"}
+            By default, the first that applies and succeeds.
+        particles : int, optional
+            Asks for the particle filter, with this many in place of 4,000.
+        random_seed : int or Generator
+            For the particle filter.
+
+        Returns
+        -------
+        xr.Dataset
+            `state_mean` and `state_cov`. Its `attrs` name the method, say whether that is exact,
+            and hold the log-likelihood.
         """
-        how = Method(self._graphs, method, particles, random_seed)
-        return self._estimated("filter", self._data(y, data), how)
+        how = Method(self._arrays.graphs, method, particles, random_seed)
+        return _estimated(bind(self, y, data), "filter", how)
 
     def smooth(
-        self, y: Any, *, method: str = "auto", particles: int | None = None, random_seed: Seed = 0,
-        **data: Any,
-    ) -> xr.Dataset:  # fmt: skip
-        """Each state given all the observations. The arguments and `attrs` are `filter`'s."""
-        how = Method(self._graphs, method, particles, random_seed)
-        return self._estimated("smooth", self._data(y, data), how)
+        self,
+        y: DataLike,
+        *,
+        method: str = "auto",
+        particles: int | None = None,
+        random_seed: Seed = 0,
+        **data: object,
+    ) -> xr.Dataset:
+        """p(state[t] | all of y) for each row t. The arguments and the result are `filter`'s."""
+        how = Method(self._arrays.graphs, method, particles, random_seed)
+        return _estimated(bind(self, y, data), "smooth", how)
 
     def forecast(
-        self, y: Any, steps: int | None = None, *, method: str = "auto",
-        particles: int | None = None, random_seed: Seed = 0, **data: Any,
-    ) -> xr.Dataset:  # fmt: skip
-        """The next states, and `y_mean` and `y_sd`. The rest is as in `filter`."""
-        how, series = Method(self._graphs, method, particles, random_seed), self._data(y, data)
-        return self._estimated("forecast", series.extended(steps), how, len(series))
+        self,
+        y: DataLike,
+        steps: int | None = None,
+        *,
+        method: str = "auto",
+        particles: int | None = None,
+        random_seed: Seed = 0,
+        **data: object,
+    ) -> xr.Dataset:
+        """The next `steps` states, and `y_mean` and `y_sd`. The rest is as in `filter`."""
+        how, target = (
+            Method(self._arrays.graphs, method, particles, random_seed),
+            bind(self, y, data),
+        )
+        return _estimated(target.ahead(steps, None, None), "forecast", how, len(target.data))
 
     def log_likelihood(
-        self, y: Any = None, *, method: str = "auto", particles: int | None = None,
-        random_seed: Seed = 0, **data: Any,
-    ) -> float:  # fmt: skip
-        """log p(y), with the states integrated out. An approximate value says so when shown."""
-        how, series = Method(self._graphs, method, particles, random_seed), self._data(y, data)
-        found = how.run(self._bound(self._require_known("log_likelihood")), series, False)
+        self,
+        y: DataLike | None = None,
+        *,
+        method: str = "auto",
+        particles: int | None = None,
+        random_seed: Seed = 0,
+        **data: object,
+    ) -> float:
+        """log p(y), with the states integrated out. The arguments are `filter`'s.
+
+        An approximate value says so when it is shown.
+        """
+        how, target = (
+            Method(self._arrays.graphs, method, particles, random_seed),
+            bind(self, y, data),
+        )
+        found = target.likelihood.estimate(require_known(self, "log_likelihood"), False, how=how)
         value = found.log_likelihood
         if found.method == "particle" and value == -np.inf:
             message = "The particles collapsed: at some step y was impossible at every one of them"
             warn(message, RuntimeWarning)
         return value if found.exact else Approximate.by(found.method, value)
 
-    def _check(self, name: str, value: Any) -> Any:
-        if name == "parameterization":
-            if not isinstance(value, str) or value not in PARAMETERIZATIONS:
-                raise ValueError(f"{name} must be one of {list(PARAMETERIZATIONS)}; got {value!r}")
-            return value
-        if name not in _LEADING:
-            return super()._check(name, value)
-        if _LEADING[name] and not callable(value):
-            raise TypeError(f"{name} must be a function of (state, t, ...); got {value!r}")
-        return value
-
     def _check_together(self) -> None:
-        shapes = {name: shape_of(value) for name, value in self._own.items()}
-        traced = self.__dict__.get("_arrays")
+        own, shapes, traced = self._own, self._own._shapes, self.__dict__.get("_arrays")
         if traced is None or shapes != {k: x.type.shape for k, x in traced.graphs.unknowns.items()}:
             pieces: dict[str, Piece] = {}
             for name, skip in _LEADING.items():
                 given = self._arguments[name]
-                pieces[name] = given, self._wanted(given, name, skip) if callable(given) else []
-            self._require_used({key for _, wanted in pieces.values() for key in wanted})
+                pieces[name] = given, own._taken_by(given, name, skip) if callable(given) else []
+            own._require_used({key for _, wanted in pieces.values() for key in wanted})
             self.__dict__["_arrays"] = StateArrays(StateGraphs(pieces, shapes))
-        if not self._unknown():
-            self._bound(self._known())
+        if not unknown_names(self):
+            dynamics(self, known_values(self))
 
-    def _estimated(
-        self, verb: str, data: Series, how: Method, first: int | None = None
-    ) -> xr.Dataset:
-        self._require_room_for_states(data)
-        found = how.run(self._bound(self._require_known(verb)), data, verb == "smooth", first)
-        if not found.log_likelihood > -np.inf:
+    def _read(self, y: DataLike | None, groups: DataLike | None = None) -> SeriesData:
+        """
+        y : array-like or table
+            (time,) or (time, series), with NaN for gaps.
+        groups : array-like, optional
+            One label for each row, for independent sequences that share the parameters.
+        """
+        series, g = _Series.of(read_series(y, groups=groups)), self._arrays.graphs
+        values, gaps = series.values, np.isnan(series.values)
+        if values.shape[1] != g.p:
             raise ValueError(
-                f'y is impossible under this model, as far as method="{found.method}" can tell. '
-                "Check that the observation's parameters are valid at every state"
+                f"y must have {g.p} column{'s' * (g.p > 1)}, one for each entry of the "
+                f"distribution that observation returns; got {values.shape[1]}"
             )
-        rows = slice(first, None)
-        made = self._labelled(_variables(found, rows), data, rows)
-        exact = found.exact and (first is None or self._graphs.moments is not None)
-        made.attrs = {
-            "method": found.method,
-            "accuracy": "exact" if exact else "approximate",
-            "log_likelihood": found.log_likelihood,
-            **({"error": found.error} if found.method == "grid" else {}),
-        }
-        return made
-
-    def _result(self, data: Series, values: Values, smoothed: bool, first: int | None) -> Result:
-        return Method(self._graphs, "auto", None, 0).run(self._bound(values), data, smoothed, first)
-
-    def _states(self, data: Series, values: Values, smoothed: bool) -> Variables:
-        return _variables(self._result(data, values, smoothed, None), slice(None))
-
-    def _forecast(self, longer: Series, values: Values, first: int) -> Variables:
-        return _variables(self._result(longer, values, False, first), slice(first, None))
-
-    def _log_likelihoods(self, data: Series, values: Values, count: int) -> np.ndarray:
-        stacks = {name: values[name] for name in self._unknown()}
-        if not stacks:
-            return np.full(count, self._result(data, values, False, None).log_likelihood)
-        return self._likelihood(data, self._deterministic("a likelihood"))[0](stacks)
-
-    def _deterministic(self, what: str) -> str:
-        """The best method whose likelihood has no Monte Carlo noise."""
-        method = next(name for name, lack in usable(self._graphs).items() if not lack)
-        if method == "particle":
+        if g.discrete and (broken := ~gaps & (values != np.round(values))).any():
             raise ValueError(
-                f"{what} needs a state of one number, or Gaussian noises throughout; this model "
-                f"has a state of {self._graphs.m} and is not Gaussian. Use sample()"
+                f"y must hold whole numbers, since observation is discrete; got "
+                f"{values[broken][0]:g}{place(broken if g.p > 1 else broken[:, 0])}"
             )
-        return method
+        partial = gaps.any(axis=1) & ~gaps.all(axis=1)
+        if partial.any() and not (g.independent or g.normal_y):
+            raise ValueError(
+                "y's rows must be whole or wholly missing, since this observation is one joint "
+                f"distribution; got a partly missing row{place(partial)}"
+            )
+        return series
 
-    def _likelihood(self, data: Series, method: str) -> tuple[Likelihood, dict[str, np.ndarray]]:
-        """The likelihood, and values of the unknowns at which it is high."""
-        if method == "kalman":
-            guesses = {name: prior.typical() for name, prior in self._priors(data).items()}
-        else:
-            values = self._pilot(data).values
-            guesses = {name: values[name] for name in self._unknown()}
-        return Likelihood(self._arrays, data, method, {**self._known(), **guesses}), guesses
+    def _slots(self, data: SeriesData) -> dict[str, Slot]:
+        return self._own._slots()
 
-    def _posterior(self, data: Series) -> ExactPosterior:
-        if not (self._graphs.linear or self._graphs.m == 1):
+    def _likelihood(self, data: SeriesData) -> PathLikelihood:
+        return PathLikelihood(self, data, self._arrays)
+
+    def _posterior(self, target: StateTarget) -> ExactPosterior:
+        if not ((graphs := self._arrays.graphs).linear or graphs.m == 1):
             raise ValueError(
                 "no exact posterior: the states can be integrated out only where they are one "
-                f"number, or linear and Gaussian; this model has a state of {self._graphs.m} and "
+                f"number, or linear and Gaussian; this model has a state of {graphs.m} and "
                 "is not. Use sample(), and check it with bm.sbc"
             )
-        method = self._deterministic("posterior")
         try:
-            likelihood, guesses = self._likelihood(data, method)
+            likelihood = target.likelihood.marginal("posterior")
         except GridError as refusal:
             raise ValueError(f"no exact posterior: {refusal}") from None
         try:
-            goal = 1e-4 if method == "grid" else 0.0
-            answer, _ = fitting.integrate(likelihood, self._priors(data), guesses, goal)
+            goal = 1e-4 if likelihood.method == "grid" else 0.0
+            answer, _ = fitting.integrate(likelihood, target.priors, likelihood.typical, goal)
         except QuadratureError:
             if likelihood.refusal is None:
                 raise
             raise ValueError(
-                f"no exact posterior: at plausible values of {', '.join(guesses)}, "
+                f"no exact posterior: at plausible values of {', '.join(target.unknown)}, "
                 f"{likelihood.refusal}"
             ) from None
         answer = replace(answer, error=max(answer.error, likelihood.error))
-        return ExactPosterior(answer, self._axes(data), self._improper(data))
+        return ExactPosterior(answer, target.axes, target.why_no_evidence())
 
-    def _maximize(self, data: Series, verb: str, max_iterations: int) -> Self:
-        method = self._deterministic(verb)
-        likelihood, guesses = self._likelihood(data, method)
-        priors = self._priors(data) if verb == "map" else {}
-        domains = {name: prior.domain for name, prior in self._priors(data).items()}
-        coordinates = fitting.Coordinates(domains, guesses)
+    def _maximize(self, target: StateTarget, search: Search) -> Estimate:
+        likelihood = target.likelihood.marginal(search.verb)
+        priors = target.priors if search.verb == "map" else {}
+        domains = {name: prior.domain for name, prior in target.priors.items()}
+        coordinates = fitting.Coordinates(domains, likelihood.typical)
 
         def score(stacks: Stacks) -> tuple[float, np.ndarray]:
             values = np.fmax(likelihood(stacks), -np.inf)
@@ -257,13 +305,30 @@ class StateSpace(SampledStates):
         def height(stacks: Stacks) -> np.ndarray:
             return likelihood(stacks) + fitting.log_prior(priors, stacks)
 
-        starts = 5 if method == "kalman" else 1  # the others start from the best of many trials
-        found = fitting.maximize_density(score, priors, coordinates, starts, max_iterations)
-        route = "gradient" + ", on the unscented filter's approximate likelihood" * (
-            method == "unscented"
+        # The other filters start from the best of many trials.
+        starts = 5 if likelihood.method == "kalman" else 1
+        found = fitting.maximize_density(score, priors, coordinates, starts, search.max_iterations)
+        route = "gradient"
+        if likelihood.method == "unscented":
+            route += ", on the unscented filter's approximate likelihood"
+        return fitting.snap_to_bounds(found, height, coordinates, search.verb, route)
+
+
+def _estimated(target: StateTarget, verb: str, how: Method, first: int | None = None) -> xr.Dataset:
+    likelihood = target.likelihood
+    likelihood.require_room_for_states(len(target.data))
+    found = likelihood.estimate(require_known(target.spec, verb), verb == "smooth", first, how)
+    if not found.log_likelihood > -np.inf:
+        raise ValueError(
+            f'y is impossible under this model, as far as method="{found.method}" can tell. '
+            "Check that the observation's parameters are valid at every state"
         )
-        return self._fitted(*fitting.snap_to_bounds(found, height, coordinates, verb, route))
-
-
-def _variables(found: Result, rows: slice) -> Variables:
-    return {name: (_DIMS[name], values[rows]) for name, values in found.arrays.items()}
+    made = likelihood.labelled(moments(found, first or 0), first or 0)
+    exact = found.exact and (first is None or likelihood.graphs.moments is not None)
+    made.attrs = {
+        "method": found.method,
+        "accuracy": "exact" if exact else "approximate",
+        "log_likelihood": found.log_likelihood,
+        **({"error": found.error} if found.method == "grid" else {}),
+    }
+    return made

@@ -41,7 +41,7 @@ def series(
 ) -> Tensor:
     """The variable y, shaped `like` the data, with the emission's `values` as (state, entry)."""
     if isinstance(emission, CompiledEmission):
-        parameters = [values[name] for name in emission._PARAMETERS]
+        parameters = [values[name] for name in emission._names]
         return compiled_series(emission._KERNELS, like, parameters, chain, independent)
     transition, initial, order, bounds = chain
     K = pt.as_tensor(transition).type.shape[-1]
@@ -55,7 +55,7 @@ def series(
 def pymc_distribution(emission: Emission, values: Values, is_vector: bool) -> Tensor:
     """An emission as (state, series), or as (state,) if y `is_vector`."""
     emission._require_univariate()
-    own = {name: values[name][:, 0] if is_vector else values[name] for name in emission._PARAMETERS}
+    own = {name: values[name][:, 0] if is_vector else values[name] for name in emission._names}
     distribution = emission._distribution(own)
     return getattr(pm, type(distribution).__name__).dist(**distribution.pymc_arguments())
 

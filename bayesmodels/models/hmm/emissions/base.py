@@ -42,6 +42,11 @@ class Emission(Description, ABC):
     _DIMS: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of one state's value, if not y's columns
     _HAS_CATEGORIES: ClassVar[bool] = False  # whether `_encode` gives any
 
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        """Those of its parameters."""
+        return tuple(self.parameters)
+
     @abstractmethod
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         """Each parameter's shape, default prior and range. One without a range is a location."""
@@ -50,7 +55,7 @@ class Emission(Description, ABC):
 
     def _distribution(self, values: Values) -> Distribution:
         """With parameters whose last axis is for y's columns, after any others."""
-        return self._DISTRIBUTION(**{name: values[name] for name in self._PARAMETERS})
+        return self._DISTRIBUTION(**{name: values[name] for name in self._names})
 
     def _require_univariate(self) -> None:
         if self._DISTRIBUTION.multivariate:
@@ -72,7 +77,7 @@ class Emission(Description, ABC):
     ) -> np.ndarray:
         """Observations for a path of states, as (step, series)."""
         self._require_univariate()
-        along = self._distribution({name: point[name][path] for name in self._PARAMETERS})
+        along = self._distribution({name: point[name][path] for name in self._names})
         return along.draw((len(path), len(data.y)), rng).astype(float)
 
     def _one_step(
@@ -158,13 +163,13 @@ class Emission(Description, ABC):
     def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
         """Rough standard errors, were each state seen `counts` times, (state, 1)."""
         some = data.excerpt(2000)
-        return self._scoring(some, point, self._PARAMETERS).errors(some.seen, counts)
+        return self._scoring(some, point, self._names).errors(some.seen, counts)
 
     def _scoring(self, data: Observations, point: Point, free: Collection[str]) -> Scoring:
         unit = point[self._SCALE] if self._SCALE else data.unit
         domains = {
             name: self._interval(name, slot.domain or Interval(center=point[name], scale=unit))
-            for name, slot in self._slots(data, len(point[self._PARAMETERS[0]])).items()
+            for name, slot in self._slots(data, len(point[self._names[0]])).items()
             if name in free
         }
         return Scoring(partial(self._table, data), point, domains)
@@ -213,9 +218,9 @@ class Emission(Description, ABC):
 
         By default they are each state's CDF at some draws from the `reference`'s states.
         """
-        states, series = reference[self._PARAMETERS[0]].shape
+        states, series = reference[self._names[0]].shape
         y = self._distribution(reference).draw((16, states, series), np.random.default_rng(0))
-        each = self._distribution({name: points[name][..., None, :] for name in self._PARAMETERS})
+        each = self._distribution({name: points[name][..., None, :] for name in self._names})
         levels = each.cdf(y.reshape(-1, series))
         return levels.reshape(*levels.shape[:-2], -1)
 
@@ -243,11 +248,6 @@ class Emission(Description, ABC):
         """The shapes of the parameters that were given."""
         shapes = {name: given_shape(value) for name, value in self.parameters.items()}
         return {name: shape for name, shape in shapes.items() if shape is not None}
-
-    def _with(self, values: Mapping[str, object], **extras: object) -> Self:
-        emission = super()._with(values, **extras)
-        emission.__dict__.pop("_shapes", None)
-        return emission
 
     def _core_ndim(self, name: str) -> int:
         """How many axes a parameter may have and yet be the same for all states."""

@@ -12,9 +12,10 @@ from scipy import special
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Parameter, Values
+from bayesmodels._core.description import declare, parameter, setting
 from bayesmodels._core.parameters import Slot
 from bayesmodels._input.arrays import as_array, as_labelled, is_missing, place, row_labels
-from bayesmodels._input.types import Classes, Coords, DataLike
+from bayesmodels._input.types import Classes, DataLike
 from bayesmodels.exact import observations
 from bayesmodels.exact.hmm.emissions import categorical
 from bayesmodels.models.hmm.array_priors import DirichletRows
@@ -29,6 +30,15 @@ from bayesmodels.models.hmm.emissions.conjugate import (
 from bayesmodels.models.hmm.probabilities import check_rows, rows_slot
 
 _MOST_CODES = 1000  # larger whole numbers are taken for labels, not for positions
+
+
+def _check_categories(value: DataLike | None, name: str) -> Classes | None:
+    if value is None:
+        return None
+    labels = as_array(list(value) if isinstance(value, str) else value, name)
+    if labels.ndim != 1 or not len(labels) or pd.isna(labels).any() or not _unique(labels):
+        raise ValueError(f"categories must be a list of distinct labels; got {value!r}")
+    return tuple(labels.tolist())
 
 
 class Categorical(CompiledEmission):
@@ -54,7 +64,7 @@ class Categorical(CompiledEmission):
     array([1, 0])
     """
 
-    _PARAMETERS = ("probs",)
+    _ARGUMENTS = declare(probs=parameter(check_rows, ndim=2), categories=setting(_check_categories))
     _DISTRIBUTION = observations.Categorical
     _KERNELS = categorical
     _ROWS = ("probs",)
@@ -65,16 +75,6 @@ class Categorical(CompiledEmission):
         if categories is None and isinstance(probs, pd.DataFrame):
             categories = probs.columns
         super().__init__(probs=probs, categories=categories)
-
-    def _check(self, name: str, value: Parameter) -> Parameter | Classes:
-        if name == "probs":
-            return check_rows(value, name, 2)
-        if value is None:
-            return None
-        labels = as_array(list(value) if isinstance(value, str) else value, name)
-        if labels.ndim != 1 or not len(labels) or pd.isna(labels).any() or not _unique(labels):
-            raise ValueError(f"categories must be a list of distinct labels; got {value!r}")
-        return tuple(labels.tolist())
 
     def _check_together(self) -> None:
         if self.categories is not None and (shape := self._shapes.get("probs")):
@@ -147,10 +147,6 @@ class Categorical(CompiledEmission):
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         assert data.categories is not None
         return {"probs": rows_slot((states, len(data.categories)), ("component", "category"))}
-
-    def _coords(self, data: Observations) -> Coords:
-        assert data.categories is not None
-        return {"category": data.categories}
 
     def _distribution(self, values: Values) -> observations.Categorical:
         with np.errstate(divide="ignore"):

@@ -16,7 +16,7 @@ class CompiledEmission(Emission):
     _KERNELS: Kernels
 
     def _arrays(self, point: Point) -> list[np.ndarray]:
-        return [point[name] for name in self._PARAMETERS]
+        return [point[name] for name in self._names]
 
     def _table(self, data: Observations, point: Point) -> np.ndarray:
         return self._KERNELS.table(data.y, *self._arrays(point))
@@ -25,7 +25,7 @@ class CompiledEmission(Emission):
         self, data: Observations, weights: np.ndarray, point: Point, free: Collection[str]
     ) -> Point:
         gradients = self._KERNELS.pullback(data.y, weights, *self._arrays(point))
-        return dict(zip(self._PARAMETERS, gradients, strict=True))
+        return dict(zip(self._names, gradients, strict=True))
 
     def _draw(
         self, data: Observations, point: Point, path: np.ndarray, rng: np.random.Generator

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmodels._backend.symbolic import has_tensor
 from bayesmodels._backend.types import Parameter, Values
+from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Kind, Slot, check_parameter, describe, frozen, kind_of
 from bayesmodels._input.precision import rounding_error
 from bayesmodels._input.types import Coords
@@ -18,8 +19,23 @@ from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.emissions.base import ratio
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
 from bayesmodels.models.hmm.emissions.normal import normal_position, pseudo_variance
-from bayesmodels.models.hmm.emissions.slots import data_scales, location_slot
+from bayesmodels.models.hmm.emissions.slots import data_scales, location_slot, per_state
 from bayesmodels.models.hmm.probabilities import stacked
+
+
+def _check_cov(given: Parameter, name: str) -> Parameter:
+    value = check_parameter(stacked(given), name, ndim=3)
+    if kind_of(value) is Kind.KNOWN:
+        return frozen(_covariances(np.asarray(value), given))
+    if kind_of(value) is Kind.PRIOR and hasattr(value, "owner"):
+        from bayesmodels._backend.started_priors import is_covariance
+
+        if not is_covariance(value):
+            raise ValueError(
+                "cov needs a prior on covariance matrices, such as pm.Wishart.dist; "
+                f"got {describe(value)}"
+            )
+    return value
 
 
 class MvNormal(CompiledEmission):
@@ -43,7 +59,7 @@ class MvNormal(CompiledEmission):
     array([0, 1])
     """
 
-    _PARAMETERS = ("mu", "cov")
+    _ARGUMENTS = declare(mu=per_state(), cov=parameter(_check_cov))
     _DISTRIBUTION = observations.MvNormal
     _KERNELS = mv_normal
     _SCALE = "cov"
@@ -52,20 +68,6 @@ class MvNormal(CompiledEmission):
 
     def __init__(self, mu: Parameter = None, cov: Parameter = None) -> None:
         super().__init__(mu=mu, cov=cov)
-
-    def _check(self, name: str, value: Parameter) -> Parameter:
-        given, value = value, check_parameter(stacked(value), name, ndim=2 if name == "mu" else 3)
-        if name == "cov" and kind_of(value) is Kind.KNOWN:
-            value = frozen(_covariances(np.asarray(value), given))
-        elif name == "cov" and kind_of(value) is Kind.PRIOR and hasattr(value, "owner"):
-            from bayesmodels._backend.started_priors import is_covariance
-
-            if not is_covariance(value):
-                raise ValueError(
-                    "cov needs a prior on covariance matrices, such as pm.Wishart.dist; "
-                    f"got {describe(value)}"
-                )
-        return value
 
     def _core_ndim(self, name: str) -> int:
         return 1 if name == "mu" else 2

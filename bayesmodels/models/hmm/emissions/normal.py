@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.parameters import Slot, check_parameter
+from bayesmodels._core.description import declare
+from bayesmodels._core.parameters import Slot
 from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import normal
@@ -22,8 +23,7 @@ from bayesmodels.models.hmm.emissions.conjugate import (
     by_state,
     counts_and_totals,
 )
-from bayesmodels.models.hmm.emissions.slots import location_slot, scale_slot
-from bayesmodels.models.hmm.probabilities import stacked
+from bayesmodels.models.hmm.emissions.slots import location_slot, per_state, scale_slot
 
 
 class Normal(CompiledEmission):
@@ -47,18 +47,13 @@ class Normal(CompiledEmission):
     array([1., 5.])
     """
 
-    _PARAMETERS = ("mu", "sd")
+    _ARGUMENTS = declare(mu=per_state(), sd=per_state(POSITIVE, open_ends=True))
     _DISTRIBUTION = observations.Normal
     _KERNELS = normal
     _SCALE = "sd"
 
     def __init__(self, mu: Parameter = None, sd: Parameter = None) -> None:
         super().__init__(mu=mu, sd=sd)
-
-    def _check(self, name: str, value: Parameter) -> Parameter:
-        if name == "sd":
-            return check_parameter(stacked(value), name, POSITIVE, 2, open_ends=True)
-        return check_parameter(stacked(value), name, ndim=2)
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         layout = self._layout(data, states)

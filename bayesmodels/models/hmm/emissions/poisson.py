@@ -8,7 +8,8 @@ from scipy import special
 
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.parameters import Slot, check_parameter, data_scale
+from bayesmodels._core.description import declare
+from bayesmodels._core.parameters import Slot, data_scale
 from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import poisson
@@ -24,7 +25,7 @@ from bayesmodels.models.hmm.emissions.conjugate import (
     counts_and_totals,
     update_gamma,
 )
-from bayesmodels.models.hmm.probabilities import stacked
+from bayesmodels.models.hmm.emissions.slots import per_state
 
 
 class Poisson(CompiledEmission):
@@ -45,15 +46,12 @@ class Poisson(CompiledEmission):
     array([ 2., 30.])
     """
 
-    _PARAMETERS = ("rate",)
+    _ARGUMENTS = declare(rate=per_state(POSITIVE))
     _DISTRIBUTION = observations.Poisson
     _KERNELS = poisson
 
     def __init__(self, rate: Parameter = None) -> None:
         super().__init__(rate=rate)
-
-    def _check(self, name: str, value: Parameter) -> Parameter:
-        return check_parameter(stacked(value), name, POSITIVE, 2)
 
     def _check_data(self, values: np.ndarray) -> None:
         refuse(values, (values < 0) | (values % 1 > 0), "counts, whole numbers from 0 up")

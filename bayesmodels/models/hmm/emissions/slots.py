@@ -3,9 +3,21 @@
 import numpy as np
 
 from bayesmodels._backend.priors import Standard
-from bayesmodels._core.parameters import Slot, data_scale
-from bayesmodels.exact.domains import POSITIVE
+from bayesmodels._backend.types import Parameter
+from bayesmodels._core.description import Argument, parameter
+from bayesmodels._core.parameters import Slot, check_parameter, data_scale
+from bayesmodels.exact.domains import POSITIVE, REAL, Interval
 from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.probabilities import stacked
+
+
+def per_state(within: Interval = REAL, open_ends: bool = False) -> Argument:
+    """A parameter with an entry for each state, or for each state and column of y."""
+
+    def check(value: Parameter, name: str) -> Parameter:
+        return check_parameter(stacked(value), name, within, 2, open_ends=open_ends)
+
+    return parameter(check)
 
 
 def location_slot(

@@ -1,39 +1,42 @@
-"""SBC of anyone's own PyMC model: a private copy, whose observed values can be swapped."""
+"""Anyone's own PyMC model as a target: a private copy, whose observed values can be swapped."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import xarray as xr
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 
+from bayesmodels._backend.extension_points import default_transform
 from bayesmodels._backend.graphs import ArrayFunction, numpy_function
+from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.sampler import nuts
-from bayesmodels._backend.types import Stacks
-from bayesmodels._backend.user_priors import shape_of
-from bayesmodels._checks.sbc.subjects import Subject
+from bayesmodels._backend.sampler.types import Groups, Options
+from bayesmodels._backend.types import Stacks, Tensor
+from bayesmodels._backend.user_priors import shape_of, user_prior
+from bayesmodels._core.target import Simulated, Target
 from bayesmodels._input.room import require_room
+from bayesmodels._input.types import Coords
 
 _LEAST_ACCEPTED = 1e-3  # the smallest share of prior draws that a transform may allow
 
 
-class ModelSubject(Subject):
+class ModelTarget(Target):
     """The model's own observed values give only the shapes, and the gaps where they hold NaN."""
 
-    def __init__(self, model: Any, var_names: Sequence[str] | None, by_nuts: bool) -> None:
-        _require_generative(model, by_nuts)
+    def __init__(self, model: pm.Model, var_names: Sequence[str] | None = None) -> None:
+        _require_generative(model)
         self._model = model = cloudpickle.loads(cloudpickle.dumps(model))
         known = [v.name for v in (*model.free_RVs, *model.deterministics)]
         names = [rv.name for rv in model.free_RVs] if var_names is None else list(var_names)
         if not names or any(name not in known for name in names):
             raise ValueError(f"var_names must name some of {known}; got {names}")
-        self.axes = {name: _labels(model, name) for name in names}
+        self._axes = {name: _labels(model, name) for name in names}
         self._gaps = {}
         for rv in model.observed_RVs:
             old = model.rvs_to_values[rv]
@@ -42,28 +45,44 @@ class ModelSubject(Subject):
             new = pytensor.shared(value, shape=old.type.shape, name=old.name)
             model.rvs_to_values[rv], model.values_to_rvs[new], rv.tag.observations = new, rv, new
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in self.__dict__.items() if key != "_log_likelihood"}
 
     @property
-    def needed(self) -> list[str]:
+    def axes(self) -> dict[str, Coords]:
+        return self._axes
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """Those of a model whose unknowns are independent, and keep their default transforms."""
+        if restricted := self._restricted():
+            raise ValueError(f"{restricted[0].name}'s transform restricts its prior")
+        rvs = self._model.free_RVs
+        return {rv.name: user_prior(rv.owner.clone().default_output(), rv.name, None) for rv in rvs}
+
+    def _restricted(self) -> list[Tensor]:
+        transforms = self._model.rvs_to_transforms
+        return [
+            x for x in self._model.free_RVs if transforms[x] not in (None, default_transform(x))
+        ]
+
+    @property
+    def sampled(self) -> list[str]:
         return list(dict.fromkeys([*self.axes, *(rv.name for rv in self._model.free_RVs)]))
 
-    def draw_truths(self, count: int, rng: np.random.Generator) -> Stacks:
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Stacks:
         """Joint draws of the parameters and the data.
 
         A transform such as `ordered` restricts a prior without changing its draws, so the draws
         that it rules out are rejected here.
         """
         model = self._model
-        names = [*self.needed, *self._gaps]
+        names = [*self.sampled, *self._gaps]
         size = sum(int(np.prod(shape_of(model[name]))) for name in names)
         require_room(count * size, f"{count:,} simulated data sets", "ask for fewer simulations")
         allowed = pt.as_tensor(np.array(True))
-        for rv in model.free_RVs:
-            transform = model.rvs_to_transforms[rv]
-            if transform is not None and transform is not _default_transform(rv.owner.op, rv):
-                allowed &= ~pt.isnan(transform.forward(rv, *rv.owner.inputs)).any()
+        for rv in self._restricted():
+            allowed &= ~pt.isnan(model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs)).any()
         outputs = [allowed, *(model[name] for name in names)]
         draw = pm.compile([], outputs, mode="FAST_COMPILE", random_seed=int(rng.integers(2**30)))
         kept: list[list[np.ndarray]] = []
@@ -86,30 +105,28 @@ class ModelSubject(Subject):
                 kept.append([np.array(value) for value in values])
         return dict(zip(names, map(np.array, zip(*kept, strict=True)), strict=True))
 
-    def simulate(self, truth: Stacks, rng: np.random.Generator) -> tuple[Any, Stacks]:
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> Simulated:
+        """`y` is the one observed variable, or a dict of several."""
         data = {
             name: np.where(gaps, np.nan, truth[name]) if gaps.any() else np.array(truth[name])
             for name, gaps in self._gaps.items()
         }
-        return data, truth
+        return Simulated(next(iter(data.values())) if len(data) == 1 else data, {}, truth)
 
-    def _show(self, data: Mapping[str, np.ndarray]) -> None:
-        for name, value in data.items():
+    def with_data(self, data: Simulated) -> Self:
+        """This same object, since a copy of the model would have to be compiled again."""
+        for name in self._gaps:
+            value = data.y[name] if isinstance(data.y, dict) else data.y
             self._model.rvs_to_values[self._model[name]].set_value(value)
+        return self
 
-    def sample(
-        self, data: Any, rng: np.random.Generator, options: Mapping[str, Any]
-    ) -> dict[str, xr.Dataset]:
-        self._show(data)
+    def sample(self, rng: np.random.Generator, options: Options) -> Groups:
         starts = {
             rv.name: start
             for rv, start in self._model.rvs_to_initial_values.items()
             if start is not None and not isinstance(start, str | pt.TensorVariable)
         }
         return nuts.sample(self._model, rng, {"initvals": starts, **options})
-
-    def call(self, fit: Callable[..., Any], data: Any, seed: int) -> Any:
-        return fit(next(iter(data.values())) if len(data) == 1 else data, random_seed=seed)
 
     @cached_property
     def _log_likelihood(self) -> ArrayFunction:
@@ -120,13 +137,12 @@ class ModelSubject(Subject):
         total = sum(terms[value].sum() for value in observed.values())
         return numpy_function(list(free.values()), [total])
 
-    def log_likelihoods(self, data: Any, stacks: Stacks) -> np.ndarray:
-        self._show(data)
+    def log_likelihood(self, stacks: Stacks) -> np.ndarray:
         columns = [stacks[rv.name].astype(rv.dtype) for rv in self._model.free_RVs]
         return np.array([self._log_likelihood(*row)[0] for row in zip(*columns, strict=True)])
 
 
-def _require_generative(model: Any, by_nuts: bool) -> None:
+def _require_generative(model: pm.Model) -> None:
     if not model.observed_RVs or not model.free_RVs:
         lacks = "an unknown" if model.observed_RVs else "an observed"
         raise ValueError(f"sbc needs a model with {lacks} variable; got none")
@@ -135,15 +151,13 @@ def _require_generative(model: Any, by_nuts: bool) -> None:
             f"sbc cannot simulate from a model with a Potential; got {model.potentials[0].name!r}. "
             "Write it as a distribution, or simulate from a model without it and pass fit="
         )
-    discrete = [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]
-    if by_nuts and discrete:
-        raise ValueError(
-            f"NUTS needs continuous unknowns; got {discrete[0]!r}. Sum it out, or pass your own "
-            "sampler as fit="
-        )
 
 
-def _labels(model: Any, name: str) -> list[Any]:
+def _labels(model: pm.Model, name: str) -> Coords:
     dims = dict(enumerate(model.named_vars_to_dims.get(name) or ()))
-    shape = enumerate(shape_of(model[name]))
-    return [model.coords.get(dims.get(axis)) or range(n) for axis, n in shape]
+    return {
+        f"{name}_dim_{axis}": pd.Index(
+            model.coords.get(dims.get(axis)) or range(n), tupleize_cols=False
+        )
+        for axis, n in enumerate(shape_of(model[name]))
+    }

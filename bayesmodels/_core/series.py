@@ -1,0 +1,198 @@
+"""Data and likelihoods of models with a hidden state for each row."""
+
+from abc import abstractmethod
+from collections.abc import Sized
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels._backend.types import Tensor, Values
+from bayesmodels._core import results
+from bayesmodels._core.contract import Data, Keywords, Likelihood
+from bayesmodels._core.description import Description
+from bayesmodels._core.fingerprint import Fingerprint
+from bayesmodels._input.labels import decode, encode
+from bayesmodels._input.room import require_room
+from bayesmodels._input.series import Series
+from bayesmodels._input.types import Coords, DataLike
+
+if TYPE_CHECKING:
+    from bayesmodels._backend.scope import Scope
+
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""Arrays with the names of their axes, as `xr.Dataset` takes them."""
+
+STATE_DIMS, Y_DIMS = ("sample", "time", "component"), ("sample", "time", "series")
+THIN_FIRST = "thin idata first, as in idata.sel(draw=slice(None, None, 10))"
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesData(Series, Data):
+    """A series, or several independent ones that `groups` tells apart."""
+
+    @classmethod
+    def of(cls, series: Series) -> Self:
+        return cls(series.values, series.labels, series.columns, series.groups, series.timed)
+
+    @classmethod
+    def blank_columns(cls, spec: Description) -> int | None:
+        """How many columns `simulate` makes without `like=`; None for a plain vector."""
+        return None
+
+    @classmethod
+    def blank(cls, n: int | None, keywords: Keywords, spec: Description) -> DataLike:
+        lengths = [len(x) for x in keywords.values() if isinstance(x, Sized)]
+        if n is None and not lengths:
+            raise TypeError("simulate needs n, or like=, to say how many rows to make")
+        n, columns = n or lengths[0], cls.blank_columns(spec)
+        require_room(n * (1 + (columns or 1)), f"{n:,} rows", "simulate fewer")
+        return np.full(n if columns is None else (n, columns), np.nan)
+
+    @property
+    def n_observed(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.values)))
+
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.of_values(self.values)
+
+    def coords(self) -> Coords:
+        coords = {"time": self.labels}
+        if self.columns is not None:
+            coords["series"] = self.columns
+        if self.groups is not None:
+            coords["sequence"] = self.groups.unique()
+        return coords
+
+    def labelled(
+        self, variables: Variables, coords: Coords, first: int = 0, portable: bool = False
+    ) -> xr.Dataset:
+        """A Dataset over the rows from `first` on. The axis `series` goes if y had none."""
+        coords = {**coords, "time": self.labels[first:]}
+        made = results.dataset(variables, coords, portable=portable)
+        if self.columns is None and "series" in made.dims:
+            made = made.squeeze("series", drop=True)
+        if self.groups is not None:
+            made = made.assign_coords(group=encode(self.groups[first:], "time"))
+        return made
+
+    def companions(self) -> Variables:
+        """What `restore` needs beside y."""
+        variables: Variables = {}
+        if self.timed:
+            variables["timed"] = (), np.array(1)
+        if self.groups is not None:
+            variables["sequence_of_row"] = ("time",), self.codes
+            variables["sequence_length"] = ("sequence",), np.diff(self.bounds)
+        return variables
+
+    def add_to(self, scope: "Scope") -> tuple[Tensor, tuple[str, ...]]:
+        """Add y and its companions to a PyMC model. Returns y as `pm.Data`, with its dimensions."""
+        for key, (dims, values) in self.companions().items():
+            scope.data(key, values, dims)
+        # pm.sample keeps coordinates but not their attributes, so those travel as labels.
+        if attrs := encode(self.labels, "time").attrs:
+            scope.add_coords({"calendar": pd.Index([f"{k}={v}" for k, v in attrs.items()])})
+            scope.data("calendar_entry", np.arange(len(attrs)), ("calendar",))
+        if self.columns is None:
+            return scope.data("y_data", self.values[:, 0], ("time",)), ("time",)
+        return scope.data("y_data", self.values, ("time", "series")), ("time", "series")
+
+    def store(self) -> xr.Dataset:
+        variables = {"y": (("time", "series"), self.values), **self.companions()}
+        return self.labelled(variables, self.coords(), portable=True)
+
+    @classmethod
+    def restore(cls, stored: xr.Dataset, spec: Description) -> Self:
+        if "time" not in stored["y"].dims:
+            raise ValueError(
+                f"idata must be a fit of {type(spec).__name__}; its y has no dimension time"
+            )
+        y, groups = stored["y"].transpose("time", ...), None
+        if "sequence_of_row" in stored:
+            groups = decode(stored["sequence"])[stored["sequence_of_row"].values.astype(int)]
+        columns = decode(stored["series"]) if y.ndim == 2 else None
+        values = np.array(y.values, dtype=float, order="C").reshape(len(y), -1)
+        calendar = stored["calendar"].values.tolist() if "calendar" in stored.coords else []
+        time = stored["time"].assign_attrs(dict(entry.split("=", 1) for entry in calendar))
+        return cls(values, decode(time), columns, groups, "timed" in stored)
+
+
+class SeriesLikelihood[D: SeriesData](Likelihood[D]):
+    """A likelihood with hidden states. Arrays of y are (time, series), whatever its own shape."""
+
+    def __init__(self, data: D, components: pd.Index) -> None:
+        """`components` names the state's entries, or the values that it can take."""
+        self.data, self.components = data, components
+        self.state_size = len(components)  # how many numbers one draw of a state takes
+
+    @abstractmethod
+    def states(self, values: Values, smoothed: bool) -> Variables:
+        """Each state given the rows up to its own or, if `smoothed`, given all."""
+
+    @abstractmethod
+    def forecast(self, values: Values, first: int) -> Variables:
+        """States and observations for the rows from `first` on, which are unobserved."""
+
+    @abstractmethod
+    def draw_states(self, values: Values, count: int, rng: np.random.Generator) -> Variables:
+        """`state`, along a first dimension `sample`."""
+
+    @abstractmethod
+    def draw_future(
+        self, values: Values, count: int, rng: np.random.Generator, first: int
+    ) -> Variables:
+        """`y` and `state` for the rows from `first` on, along a first dimension `sample`."""
+
+    @abstractmethod
+    def replicate(
+        self, values: Values, count: int, rng: np.random.Generator, states: bool
+    ) -> Variables:
+        """Whole new series `y`, with their `state` if asked, along a first dimension `sample`."""
+
+    def scored(self, values: Values) -> np.ndarray:
+        """Which entries, (time, series), have a one-step-ahead term."""
+        return ~np.isnan(self.data.values)
+
+    def coords(self) -> Coords:
+        return self.data.coords() | {"component": self.components, "component_2": self.components}
+
+    def labelled(self, variables: Variables, first: int = 0, portable: bool = False) -> xr.Dataset:
+        return self.data.labelled(variables, self.coords(), first, portable)
+
+    def require_room_for_states(self, steps: int) -> None:
+        require_room(
+            steps * len(self.components) * (1 + self.state_size),
+            f"the states of {steps:,} steps",
+            "take the series in parts, or forecast fewer steps",
+        )
+
+    def observed(self, values: Values) -> xr.DataArray:
+        data, (rows, columns) = self.data, np.nonzero(self.scored(values))
+        dim = "time" if data.values.shape[1] == 1 and data.labels.is_unique else "obs"
+        coords = {"time": encode(data.labels[rows], dim)}
+        if dim == "obs":
+            coords["obs"] = xr.Variable(dim, np.arange(len(rows)))
+            if data.columns is not None:
+                coords["series"] = encode(data.columns[columns], dim)
+        if data.groups is not None:
+            coords["group"] = encode(data.groups[rows], dim)
+        return xr.DataArray(data.values[rows, columns], coords, dims=dim)
+
+    def simulate(self, values: Values, rng: np.random.Generator) -> xr.Dataset:
+        data, width = self.data, self.state_size + self.data.values.shape[1]
+        require_room(len(data) * width, f"{len(data):,} rows with their states", "simulate fewer")
+        made = {
+            k: (dims[1:], x[0]) for k, (dims, x) in self.replicate(values, 1, rng, True).items()
+        }
+        if data.n_observed and (gaps := np.isnan(data.values)).any():
+            made["y"] = made["y"][0], np.where(gaps, np.nan, made["y"][1])
+        return self.labelled(made)
+
+    def predict(
+        self, values: Values, count: int, rng: np.random.Generator, new: Keywords
+    ) -> xr.Dataset:
+        require_room(count * self.data.values.size, "the replicated series", THIN_FIRST)
+        return self.labelled(self.replicate(values, count, rng, False), portable=True)

@@ -1,0 +1,303 @@
+"""A model bound to its data. Quadrature, SBC and the bootstrap see nothing else of a model."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.sampler.types import Groups, Options
+from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
+from bayesmodels._core import fitting
+from bayesmodels._core.contract import Data, Keywords, Likelihood, Model, data_keywords
+from bayesmodels._core.description import known_values, names_of, unknown_names
+from bayesmodels._core.parameters import Kind, Slot, as_prior, kind_of
+from bayesmodels._input.arrays import RaggedError, as_count
+from bayesmodels._input.axes import require_aligned
+from bayesmodels._input.trees import read_draws
+from bayesmodels._input.types import Coords
+
+if TYPE_CHECKING:
+    from bayesmodels._backend.scope import Scope
+
+
+class Simulated(NamedTuple):
+    """One made-up data set, as a user would pass it, and the whole truth behind it."""
+
+    y: object
+    keywords: Keywords
+    truth: Stacks
+
+
+class Target(ABC):
+    """A joint distribution of unknowns and data, with one set of those data."""
+
+    @property
+    @abstractmethod
+    def axes(self) -> dict[str, Coords]:
+        """Each quantity of interest, with the labels along its axes."""
+
+    @property
+    @abstractmethod
+    def priors(self) -> Mapping[str, Prior]:
+        """The prior of each unknown. One may depend on the unknowns before it."""
+
+    @abstractmethod
+    def log_likelihood(self, stacks: Stacks) -> np.ndarray:
+        """log p(y) at each value of the unknowns."""
+
+    @abstractmethod
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> Simulated:
+        """Data like these, from one of `draw_prior`'s draws."""
+
+    @abstractmethod
+    def with_data(self, data: Simulated) -> Self:
+        """The same model, bound to simulated data."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, options: Options) -> Groups:
+        """The groups `posterior` and `sample_stats`, by NUTS."""
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Stacks:
+        """Joint draws of the unknowns."""
+        return fitting.draw_priors(self.priors, count, rng)
+
+    @property
+    def sampled(self) -> list[str]:
+        """The variables to read from a posterior, for `quantities` and `log_likelihood`."""
+        return list(self.axes)
+
+    def quantities(self, stacks: Stacks) -> list[np.ndarray]:
+        """The values that `axes` label."""
+        return [stacks[name] for name in self.axes]
+
+    def guesses(self) -> dict[str, np.ndarray]:
+        """Values of some unknowns at which the likelihood is high, to start searches from."""
+        return {}
+
+    def other_starts(self) -> Stacks:
+        """Values of the unknowns near each peak, if the likelihood can have several."""
+        return {}
+
+    def check_proper(self) -> None:  # noqa: B027 (most models have nothing to check)
+        """Refuse data that would make the posterior improper."""
+
+    def why_no_evidence(self) -> str | None:
+        """What to change for p(y) to exist, or None if it does."""
+        flat = [name for name, prior in self.priors.items() if not prior.proper]
+        return f"give {flat[0]} one in place of its flat prior" if flat else None
+
+
+class SpecTarget[D: Data, L: Likelihood](Target):
+    """A spec with its data. It lasts for one verb, and keeps what it has worked out.
+
+    A family subclasses it to help inference along: with starting values, better coordinates for
+    NUTS, or a check that the posterior is proper.
+    """
+
+    y: object = None  # as the user passed it, like `keywords`
+
+    def __init__(self, spec: Model[D, L], data: D, keywords: Keywords | None = None) -> None:
+        self.spec, self.data, self.keywords = spec, data, keywords or {}
+        self.known, self.unknown = known_values(spec), unknown_names(spec)
+        self.slots: dict[str, Slot] = spec._slots(data)
+        self._priors: dict[str, Prior] = {}
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), (self.spec, self.data, self.keywords)
+
+    @classmethod
+    def read(cls, spec: Model[D, L], y: object, keywords: Keywords) -> Self:
+        """Check the data as a user passed them, and bind `spec` to them."""
+        _check_keywords(spec, keywords)
+        try:
+            target = cls(spec, spec._read(y, **keywords), keywords)
+        except RaggedError as error:
+            remedy = "Fill the missing entries with NaN"
+            if "groups" in data_keywords(spec):
+                remedy = (
+                    "If they are separate sequences, join them end to end, and pass groups= with "
+                    "one label for each row"
+                )
+            raise ValueError(f"{error}. {remedy}") from None
+        target.y = y
+        target.check_labels()
+        return target
+
+    @classmethod
+    def like(cls, spec: Model[D, L], n: int | None, like: object, keywords: Keywords) -> Self:
+        """`spec` bound to the data that simulations imitate: `like`, or else `n` blank rows."""
+        _check_keywords(spec, keywords)
+        if n is not None and like is not None:
+            raise TypeError("pass either n or like=; got both")
+        if like is None:
+            like = spec._DATA.blank(n if n is None else as_count(n, "n", least=1), keywords, spec)
+        return cls.read(spec, like, keywords)
+
+    def with_data(self, data: Simulated) -> Self:
+        return self.read(self.spec, data.y, {**data.keywords, **self.data.implied_keywords()})
+
+    def with_spec(self, spec: Model[D, L]) -> Self:
+        """Another spec of the same class, bound to these data."""
+        return type(self)(spec, self.data, self.keywords)
+
+    def forgetting(self, fit: Model[D, L]) -> Self:
+        """This target's unknowns, in a spec that expects of its data whatever `fit` does."""
+        return self.with_spec(fit._with({k: self.spec.parameters[k] for k in self.unknown}))
+
+    def with_states(self) -> "SpecTarget[D, L] | None":
+        """This target with its states among the unknowns, if NUTS samples them too."""
+        return None
+
+    # Labels.
+
+    @cached_property
+    def likelihood(self) -> L:
+        return self.spec._likelihood(self.data)
+
+    @cached_property
+    def coords(self) -> Coords:
+        """The labels of every dimension in the PyMC model."""
+        coords = self.likelihood.coords()
+        for slot in self.slots.values():
+            for dim, size in zip(slot.dims, slot.shape, strict=False):
+                coords.setdefault(dim, pd.RangeIndex(size))
+        return coords
+
+    @property
+    def axes(self) -> dict[str, Coords]:
+        return {k: {dim: self.coords[dim] for dim in self.slots[k].dims} for k in self.unknown}
+
+    def argument_dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions that each argument runs along, if it is an array."""
+        return {name: slot.dims for name, slot in self.slots.items()}
+
+    def check_labels(self) -> None:
+        """Refuse a labelled argument whose entries would be paired with the wrong ones."""
+        if labels := self.spec._all_labels():
+            require_aligned(labels, self.argument_dims(), self.coords)
+
+    def require_observations(self, verb: str) -> None:
+        if not self.data.n_observed:
+            raise ValueError(f"y must have an observed value for {verb}; got none")
+
+    # Priors and the likelihood.
+
+    def prior(self, name: str) -> Prior:
+        """The prior of one unknown: the user's, or the default for these data."""
+        if name not in self._priors:
+            self._priors[name] = as_prior(self.spec.parameters[name], name, self.slots[name])
+        return self._priors[name]
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """The prior of each unknown, other than variables of an enclosing model."""
+        return {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT, Kind.PRIOR)}
+
+    def with_fixed_priors(self) -> Self:
+        """This target with a spec that keeps these default priors, whatever data come later."""
+        defaults = {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT)}
+        return self.with_spec(self.spec._with(defaults))
+
+    def log_likelihood(self, stacks: Stacks) -> np.ndarray:
+        count = len(next(iter(stacks.values())))
+        return self.likelihood.log_density({**self.known, **stacks}, count)
+
+    def value_and_gradient(self, around: Stacks) -> tuple[float, np.ndarray]:
+        """The log-likelihood and its gradient, given `coordinates(...).around(point)`."""
+        return self.likelihood.value_and_gradient(self.known, around)
+
+    def simulate(self, truth: Stacks, rng: np.random.Generator) -> Simulated:
+        y, changed = self.likelihood.replica({**self.known, **truth}, rng)
+        return Simulated(y, {**self.keywords, **changed}, truth)
+
+    # Point estimates.
+
+    def guesses(self) -> dict[str, np.ndarray]:
+        guesses = {name: guess() for name in self.unknown if (guess := self.slots[name].guess)}
+        return {k: np.asarray(x, float) for k, x in guesses.items() if np.isfinite(x).all()}
+
+    def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
+        """Coordinates over the support of `priors`, or over all that a parameter can be."""
+        guesses, domains = self.guesses(), {}
+        for name in self.unknown:
+            domain = None if name in priors else self.slots[name].domain
+            if domain is None or name not in guesses:
+                domain = domain or self.prior(name).domain
+                guess = guesses.get(name)
+                if guess is None or not np.isfinite(domain.unconstrain(guess[None])).all():
+                    guesses[name] = self.prior(name).typical()
+            domains[name] = domain
+        return fitting.Coordinates(domains, guesses)
+
+    def remembering_data(self) -> Model[D, L]:
+        """The spec, with what a fit to these data must expect of later data."""
+        return self.spec
+
+    @staticmethod
+    def aligned[M: Model](fit: M, reference: M) -> M:
+        """`fit` with its components in the order and signs of `reference`, where those are free."""
+        return fit
+
+    # PyMC.
+
+    def model(
+        self, priors: Mapping[str, Prior], parent: PyMCModel | None = None, name: str | None = None
+    ) -> PyMCModel:
+        """A new PyMC model with these priors, or `parent` with that one added."""
+        for prior in priors.values():
+            prior.require_density()
+            prior.warn_of_hole()
+        self.check_proper()
+        from bayesmodels._backend.scope import open_scope
+
+        with open_scope(parent, name) as scope:
+            scope.add_coords(self.coords)
+            variables: dict[str, Tensor] = dict(self.known)
+            for key, value in self.spec.parameters.items():
+                if key in priors:
+                    variables[key] = self.register(scope, key, priors[key], variables)
+                elif kind_of(value) is Kind.BORROWED:
+                    slot = self.slots[key]
+                    variables[key] = scope.borrowed(key, value, slot.shape, slot.dims)
+            self.likelihood.add_to(scope, variables)
+        return scope.model if parent is None else parent
+
+    def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
+        """Add one unknown to the PyMC model, in whatever coordinates suit NUTS."""
+        return prior.register(scope, name, self.slots[name].dims, variables)
+
+    def sampled_model(self) -> PyMCModel:
+        """The model that `sample` runs NUTS on."""
+        return self.model(self.priors)
+
+    def sampled_sizes(self) -> dict[str, int]:
+        """How many numbers NUTS draws for each variable."""
+        return {name: math.prod(self.slots[name].shape) for name in self.unknown}
+
+    def sample(self, rng: np.random.Generator, options: Options) -> Groups:
+        from bayesmodels._backend.sampler import nuts
+
+        sampler = self.likelihood.sampler
+        options = {**options, "nuts": {"target_accept": sampler.target_accept, **options["nuts"]}}
+        return nuts.sample(self.sampled_model(), rng, options, correlated=sampler.correlated)
+
+    @classmethod
+    def values_in(cls, posterior: xr.Dataset, spec: Model[D, L]) -> dict[str, np.ndarray]:
+        """The known parameters, and the draws of the others with chains end to end."""
+        draws = {name: read_draws(posterior, name).values for name in unknown_names(spec)}
+        if broken := [name for name, stack in draws.items() if not np.isfinite(stack).all()]:
+            raise ValueError(f"idata's draws of {broken[0]} must be finite; got NaN or infinity")
+        stacks = {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
+        return known_values(spec) | {name: np.asarray(x, float) for name, x in stacks.items()}
+
+
+def _check_keywords(spec: Model, keywords: Keywords) -> None:
+    if keywords and (strangers := [key for key in keywords if key not in data_keywords(spec)]):
+        known = "".join(f", {key}=" for key in data_keywords(spec))
+        raise TypeError(f"{type(spec).__name__}'s data are y{known}; got {strangers[0]}=")
