@@ -67,6 +67,7 @@ nav:
       - gradients.md
       - hmm-gradient.md
       - layers.md
+      - internals.md
       - benchmarks.md
   - API reference:
       - api/index.md

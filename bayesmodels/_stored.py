@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 
 _HOMES = {
     "": "Coin HMM LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture PPCA "
@@ -26,9 +26,10 @@ _HOMES = {
     "_checks.sbc.report": "Report",
     "_checks.verify": "Verification",
     "_core.fingerprint": "Fingerprint",
-    "_core.fitting": "Convergence _draw_from_grid",
+    "_core.fitting": "Convergence",
     "_core.parameters": "Priors",
     "_core.posterior": "Answer ExactPosterior",
+    "_core.quadrature": "_draw_from_grid _draw_one",
     "_core.spec": "Spec",
     "_core.unknowns": "Unknowns",
     "_input.flips": "Flips",
@@ -51,6 +52,7 @@ _HOMES = {
     "models.hmm.array_priors": "DirichletRows Ordered Wisharts",
     "models.hmm.enumeration": "Dirichlets draw_given_paths",
     "models.hmm.labels": "Key",
+    "models.kalman._pymc.kalman_op": "LinearGaussianRV",
     "models.ppca._pymc.loadings_rv": "LoadingsRV",
     "models.ppca.loadings": "PrincipalLoadings",
     "models.regression._pymc.weights_rv": "_WeightMatrixRV _WeightsRV",
@@ -75,8 +77,9 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split
 _OLD_MODULES = {
     "": "_refits _sbc _verify",
     "_sbc": "report",
-    "distributions": "anchored array_priors contrast_weights gaussian_weights horseshoe loadings "
-    "matrix_whitening principal_frame priors state_arrays state_graphs user_priors whitening",
+    "distributions": "anchored array_priors contrast_weights gaussian_weights horseshoe kalman_op "
+    "loadings matrix_whitening principal_frame priors state_arrays state_graphs user_priors "
+    "whitening",
     "exact": "binomial blends least_squares logistic modes multimodal quadrature simplex student",
     "models": "coin design discrete fingerprint fitting linear_gaussian_ssm linear_regression "
     "local_level logistic_posterior logistic_regression mixture parameters posterior "
@@ -119,6 +122,8 @@ class Stored:
 
         class ByName(cloudpickle.Pickler):
             def reducer_override(self, value: object) -> object:
+                if isinstance(value, MethodType) and name_of(type(value.__self__)):
+                    return getattr, (value.__self__, value.__name__)
                 name = name_of(value)
                 return (find, (name,)) if name else super().reducer_override(value)
 

@@ -1,6 +1,7 @@
 """What every model promises, checked on each entry of models.yaml."""
 
 import pickle
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -140,9 +141,48 @@ def test_simulation_is_like_the_data(fit):
     assert not first.equals(other)
 
 
+def log_posterior(fit, values):
+    """By PyMC's own densities of the priors, and with no Jacobian."""
+    priors = fit.spec.priors(fit.y, **fit.data)
+    terms = numpy_function([], [pm.logp(priors[name], x).sum() for name, x in values.items()])()
+    return sum(terms) + fit.spec.given(**values).log_likelihood(fit.y, **fit.data)
+
+
+def test_map_is_a_peak_of_the_posterior(fit):
+    found = fit.spec.map(fit.y, **fit.data).parameters
+    mode = {name: np.asarray(found[name]) for name in fit.exact}
+    draws = fit.exact.sample(4, random_seed=5)["posterior"]
+    away = [{name: draws[name].values[0, i] for name in mode} for i in range(4)]
+
+    def between(start, end, share):
+        return {name: (1 - share) * start[name] + share * end[name] for name in mode}
+
+    top = log_posterior(fit, mode)
+    assert all(log_posterior(fit, between(mode, end, 0.01)) < top for end in away)
+    # The same test, from a point a tenth of the way to a draw, finds a step that climbs.
+    near = between(mode, away[0], 0.1)
+    assert log_posterior(fit, between(near, mode, 0.1)) > log_posterior(fit, near)
+
+
 def test_spec_is_immutable_and_pickles(fit):
     with pytest.raises(AttributeError, match="does not change"):
         setattr(fit.spec, next(iter(fit.exact)), 1.0)
-    assert repr(pickle.loads(pickle.dumps(fit.spec))) == repr(fit.spec)
+    copy = pickle.loads(pickle.dumps(fit.spec))
+    assert repr(copy) == repr(fit.spec)
+    assert repr(copy.priors(fit.y, **fit.data)) == repr(fit.spec.priors(fit.y, **fit.data))
+    xr.testing.assert_identical(
+        *(spec.simulate(like=fit.y, **fit.data, random_seed=6) for spec in (copy, fit.spec))
+    )
+    known = fit.spec.given(**{name: fit.exact[name].mean() for name in fit.exact})
+    scores = [
+        x.log_likelihood(fit.y, **fit.data) for x in (known, pickle.loads(pickle.dumps(known)))
+    ]
+    assert scores[0] == scores[1]
     with pytest.raises(TypeError, match="nonsense"):
         fit.spec.given(nonsense=1)
+
+
+def test_pickles_name_no_file_that_could_move(fit):
+    for value in (fit.spec, fit.exact):
+        paths = re.findall(rb"bayesmodels\.[\w.]+", pickle.dumps(value))
+        assert set(paths) - {b"bayesmodels._cli.examples"} == {b"bayesmodels._stored"}

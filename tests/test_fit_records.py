@@ -126,8 +126,8 @@ def test_one_changed_entry_of_a_long_array_is_noticed():
 
     values = np.random.default_rng(0).normal(size=10_000)
     idata = xr.DataTree()
-    idata.attrs = provenance.attributes("Model", "Model()", {"offset": values})
-    provenance.require_record(idata, {"offset": values * (1 + 1e-15)})
+    idata.attrs = provenance.attributes(bm.Coin(), {"offset": values})
+    provenance.require_maker(idata, bm.Coin(), {"offset": values * (1 + 1e-15)})
     for other in (values[::-1], values + 1e-4 * (np.arange(10_000) == 77)):
         with pytest.raises(ValueError, match="offset differs"):
-            provenance.require_record(idata, {"offset": other})
+            provenance.require_maker(idata, bm.Coin(), {"offset": other})

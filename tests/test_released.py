@@ -16,8 +16,8 @@ GIVEN = json.loads((FOLDER / "numbers.json").read_text())
 DATA = numbers.data()
 
 
-def saved(name):
-    with zipfile.ZipFile(FOLDER / "saved.zip") as archive:
+def saved(name, file="saved.zip"):
+    with zipfile.ZipFile(FOLDER / file) as archive:
         return archive.read(name)
 
 
@@ -45,6 +45,12 @@ def test_a_released_fit_gives_its_numbers(file, tmp_path):
     (tmp_path / file).write_bytes(saved(file))
     with az.from_netcdf(tmp_path / file) as idata:
         assert_same(numbers.of_fit(spec, idata), GIVEN[file])
+
+
+@pytest.mark.parametrize("case", ["line", "logistic_three", "ppca", "ar1"])
+def test_a_released_spec_may_have_one_of_our_distributions_as_its_prior(case):
+    spec, given = (saved(f"{case}.{kind}", "priors.zip") for kind in ("pickle", "json"))
+    assert_same(numbers.of_spec(pickle.loads(spec), *DATA[case]), json.loads(given))
 
 
 def test_other_numbers_would_be_noticed():

@@ -138,10 +138,9 @@ class Description(Stored):
         LocalLevel(noise_sd=2)
         """
         settable = [name for name, argument in self._ARGUMENTS.items() if argument.settable]
-        if strangers := [name for name in values if name not in (*self.parameters, *settable)]:
-            raise TypeError(
-                f"given takes the parameters {list(self.parameters)}; got {strangers[0]!r}"
-            )
+        names = list(dict.fromkeys([*self.parameters, *settable]))
+        if strangers := [name for name in values if name not in names]:
+            raise TypeError(f"given takes the parameters {names}; got {strangers[0]!r}")
         own, parts = self._shared_out(values, lambda part, theirs: part.given(**theirs))
         spec = self._copy({**own, **parts}, values)
         spec._accept(own)

@@ -71,7 +71,9 @@ def read_fit[T: SpecTarget](
     """The data and the parameters' values of a fit. `kind` is the spec's class of target."""
     draws = read_group(idata, "posterior", name)
     provenance.require_model(idata, spec)
-    given = set(provenance.record_of(spec)) - set(unknown_names(spec))
+    # Settings that could have been learned count too, unless a record can say more about them.
+    given = set(spec.parameters if provenance.has_record(idata) else provenance.record_of(spec))
+    given -= set(unknown_names(spec))
     if "bayesmodels_format" in idata.attrs and (fixed := given & set(draws)):
         raise ValueError(
             f"idata has draws of {min(fixed)}, which this spec takes as known; use the spec "

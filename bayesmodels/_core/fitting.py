@@ -1,36 +1,40 @@
-"""Integrating or maximising over a spec's unknown parameters, given its log-likelihood."""
+"""Maximising a density over unknown parameters, in unconstrained coordinates."""
 
 from collections.abc import Callable, Mapping, Sized
-from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks, Values
-from bayesmodels._core.posterior import Answer
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Covariances, Domain, Interval
-from bayesmodels.exact.integrate import quadrature
 from bayesmodels.exact.integrate.scans import peaks_along
-from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.exact.optimize.boundary import Search, joined, resume_off_bounds
 from bayesmodels.exact.optimize.maximize import Maximum, Objective, maximize, neighbours, slopes
 
 type LogLikelihood = Callable[[Stacks], np.ndarray]
 
-_MOST_PEAKS = 16  # of one prior, that are tried in every combination with the other unknowns'
 _MOST_RESTARTS = 6  # searches from other peaks, after those from the start
 _MOST_SCANNED = 4  # with more unknowns, one line through them rarely meets another peak
 
 
 class Convergence(NamedTuple):
-    """How `mle` or `map` reached its answer."""
+    """How `mle` or `map` reached its answer.
+
+    Attributes
+    ----------
+    method : str
+        The algorithm, or `"closed form"`.
+    converged : bool
+        Whether it met its tolerance within `max_iterations`.
+    trace : np.ndarray
+        The log-likelihood after each iteration. For `map`, the log prior is added.
+    """
 
     method: str
     converged: bool
-    trace: np.ndarray  # the log-likelihood (for `map`, plus the log prior) after each iteration
+    trace: np.ndarray
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -70,85 +74,6 @@ def split(columns: np.ndarray, shapes: Mapping[str, tuple[int, ...]]) -> Stacks:
     edges = np.cumsum([int(np.prod(shape)) for shape in shapes.values()])
     parts = zip(shapes.items(), np.split(columns, edges[:-1], axis=1), strict=True)
     return {name: part.reshape(len(columns), *shape) for (name, shape), part in parts}
-
-
-def integrate(
-    log_likelihood: LogLikelihood,
-    priors: Mapping[str, Prior],
-    guesses: Mapping[str, np.ndarray],
-    goal: float = 0.0,
-    others: Stacks | None = None,
-) -> tuple[Answer, quadrature.Quadrature]:
-    """The posterior by quadrature. `guesses` are values near which the likelihood is high.
-
-    `others` are stacks of further such values, for a likelihood that has several peaks.
-    """
-    shapes = {name: prior.shape for name, prior in priors.items()}
-    sizes = {name: int(np.prod(shape)) for name, shape in shapes.items()}
-    if sum(sizes.values()) > quadrature.MOST_UNKNOWNS:
-        raise ValueError(
-            f"no exact posterior: quadrature handles up to {quadrature.MOST_UNKNOWNS} unknown "
-            f"numbers, and this spec has {sum(sizes.values())}, {sizes}. Fix some with given()"
-        )
-    intervals: list[Interval] = []
-    for name, prior in priors.items():
-        if not isinstance(prior.domain, Interval):
-            raise ValueError(
-                f"no exact posterior: quadrature needs each unknown to range over an interval, "
-                f"and {name} ~ {prior!r} does not. Write it in terms of scalars, or fix it "
-                "with given()"
-            )
-        intervals += prior.domain.entries(prior.shape)
-
-    def log_density(columns: np.ndarray) -> np.ndarray:
-        stacks = split(columns, shapes)
-        out = log_prior(priors, stacks)
-        if (possible := np.isfinite(out)).any():
-            out[possible] += log_likelihood({name: x[possible] for name, x in stacks.items()})
-        return out
-
-    names = [name for name, size in sizes.items() for _ in range(size)]
-    starts = _starts(priors, guesses, others or {})
-    components = {name: prior.components() for name, prior in priors.items()}
-    spikes = [components[name] for name in names]
-    grid = quadrature.integrate(log_density, intervals, starts, names, goal, spikes)
-
-    marginals: dict[str, Marginal] = {}
-    for name, shape in shapes.items():
-        entries = [
-            marginal for marginal, owner in zip(grid.marginals, names, strict=True) if owner == name
-        ]
-        marginals[name] = Stacked(entries, shape) if shape else entries[0]
-    draw = partial(_draw_from_grid, grid, shapes)
-    return Answer("quadrature", marginals, draw, grid.log_evidence, grid.error), grid
-
-
-def _starts(priors: Mapping[str, Prior], guesses: Values, others: Stacks) -> np.ndarray:
-    """Where the search for modes begins, (start, scalar): at the data's values and the prior's."""
-    drawn: Stacks = {}
-    rng, choices, blocks = np.random.default_rng(0), [], []  # the draws only seed the search
-    count = len(next(iter(others.values()), ()))
-    for name, prior in priors.items():
-        typical = prior.typical()
-        guess = np.broadcast_to(guesses.get(name, typical), prior.shape)
-        peaks = prior.components()[:_MOST_PEAKS, 1]
-        choices += [(*pair, *peaks) for pair in zip(guess.flat, np.ravel(typical), strict=True)]
-        drawn[name] = prior.draw(62, rng, drawn) if prior.proper else np.repeat([guess], 62, axis=0)
-        more = others.get(name, np.repeat([guess], count, axis=0))
-        if isinstance(prior.domain, Interval):
-            more = np.where(np.isfinite(prior.domain.unconstrain(more)), more, typical)
-        blocks.append(np.concatenate([drawn[name], more]).reshape(62 + count, -1))
-    # Where prior and data conflict, each entry may side with either.
-    return np.vstack([list(product(*choices)), np.hstack(blocks)])
-
-
-def _draw_from_grid(
-    grid: quadrature.Quadrature,
-    shapes: Mapping[str, tuple[int, ...]],
-    count: int,
-    rng: np.random.Generator,
-) -> Stacks:
-    return split(grid.sample(count, rng), shapes)
 
 
 class Coordinates:

@@ -1,4 +1,4 @@
-"""The exact posterior and the point estimates of any target, where it has no closed form."""
+"""The point estimates of any target, where they have no closed form."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,7 @@ import numpy as np
 
 from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._core import fitting
-from bayesmodels._core.posterior import Answer
-from bayesmodels._core.target import SpecTarget, Target
-from bayesmodels.exact.integrate.quadrature import Quadrature
+from bayesmodels._core.target import SpecTarget
 
 type Estimate = tuple[Values, fitting.Convergence]
 """The values of the unknowns at a maximum, and how they were found."""
@@ -25,14 +23,6 @@ class Search(NamedTuple):
 
 def closed_form(values: Values) -> Estimate:
     return values, fitting.Convergence("closed form", True, np.empty(0))
-
-
-def by_quadrature(target: Target) -> tuple[Answer, Quadrature]:
-    """The posterior of up to three unknowns, and the grid that it was worked out on."""
-    target.check_proper()
-    return fitting.integrate(
-        target.log_likelihood, target.priors, target.guesses(), others=target.other_starts()
-    )
 
 
 def by_gradient(target: SpecTarget, search: Search) -> Estimate:

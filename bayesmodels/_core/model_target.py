@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
+from pytensor.graph.basic import equal_computations
 
 from bayesmodels._backend.extension_points import default_transform
 from bayesmodels._backend.graphs import ArrayFunction, numpy_function
@@ -57,13 +58,23 @@ class ModelTarget(Target):
         """Those of a model whose unknowns are independent, and keep their default transforms."""
         if restricted := self._restricted():
             raise ValueError(f"{restricted[0].name}'s transform restricts its prior")
-        rvs = self._model.free_RVs
-        return {rv.name: user_prior(rv.owner.clone().default_output(), rv.name, None) for rv in rvs}
+        priors = {}
+        for rv in self._model.free_RVs:
+            unnamed = rv.owner.clone().outputs[rv.index]
+            unnamed.name = None
+            priors[rv.name] = user_prior(unnamed, rv.name, None)
+        return priors
 
     def _restricted(self) -> list[Tensor]:
-        transforms = self._model.rvs_to_transforms
+        """The unknowns with a transform other than their distribution's own."""
         return [
-            x for x in self._model.free_RVs if transforms[x] not in (None, default_transform(x))
+            rv
+            for rv in self._model.free_RVs
+            if (given := self._model.rvs_to_transforms[rv]) is not None
+            and not (
+                (own := default_transform(rv)) is not None
+                and equal_computations(*([t.forward(rv, *rv.owner.inputs)] for t in (given, own)))
+            )
         ]
 
     @property

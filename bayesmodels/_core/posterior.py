@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from bayesmodels.exact.marginals import Marginal
 
 @dataclass(frozen=True)
 class Answer:
-    """What a model works out. Its functions must pickle, so that the posterior does."""
+    """What a model works out."""
 
     method: str
     marginals: dict[str, Marginal]
@@ -34,6 +33,18 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
 
     `exact["theta"]` is one parameter's marginal, with SciPy's verbs: `mean()`, `std()`, `pdf`,
     `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> exact = bm.Coin().posterior("HHT")
+    >>> exact.method, round(exact.log_evidence, 3)
+    ('closed form', -2.485)
+    >>> exact.summary().round(2)
+           mean   sd  eti89_lb  eti89_ub
+    theta   0.6  0.2      0.26       0.9
+    >>> exact.sample(100)["posterior"]["theta"].shape
+    (1, 100)
     """
 
     _observations: int | None = None  # how many values it was given, where that is known
@@ -76,11 +87,22 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
         return len(self._answer.marginals)
 
     def coords(self, name: str) -> dict[str, pd.Index]:
-        """The labels along each axis of a parameter."""
+        """The labels along each axis of the parameter `name`, by dimension."""
         return dict(self._axes[name])
 
     def summary(self, prob: float = 0.89) -> pd.DataFrame:
-        """Mean, sd and equal-tailed interval of each scalar, laid out like `az.summary`."""
+        """The mean, sd and equal-tailed interval of each scalar.
+
+        Parameters
+        ----------
+        prob : float
+            The interval's probability.
+
+        Returns
+        -------
+        pd.DataFrame
+            Laid out like `az.summary`.
+        """
         if not 0 < prob < 1:
             raise ValueError(f"prob must be between 0 and 1; got {prob}")
         columns = ["mean", "sd", f"eti{100 * prob:g}_lb", f"eti{100 * prob:g}_ub"]
@@ -95,7 +117,19 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
         return pd.concat(parts)
 
     def sample(self, draws: int = 4000, *, random_seed: Seed = None) -> xr.DataTree:
-        """Independent draws from the joint posterior, as one chain in the group `posterior`."""
+        """Independent draws from the joint posterior.
+
+        Parameters
+        ----------
+        draws : int
+            How many.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        xr.DataTree
+            With one chain, in the group `posterior`.
+        """
         draws = as_count(draws, "draws", least=1)
         size = sum(math.prod(map(len, self._axes[name].values())) for name in self)
         require_room(draws * size, f"{draws:,} draws", "ask for fewer")
@@ -130,7 +164,7 @@ def with_row_labels[M: Marginal](predictive: M, x: object) -> M:
     return predictive
 
 
-def scalar_names(name: str, axes: Sequence[Sequence[Any]]) -> list[str]:
+def scalar_names(name: str, axes: Sequence[Sequence[object] | pd.Index]) -> list[str]:
     """`weights[x]`, `transition[0, 1]`: a name for each entry, as ArviZ writes them."""
     if not axes:
         return [name]

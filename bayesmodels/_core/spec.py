@@ -12,6 +12,7 @@ from bayesmodels._core.description import require_known, require_own, require_un
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Priors, frozen
 from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._core.signatures import show_data_arguments
 from bayesmodels._core.target import SpecTarget
 from bayesmodels._input.arrays import Seed, as_count, as_generator
@@ -301,7 +302,7 @@ class Spec[T: SpecTarget](Model):
 
     def _posterior(self, target: T) -> ExactPosterior:
         """The exact posterior. A model with a closed form supplies that instead."""
-        answer, _ = inference.by_quadrature(target)
+        answer, _ = by_quadrature(target)
         return ExactPosterior(answer, target.axes, target.why_no_evidence())
 
     def _maximize(self, target: T, search: Search) -> Estimate:

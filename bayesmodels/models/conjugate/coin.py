@@ -18,6 +18,7 @@ from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.posterior import Answer, ExactPosterior
+from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._core.spec import Spec, bind_checked
 from bayesmodels._core.target import SpecTarget
 from bayesmodels._input.arrays import as_count, as_number
@@ -146,7 +147,7 @@ class Coin(Spec[CoinTarget]):
     def _posterior(self, target: CoinTarget) -> "CoinPosterior":
         heads, tails = target.data.flips[:2]
         if (prior := pseudo_counts(target)) is None:
-            answer, _ = inference.by_quadrature(target)
+            answer, _ = by_quadrature(target)
         else:
             theta = Family(stats.beta(prior[0] + heads, prior[1] + tails))
             evidence = log_beta_ratio(*prior, heads, tails)

@@ -14,6 +14,7 @@ from bayesmodels._core.contract import Model
 from bayesmodels._core.description import known_values
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.posterior import Answer, ExactPosterior, with_row_labels
+from bayesmodels._core.quadrature import integrate
 from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
@@ -68,7 +69,7 @@ class RegressionPosterior(ExactPosterior):
     def _integrate(
         self, log_likelihood: fitting.LogLikelihood, priors: Mapping[str, Prior], guesses: Values
     ) -> Answer:
-        answer, grid = fitting.integrate(log_likelihood, priors, guesses)
+        answer, grid = integrate(log_likelihood, priors, guesses)
         self._nodes = fitting.split(
             grid.nodes, {name: prior.shape for name, prior in priors.items()}
         )

@@ -12,12 +12,12 @@ from scipy import stats
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core import inference
 from bayesmodels._core.description import Description, declare, parameter, require_known, setting
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind, Slot, kind_of
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
+from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._input.arrays import as_number
 from bayesmodels._input.classes import Labels, find_classes, read_classes, read_labels
 from bayesmodels._input.predictors import Predictors, read_predictors
@@ -206,7 +206,7 @@ class LogisticPosterior(ExactPosterior):
     """The exact posterior of a logistic regression, which can predict and take more rows."""
 
     def __init__(self, target: LogisticTarget) -> None:
-        answer, grid = inference.by_quadrature(target)
+        answer, grid = by_quadrature(target)
         super().__init__(answer, target.axes, target.why_no_evidence())
         self._spec, self._data = target.with_fixed_priors().spec, target.data
         self._masses = grid.weights

@@ -12,6 +12,7 @@ from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
+from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
@@ -134,7 +135,7 @@ class StudentPosterior(ExactPosterior):
 
     def __init__(self, target: StudentTarget) -> None:
         """`target` has its priors fixed."""
-        (answer, grid), priors = inference.by_quadrature(target), target.priors
+        (answer, grid), priors = by_quadrature(target), target.priors
         super().__init__(answer, target.axes, target.why_no_evidence())
         self._spec, self._rows, self._masses = target.spec, target.data, grid.weights
         nodes = fitting.split(grid.nodes, {name: prior.shape for name, prior in priors.items()})

@@ -11,6 +11,7 @@ from bayesmodels._core.description import declare, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._core.spec import Spec
 from bayesmodels._core.target import SpecTarget
 from bayesmodels._input.arrays import as_flag
@@ -111,7 +112,7 @@ class TemperaturePosterior(ExactPosterior):
     """The exact posterior of a temperature. Called on logits, it averages over the temperature."""
 
     def __init__(self, target: TemperatureTarget) -> None:
-        answer, grid = inference.by_quadrature(target)
+        answer, grid = by_quadrature(target)
         super().__init__(answer, {"temperature": {}})
         self._nodes, self._masses = grid.nodes[:, 0], grid.weights
         self._probabilities, self._classes = target.spec.probabilities, target.data.classes

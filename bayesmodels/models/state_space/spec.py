@@ -19,6 +19,7 @@ from bayesmodels._core.description import (
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.quadrature import integrate
 from bayesmodels._core.sequence import SequenceSpec
 from bayesmodels._core.series import SeriesData
 from bayesmodels._core.spec import bind
@@ -281,7 +282,7 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
             raise ValueError(f"no exact posterior: {refusal}") from None
         try:
             goal = 1e-4 if likelihood.method == "grid" else 0.0
-            answer, _ = fitting.integrate(likelihood, target.priors, likelihood.typical, goal)
+            answer, _ = integrate(likelihood, target.priors, likelihood.typical, goal)
         except QuadratureError:
             if likelihood.refusal is None:
                 raise

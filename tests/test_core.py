@@ -1,0 +1,182 @@
+"""The hooks, parts and targets that the models are built from."""
+
+import graphlib
+import inspect
+import pickle
+import re
+from pathlib import Path
+
+import grimp
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import bayesmodels as bm
+from bayesmodels import _stored
+from bayesmodels._core.description import Description, declare, parameter, setting
+from bayesmodels._core.model_target import ModelTarget
+from bayesmodels._core.quadrature import by_quadrature
+from bayesmodels._core.spec import Spec
+from bayesmodels.exact.domains import POSITIVE
+
+ROOT = Path(__file__).parents[1]
+(EXAMPLE,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text("utf-8"), re.S)
+COUNTS = pd.Series([3, 0, np.nan, 5], list("abcd"))
+EXPOSURE = [1, 0.5, 9, 2]
+SPECS = [getattr(bm, name) for name in bm.__all__ if name[0].isupper()]
+SPECS.append(bm.calibration.BayesianTemperature)
+
+
+@pytest.fixture(scope="module")
+def counts():
+    names = {"__name__": "example"}
+    exec(EXAMPLE, names)
+    return names["GammaPoisson"](2, 1)
+
+
+def test_the_example_is_short():
+    assert len(EXAMPLE.splitlines()) < 60
+
+
+def test_the_examples_closed_form_agrees_with_quadrature(counts):
+    exact = counts.posterior(COUNTS, exposure=EXPOSURE)
+    grid = counts.given(rate=pm.Gamma.dist(2, 1)).posterior(COUNTS, exposure=EXPOSURE)
+    assert (exact.method, grid.method) == ("closed form", "quadrature")
+    pd.testing.assert_frame_equal(exact.summary(), grid.summary(), rtol=1e-6)
+    evidence = special.gammaln(10) - 10 * np.log(4.5) + 5 * np.log(2) - np.log(6 * 120)
+    assert [exact.log_evidence, grid.log_evidence] == pytest.approx([evidence] * 2, rel=1e-8)
+    assert pickle.loads(pickle.dumps(exact)).summary().equals(exact.summary())
+
+
+def test_the_example_has_every_verb(counts):
+    assert counts.mle(COUNTS, exposure=EXPOSURE).rate == pytest.approx(8 / 3.5)
+    assert counts.map(COUNTS, exposure=EXPOSURE).rate == pytest.approx(9 / 4.5)
+    assert counts.given(rate=2).log_likelihood(COUNTS, exposure=EXPOSURE) == pytest.approx(
+        stats.poisson.logpmf([3, 0, 5], [2, 1, 4]).sum()
+    )
+    idata = counts.sample(COUNTS, exposure=EXPOSURE, random_seed=1, quiet=True)
+    assert bm.verify(idata, counts.posterior(COUNTS, exposure=EXPOSURE)).passed
+    assert not bm.verify(idata, counts.posterior(COUNTS)).passed
+    drawn = counts.sample_predictive(idata, random_seed=1)["predictions"]["y"]
+    assert drawn["obs"].values.tolist() == list("abcd")
+    np.testing.assert_allclose(drawn.mean(("chain", "draw")), np.multiply(EXPOSURE, 10 / 4.5), 0.1)
+    with pytest.raises(ValueError, match="exposure"):
+        counts.posterior(COUNTS, exposure=[1, 2])
+
+
+def test_the_example_serves_sbc_and_the_bootstrap(counts):
+    def check(**known):
+        def fit(y, exposure, random_seed):
+            return counts.posterior(y, **{"exposure": exposure, **known})
+
+        return bm.sbc(counts, exposure=EXPOSURE, fit=fit, simulations=100, random_seed=1).passed
+
+    assert check()
+    assert not check(exposure=1)
+    result = bm.bootstrap.parametric(counts, [30, 50], exposure=[2, 2], draws=40, random_seed=1)
+    assert result["rate"].standard_error == pytest.approx(80**0.5 / 4, rel=0.35)
+
+
+@pytest.mark.parametrize("model", SPECS)
+def test_a_model_replaces_no_private_method_but_its_hooks(model):
+    hooks = {"_read", "_slots", "_likelihood", "_posterior", "_maximize", "_check_together"}
+    shared = {name for name, _ in inspect.getmembers(Spec, inspect.isfunction) if name[1] != "_"}
+    replaced = {k for k in shared if k[0] == "_" and getattr(model, k) is not getattr(Spec, k)}
+    assert {"_read", "_slots", "_likelihood"} <= replaced <= hooks
+
+
+@pytest.mark.parametrize("model", SPECS)
+def test_help_shows_a_models_own_data(model):
+    own = list(inspect.signature(model._read).parameters)[2:]
+    for verb in (model.sample, model.posterior, model.mle, model.log_likelihood):
+        shown = set(inspect.signature(verb).parameters)
+        assert shown & {"x", "times", "groups", "heads", "tails", "logits", "classes"} == set(own)
+    assert all(re.search(rf"^(\w+, )?{name}\b.* : ", model.sample.__doc__, re.M) for name in own)
+
+
+class Level(Description):
+    _ARGUMENTS = declare(sd=parameter(within=POSITIVE))
+
+    def __init__(self, sd=None):
+        super().__init__(sd=sd)
+
+
+class Cycle(Description):
+    _ARGUMENTS = declare(period=parameter(within=POSITIVE))
+
+    def __init__(self, period=None):
+        super().__init__(period=period)
+
+
+class Whole(Description):
+    _ARGUMENTS = declare(parts=setting(lambda parts, _: parts), mean=parameter())
+
+    def __init__(self, parts, mean=None):
+        super().__init__(parts=parts, mean=mean)
+
+
+@pytest.mark.parametrize(
+    ("parts", "names"),
+    [
+        (Level(), ["sd"]),
+        ((Cycle(), Level()), ["period", "sd"]),
+        ({"fast": Level(), "slow": Level()}, ["fast_sd", "slow_sd"]),
+        ({"inner": Whole({"slow": Level()}, 0)}, ["inner_slow_sd", "inner_mean"]),
+    ],
+)
+def test_a_parts_parameters_are_its_owners(parts, names):
+    whole = Whole(parts)
+    before = dict(whole.parameters)
+    assert list(before) == [*names, "mean"]
+    changed = whole.given(**{names[0]: 2}, mean=3)
+    assert dict(changed.parameters) == before | {names[0]: 2, "mean": 3}
+    assert getattr(pickle.loads(pickle.dumps(changed)), names[0]) == 2
+    assert dict(whole.parameters) == before
+    with pytest.raises(ValueError, match="must be zero or positive"):
+        whole.given(**{names[0]: -1})
+
+
+def test_two_parameters_of_one_name_are_refused():
+    with pytest.raises(ValueError, match="'sd', a name that is taken"):
+        Whole((Level(), Level()))
+
+
+def test_quadrature_takes_a_pymc_model_too():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("theta", 2, 3), observed=[1, 1, 0])
+    answer, _ = by_quadrature(ModelTarget(model))
+    assert answer.marginals["theta"].mean() == pytest.approx(4 / 8)
+    assert answer.log_evidence == pytest.approx(bm.Coin(2, 3).posterior("HHT").log_evidence)
+
+
+def test_quadrature_refuses_a_pymc_model_whose_priors_it_would_get_wrong():
+    with pm.Model() as ordered:
+        mu = pm.Normal("mu", shape=2, transform=pm.distributions.transforms.ordered)
+        pm.Normal("y", mu, observed=[0, 1])
+    with pm.Model() as nested:
+        pm.Normal("y", pm.Normal("mu", 0, pm.HalfNormal("sd")), observed=[0, 1])
+    for model, cause in ((ordered, "transform restricts"), (nested, "sd")):
+        with pytest.raises(ValueError, match=cause):
+            by_quadrature(ModelTarget(model))
+
+
+def test_every_stored_name_is_found():
+    for name in _stored._HOME_OF:
+        assert _stored.name_of(_stored.find(name)) == name
+    assert {model.__name__ for model in SPECS} | set(bm.emissions.__all__) <= set(_stored._HOME_OF)
+    with pytest.raises(pickle.UnpicklingError, match="Upgrade"):
+        _stored.find("Structural")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("bayesmodels", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # which raises on a circle
+    assert order.index("bayesmodels._core.target") < order.index("bayesmodels._core.spec")
+
+
+def test_no_folder_is_a_heap():
+    folders = {file.parent for file in (ROOT / "bayesmodels").rglob("*.py")}
+    assert max(len(list(folder.glob("*.py"))) for folder in folders) <= 20
