@@ -87,7 +87,18 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
         return len(self._answer.marginals)
 
     def coords(self, name: str) -> dict[str, pd.Index]:
-        """The labels along each axis of the parameter `name`, by dimension."""
+        """The labels along each axis of a parameter.
+
+        Parameters
+        ----------
+        name : str
+            One of the unknowns.
+
+        Returns
+        -------
+        dict
+            A `pd.Index` for each dimension.
+        """
         return dict(self._axes[name])
 
     def summary(self, prob: float = 0.89) -> pd.DataFrame:

@@ -75,6 +75,12 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         -------
         spec
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.Mixture(2).mle([0.9, 1.1, 4.9, 5.1], starts=3).mu.round(6)
+        array([1., 5.])
         """
         if method not in ("em", "gradient"):
             raise ValueError(f'method must be "em" or "gradient"; got {method!r}')

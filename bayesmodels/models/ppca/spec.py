@@ -114,6 +114,11 @@ class PPCA(SequenceSpec[PPCATarget]):
         -------
         PPCA
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+
+        Examples
+        --------
+        >>> PPCA(1).mle([[0, 1], [2, 1], [4, 4]]).convergence.method
+        'closed form'
         """
         if method not in estimates.METHODS:
             raise ValueError(f"method must be one of {estimates.METHODS}; got {method!r}")
@@ -170,9 +175,27 @@ class PPCA(SequenceSpec[PPCATarget]):
         random_seed: Seed = None,
         **data: object,
     ) -> xr.Dataset:
-        """Made-up `y` with its `state`, as for any spec.
+        """Made-up data. Unknown parameters are first drawn from their priors.
 
         Drawn loadings have the rotation and signs that a fit to the made-up `y` gives them.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of rows.
+        like : array-like, optional
+            A `y` that supplies the shape, gaps, labels and default priors.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        xr.Dataset
+            `y`, the scores as `state`, and the parameters that were drawn.
+
+        Examples
+        --------
+        >>> PPCA(1, [1, 2], mu=0, noise_sd=1).simulate(5)["y"].shape
+        (5, 2)
         """
         made = super().simulate(n, like=like, random_seed=random_seed, **data)
         if "loadings" in made:

@@ -136,7 +136,23 @@ class LogisticRegression(Regression[LogisticTarget]):
         return odds[:, 0] if odds.shape[1] == 1 else np.pad(odds, ((0, 0), (1, 0)))
 
     def probabilities(self, x: DataLike | None = None) -> np.ndarray:
-        """The softmax of `logits(x)`: P(second class) if there are two, else (row, class)."""
+        """Each class's probability, the softmax of the `logits`. The weights must be known.
+
+        Parameters
+        ----------
+        x : array-like or table, optional
+            The predictors. Columns are matched by name.
+
+        Returns
+        -------
+        np.ndarray
+            P(second class) for each row if there are two classes, and otherwise (row, class).
+
+        Examples
+        --------
+        >>> LogisticRegression(weights=[0, 1]).probabilities([0])
+        array([0.5])
+        """
         p = np.exp(logistic.log_probabilities(*_at_rows(self, x, "probabilities")))
         return p[:, 1] if p.shape[1] == 2 else p
 
@@ -240,13 +256,35 @@ class LogisticPosterior(ExactPosterior):
         return p[:, 1] if p.shape[1] == 2 else p
 
     def predictive(self, x: DataLike | None = None) -> Marginal:
-        """The Bernoulli distribution of y at each row of `x`, where 1 is the second class."""
+        """The Bernoulli distribution of y at each row of `x`, where 1 is the second class.
+
+        Parameters
+        ----------
+        x : array-like or table, optional
+            The predictors. Columns are matched by name.
+
+        Returns
+        -------
+        Marginal
+            With one entry for each row.
+        """
         if (count := len(self._data.classes)) > 2:
             raise ValueError(f"predictive needs two classes; got {count}. Use probabilities(x)")
         return with_row_labels(Family(stats.bernoulli(self.probabilities(x))), x)
 
     def update(self, y: DataLike, *, x: DataLike | None = None) -> "LogisticPosterior":
-        """The posterior after further rows, as in `RegressionPosterior.update`."""
+        """Learn from further rows, under the priors of the first call.
+
+        Parameters
+        ----------
+        y, x
+            The new rows, as for `posterior`.
+
+        Returns
+        -------
+        LogisticPosterior
+            A new one, given all the rows so far.
+        """
         more = LogisticTarget.read(self._spec, y, {"x": x}).data
         return LogisticPosterior(LogisticTarget(self._spec, self._data.followed_by(more)))
 

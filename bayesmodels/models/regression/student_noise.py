@@ -145,9 +145,19 @@ class StudentPosterior(ExactPosterior):
             self._least_df = float(support.lower)
 
     def predictive(self, x: DataLike | None = None) -> Marginal:
-        """The distribution of y at each row of `x`, as in `RegressionPosterior.predictive`.
+        """The distribution of y at each row of `x`, noise included.
 
         Its variance is infinite if `noise_df` can be as low as 2, and its mean NaN if as low as 1.
+
+        Parameters
+        ----------
+        x : array-like or table, optional
+            The predictors. Columns are matched by name.
+
+        Returns
+        -------
+        Marginal
+            With one entry for each row.
         """
         matrix = later_design(self._spec, read_predictors(x, self._rows.x.columns)).matrix
         count = len(self._masses)
@@ -159,7 +169,18 @@ class StudentPosterior(ExactPosterior):
         return with_row_labels(StudentMixture(self._masses, df, centers, scales, least_df), x)
 
     def update(self, y: DataLike, *, x: DataLike | None = None) -> "StudentPosterior":
-        """The posterior after further rows, as in `RegressionPosterior.update`."""
+        """Learn from further rows, under the priors of the first call.
+
+        Parameters
+        ----------
+        y, x
+            The new rows, as for `posterior`.
+
+        Returns
+        -------
+        StudentPosterior
+            A new one, given all the rows so far.
+        """
         more = StudentTarget.read(self._spec, y, {"x": x}).data
         return StudentPosterior(StudentTarget(self._spec, self._rows.followed_by(more)))
 

@@ -179,7 +179,20 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         random_seed: Seed = 0,
         **data: object,
     ) -> xr.Dataset:
-        """p(state[t] | all of y) for each row t. The arguments and the result are `filter`'s."""
+        """p(state[t] | all of y) for each row t. All parameters must be known.
+
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        method, particles, random_seed
+            As for `filter`.
+
+        Returns
+        -------
+        xr.Dataset
+            The same variables and `attrs` as from `filter`.
+        """
         how = Method(self._arrays.graphs, method, particles, random_seed)
         return _estimated(bind(self, y, data), "smooth", how)
 
@@ -193,7 +206,22 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         random_seed: Seed = 0,
         **data: object,
     ) -> xr.Dataset:
-        """The next `steps` states, and `y_mean` and `y_sd`. The rest is as in `filter`."""
+        """The coming states and observations, given all of `y`. All parameters must be known.
+
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        steps : int
+            How many rows ahead.
+        method, particles, random_seed
+            As for `filter`.
+
+        Returns
+        -------
+        xr.Dataset
+            The variables and `attrs` of `filter`, with `y_mean` and `y_sd`.
+        """
         how, target = (
             Method(self._arrays.graphs, method, particles, random_seed),
             bind(self, y, data),
@@ -209,9 +237,20 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         random_seed: Seed = 0,
         **data: object,
     ) -> float:
-        """log p(y), with the states integrated out. The arguments are `filter`'s.
+        """log p(y), with the states integrated out. All parameters must be known.
 
-        An approximate value says so when it is shown.
+
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        method, particles, random_seed
+            As for `filter`.
+
+        Returns
+        -------
+        float
+            An approximate value says so when it is shown.
         """
         how, target = (
             Method(self._arrays.graphs, method, particles, random_seed),
