@@ -1,17 +1,21 @@
 """The design matrix of a regression, and the Gaussian prior on its weights."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesmodels._core.provenance import digest
 from bayesmodels._input.arrays import as_floats, column_labels
 from bayesmodels._input.predictors import Predictors
+from bayesmodels._input.types import DataLike
 from bayesmodels._warnings import warn
 from bayesmodels.exact.regression.least_squares import Factor, dependent_columns
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
+
+type Basis = Callable[[np.ndarray], DataLike]
 
 _DEFAULT_WIDTH = 2.5  # prior sds of a weight, where y and its feature each have a spread of 1
 
@@ -31,7 +35,7 @@ class Design(NamedTuple):
     depends_on_rows: bool = False  # whether the basis gives a row other features among other rows
 
 
-def build_design(x: Predictors, intercept: bool, basis: Callable[..., Any] | None) -> Design:
+def build_design(x: Predictors, intercept: bool, basis: Basis | None) -> Design:
     """The features of `x`. A basis gets one predictor as a vector, and several as a matrix."""
     features, names, by_rows = x.values, list(x.columns.names), False
     if basis is not None:
@@ -62,7 +66,7 @@ def build_design(x: Predictors, intercept: bool, basis: Callable[..., Any] | Non
     return Design(features, pd.Index(names, dtype=object), by_rows)
 
 
-def _apply(basis: Callable[..., Any], rows: np.ndarray) -> Any:
+def _apply(basis: Basis, rows: np.ndarray) -> DataLike:
     with np.errstate(all="ignore"):  # what goes wrong shows as NaN or infinity, which is refused
         return basis((rows[:, 0] if rows.shape[1] == 1 else rows).copy())
 
@@ -75,7 +79,7 @@ def _samples(rows: np.ndarray) -> list[np.ndarray]:
     return [order[:count], order[: -count - 1 : -1]]
 
 
-def _try_basis(basis: Callable[..., Any], rows: np.ndarray) -> np.ndarray | None:
+def _try_basis(basis: Basis, rows: np.ndarray) -> np.ndarray | None:
     try:
         return np.asarray(_apply(basis, rows), dtype=float).reshape(len(rows), -1)
     except Exception:  # a basis that fails on a few rows depends on having the others
@@ -124,7 +128,7 @@ def review_later(x: Predictors, design: Design) -> None:
         )
 
 
-def per_term(value: Any, name: str, terms: pd.Index) -> np.ndarray:
+def per_term(value: ArrayLike, name: str, terms: pd.Index) -> np.ndarray:
     """One number for each term, from one for all or from a full vector."""
     if np.shape(value) not in ((), (len(terms),)):
         raise ValueError(

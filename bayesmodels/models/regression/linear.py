@@ -5,7 +5,6 @@ Unknown scales are then integrated by quadrature. A horseshoe is such a prior wi
 slope. Student-t noise leaves nothing conjugate.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -21,10 +20,10 @@ from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.models.regression.base import Regression, RegressionData, read_rows, weights_prior
-from bayesmodels.models.regression.design import per_term
+from bayesmodels.models.regression.design import Basis, per_term
 from bayesmodels.models.regression.horseshoe import SCALES
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
-from bayesmodels.models.regression.normal_noise import NormalNoise, NormalTarget
+from bayesmodels.models.regression.normal_noise import AdditiveNoise, NormalNoise, NormalTarget
 from bayesmodels.models.regression.sparsity import is_sparse, with_horseshoe
 from bayesmodels.models.regression.student_noise import (
     StudentNoise,
@@ -104,7 +103,7 @@ class LinearRegression(Regression[NormalTarget]):
         prior_mean: Parameter = None,
         prior_sd: Parameter = None,
         intercept: bool = True,
-        basis: Callable[[np.ndarray], DataLike] | None = None,
+        basis: Basis | None = None,
         weights: Parameter = None,
         *,
         noise_df: Parameter = np.inf,
@@ -167,7 +166,7 @@ class LinearRegression(Regression[NormalTarget]):
         slots["weights"] = Slot((len(data.design.terms),), ("term",), gaussian)
         return with_horseshoe(self, data, slots, gaussian) if is_sparse(self) else slots
 
-    def _likelihood(self, data: RegressionData) -> NormalNoise:
+    def _likelihood(self, data: RegressionData) -> AdditiveNoise:
         return (NormalNoise if self._TARGET is NormalTarget else StudentNoise)(self, data)
 
     def _posterior(self, target: NormalTarget) -> RegressionPosterior | StudentPosterior:

@@ -4,7 +4,6 @@ The likelihood is concave, so Newton's method finds its maximum, or the posterio
 there also gives NUTS its coordinates. Up to three weights are integrated by quadrature.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ from bayesmodels.exact.marginals import Family, Marginal
 from bayesmodels.exact.regression import logistic
 from bayesmodels.models.regression.base import Regression, later_design, read_rows, weights_prior
 from bayesmodels.models.regression.contrast_weights import ContrastWeights
-from bayesmodels.models.regression.design import Design
+from bayesmodels.models.regression.design import Basis, Design
 from bayesmodels.models.regression.logistic_target import (
     ClassificationData,
     LogisticLikelihood,
@@ -96,7 +95,7 @@ class LogisticRegression(Regression[LogisticTarget]):
         prior_mean: Parameter = None,
         prior_sd: Parameter = None,
         intercept: bool = True,
-        basis: Callable[[np.ndarray], DataLike] | None = None,
+        basis: Basis | None = None,
         weights: Parameter = None,
         label_smoothing: float = 0,
         entropy_weight: float = 0,

@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
 
 
-class NormalNoise(RegressionLikelihood[RegressionData]):
-    """y ~ Normal(design · weights, noise_sd)."""
+class AdditiveNoise(RegressionLikelihood[RegressionData]):
+    """y ~ family(design · weights, *scales)."""
 
-    scales: tuple[str, ...] = ("noise_sd",)  # the distribution's arguments after its mean
-    family: type[Distribution] = Normal
+    family: type[Distribution]
+    scales: tuple[str, ...]
 
     def __init__(self, spec: Regression, data: RegressionData) -> None:
         super().__init__(spec, data)
@@ -43,6 +43,10 @@ class NormalNoise(RegressionLikelihood[RegressionData]):
     def coords(self) -> Coords:
         slopes = self.data.design.terms[self.spec.intercept :]
         return super().coords() | ({"slope": slopes} if is_sparse(self.spec) else {})
+
+    def require_noise(self) -> None:
+        if kind_of(self.spec.noise_sd) is Kind.KNOWN and self.spec.noise_sd == 0:
+            raise ValueError("noise_sd must be positive for y to have a density; this fit is exact")
 
     def _scale(self, values: Values, name: str) -> Operand:
         return values[name] if name in values else getattr(self.spec, name)
@@ -56,14 +60,6 @@ class NormalNoise(RegressionLikelihood[RegressionData]):
         scales = [values[name][:, None] for name in self.scales]
         return self.family(*(values["weights"] @ inputs.T, *scales))
 
-    def log_density(self, values: Values, count: int) -> np.ndarray:
-        if kind_of(self.spec.noise_sd) is Kind.KNOWN and self.spec.noise_sd == 0:
-            raise ValueError("noise_sd must be positive for y to have a density; this fit is exact")
-        if self.family is not Normal:
-            return super().log_density(values, count)
-        weights = values["weights"] * np.ones(len(self.data.design.terms))
-        return np.broadcast_to(self.data.factor.log_likelihood(weights, values["noise_sd"]), count)
-
     def add_to(self, scope: "Scope", variables: Values) -> None:
         weights = variables["weights"]
         if kind_of(weights) is Kind.KNOWN:
@@ -72,7 +68,17 @@ class NormalNoise(RegressionLikelihood[RegressionData]):
         self.observe(scope, self.family(*(self.linear_predictor(scope, weights), *scales)))
 
 
-class NormalTarget(RegressionTarget[RegressionData, NormalNoise]):
+class NormalNoise(AdditiveNoise):
+    family, scales = Normal, ("noise_sd",)
+
+    def log_density(self, values: Values, count: int) -> np.ndarray:
+        """From the QR factor of the data, whatever their number of rows."""
+        self.require_noise()
+        weights = values["weights"] * np.ones(len(self.data.design.terms))
+        return np.broadcast_to(self.data.factor.log_likelihood(weights, values["noise_sd"]), count)
+
+
+class NormalTarget(RegressionTarget[RegressionData, AdditiveNoise]):
     def check_proper(self) -> None:
         require_proper(self.data.factor, self.data.design.terms, self.priors)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._backend.types import Stacks, Tensor
+from bayesmodels._backend.types import Stacks, Tensor, Values
 from bayesmodels._core import fitting, inference
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
@@ -23,16 +23,18 @@ from bayesmodels.exact.regression import least_squares, student
 from bayesmodels.exact.regression.student import StudentMixture
 from bayesmodels.models.regression.base import flat_prior, later_design
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
-from bayesmodels.models.regression.normal_noise import NormalNoise, NormalTarget
+from bayesmodels.models.regression.normal_noise import AdditiveNoise, NormalTarget
 
 _TYPICAL_DF = 4.0
 _MOST_DF = 1e6  # past this, the search for a maximum gives way to the Gaussian fit
 
 
-class StudentNoise(NormalNoise):
-    """y ~ StudentT(design · weights, noise_sd, noise_df)."""
+class StudentNoise(AdditiveNoise):
+    family, scales = StudentT, ("noise_sd", "noise_df")
 
-    scales, family = ("noise_sd", "noise_df"), StudentT
+    def log_density(self, values: Values, count: int) -> np.ndarray:
+        self.require_noise()
+        return super().log_density(values, count)
 
 
 class StudentTarget(NormalTarget):
