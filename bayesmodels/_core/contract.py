@@ -6,7 +6,8 @@ stack of `count` values along one more axis in front. docs/layers.md has a whole
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -163,7 +164,11 @@ class Model[D: Data, L: Likelihood](Description, ABC):
         """The likelihood of these data."""
 
 
-def data_keywords(spec: Model | type[Model]) -> tuple[str, ...]:
+def data_keywords(spec: Model) -> tuple[str, ...]:
     """The names of the data that a model takes beside `y`."""
-    cls = spec if isinstance(spec, type) else type(spec)
-    return tuple(inspect.signature(cls._read).parameters)[2:]
+    return _names_after_y(type(spec)._read)
+
+
+@cache
+def _names_after_y(read: Callable[..., Data]) -> tuple[str, ...]:
+    return tuple(inspect.signature(read).parameters)[2:]
