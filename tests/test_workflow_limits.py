@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bayesmodels as bm
-from bayesmodels.exact import blockwise
+from bayesmodels.exact import marginal_base
 from bayesmodels.exact.marginals import NormalMixture
 
 HUGE = 10**12
@@ -52,7 +52,7 @@ def test_a_mixture_works_in_blocks(monkeypatch):
 
     x = np.linspace(0, 100, 2000).reshape(-1, 1)
     (whole, most), draws = cdf_and_peak(), MIXTURE.rvs((30, 2), 0)
-    monkeypatch.setattr(blockwise, "BLOCK", 1000)
+    monkeypatch.setattr(marginal_base, "BLOCK", 1000)
     blocked, less = cdf_and_peak()
     assert np.allclose(blocked, whole, rtol=1e-12)
     assert less < most / 10

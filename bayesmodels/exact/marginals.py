@@ -9,9 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import integrate, interpolate, special, stats
 from scipy.stats.distributions import rv_frozen
 
-from bayesmodels.exact.blockwise import Size, blockwise, require_room_for_draws
 from bayesmodels.exact.domains import Interval
-from bayesmodels.exact.marginal_base import Marginal, RandomState, invert
+from bayesmodels.exact.marginal_base import (
+    Marginal,
+    MixtureMarginal,
+    RandomState,
+    Size,
+    bisect,
+    require_room_for_draws,
+)
 
 
 class Family(Marginal):
@@ -113,41 +119,30 @@ class Tabulated(Marginal):
         step = self._t[1] - self._t[0]
         slope = np.maximum(self._cdf(t, 1), 1e-300)
         t = t - np.clip((self._cdf(t) - q) / slope, -step, step)  # one step of Newton's method
-        return _with_ends(self._value(t), q, self._interval.lower, self._interval.upper)
+        return with_ends(self._value(t), q, self._interval.lower, self._interval.upper)
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Closely spaced values, and their log-probabilities, for taking expectations."""
         return self._value(self._t), special.log_softmax(self._spline(self._t))
 
 
-class TabulatedMixture(Marginal):
+class TabulatedMixture(MixtureMarginal):
     """Σ weights[k] · parts[k]."""
 
     def __init__(self, weights: np.ndarray, parts: Sequence[Tabulated]) -> None:
         self._weights, self._parts = weights, parts
 
-    def _average(self, values: Sequence[ArrayLike]) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # infinite means of both signs make no mean
-            return np.tensordot(self._weights, np.array(values), 1)[()]
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([getattr(part, verb)(x) for part in self._parts], axis=-1)
 
     def mean(self) -> np.ndarray:
-        return self._average([part.mean() for part in self._parts])
+        with np.errstate(invalid="ignore"):  # infinite means of both signs make no mean
+            return self._weights @ [part.mean() for part in self._parts]
 
     def var(self) -> np.ndarray | float:
         if not np.isfinite(mean := self.mean()):
             return np.inf
-        return self._average([part.var() + (part.mean() - mean) ** 2 for part in self._parts])
-
-    def pdf(self, x: ArrayLike) -> np.ndarray:
-        return self._average([part.pdf(x) for part in self._parts])
-
-    def cdf(self, x: ArrayLike) -> np.ndarray:
-        return np.minimum(self._average([part.cdf(x) for part in self._parts]), 1)
-
-    def ppf(self, q: ArrayLike) -> np.ndarray:
-        each = np.array([part.ppf(q) for part in self._parts])
-        low, high = each.min(axis=0), each.max(axis=0)
-        return np.where(low == high, low, invert(self, q, low, high))[()]
+        return self._weights @ [part.var() + (part.mean() - mean) ** 2 for part in self._parts]
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Closely spaced values, and their log-probabilities, for taking expectations."""
@@ -156,7 +151,7 @@ class TabulatedMixture(Marginal):
         return np.concatenate(values), np.concatenate(weighted)
 
 
-class NormalMixture(Marginal):
+class NormalMixture(MixtureMarginal):
     """Σ weights[g] · Normal(means[g], sds[g]), for each entry along the other axes."""
 
     def __init__(
@@ -167,11 +162,16 @@ class NormalMixture(Marginal):
         self._means, self._sds = np.moveaxis(means, 0, -1), np.moveaxis(sds, 0, -1)
 
     @property
-    def _terms_shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(self._means.shape, self._sds.shape)
+    def _shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self._means.shape, self._sds.shape)[:-1]
 
-    def _scores(self, x: ArrayLike) -> np.ndarray:
-        return (np.asarray(x, dtype=float)[..., None] - self._means) / self._sds
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
+        """Not the ppf, which `_quantiles` does without."""
+        scores = (x - self._means) / self._sds
+        if verb == "cdf":
+            return special.ndtr(scores)
+        logs = stats.norm.logpdf(scores) - np.log(self._sds)
+        return logs if verb == "logpdf" else np.exp(logs)
 
     def mean(self) -> np.ndarray:
         origin = self._means[..., np.argmax(self._weights)]
@@ -181,21 +181,7 @@ class NormalMixture(Marginal):
         spread = self._sds**2 + (self._means - np.asarray(self.mean())[..., None]) ** 2
         return np.where(self._unbounded, np.inf, spread @ self._weights)[()]
 
-    @blockwise
-    def logpdf(self, x: ArrayLike) -> np.ndarray:
-        terms = stats.norm.logpdf(self._scores(x)) - np.log(self._sds)
-        return special.logsumexp(terms, b=self._weights, axis=-1)
-
-    def pdf(self, x: ArrayLike) -> np.ndarray:
-        return np.exp(self.logpdf(x))
-
-    @blockwise
-    def cdf(self, x: ArrayLike) -> np.ndarray:
-        return special.ndtr(self._scores(x)) @ self._weights
-
-    @blockwise
-    def ppf(self, q: ArrayLike) -> np.ndarray:
-        q = np.asarray(q, dtype=float)
+    def _quantiles(self, q: np.ndarray) -> np.ndarray:
         inner = np.where((q > 0) & (q < 1), q, 0.5)
         candidates = self._means + self._sds * special.ndtri(inner)[..., None]
         # Bisect on a scale that is linear near the bulk and logarithmic far from it.
@@ -203,11 +189,8 @@ class NormalMixture(Marginal):
         center, scale = self._means[..., heaviest], self._sds[..., heaviest]
         low = np.arcsinh((candidates.min(axis=-1) - center) / scale)
         high = np.arcsinh((candidates.max(axis=-1) - center) / scale)
-        while np.any(high - low > 1e-12):
-            middle = (low + high) / 2
-            short = self.cdf(center + scale * np.sinh(middle)) < inner
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return _with_ends(center + scale * np.sinh((low + high) / 2), q, -np.inf, np.inf)
+        t = bisect(lambda t: self.cdf(center + scale * np.sinh(t)), inner, low, high, 1e-12)
+        return with_ends(center + scale * np.sinh(t), q, -np.inf, np.inf)
 
 
 class GridMixture(NormalMixture):
@@ -227,14 +210,14 @@ class GridMixture(NormalMixture):
         gaps = np.diff(means, axis=-1) / np.maximum(sds[..., 1:], sds[..., :-1])
         return float(np.max(gaps, where=(below > 0.02) & (below < 0.98), initial=0))
 
-    def _scores(self, x: ArrayLike) -> np.ndarray:
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
         if self._spacing > 1.6:  # the density then ripples by more than a part in a thousand
             raise ValueError(
                 "the quadrature's grid is too coarse for this distribution's density and "
                 "quantiles, as happens far from the data; its mean and sd are right. Use "
                 "exact.sample for draws"
             )
-        return super()._scores(x)
+        return super()._each(verb, x)
 
 
 class Stacked(Marginal):
@@ -298,5 +281,6 @@ def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
     return origin + shift, weights @ (offset - shift) ** 2
 
 
-def _with_ends(x: np.ndarray, q: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
+def with_ends(x: np.ndarray, q: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
+    """Quantiles x, with the ends of the support at q = 0 and 1, and NaN beyond."""
     return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [lower, upper, x], np.nan)[()]

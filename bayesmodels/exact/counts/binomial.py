@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from bayesmodels.exact.blockwise import blockwise
-from bayesmodels.exact.marginals import Family, Marginal, Tabulated
+from bayesmodels.exact.marginal_base import MixtureMarginal, bisect
+from bayesmodels.exact.marginals import Family, Tabulated
 
 _LONGEST_TABLE = 10_000_000
 
@@ -45,10 +45,11 @@ class BetaBinomial(Family):
         return np.where((q >= 0) & (q <= 1), counts, np.nan)[()]
 
 
-class BinomialMixture(Marginal):
+class BinomialMixture(MixtureMarginal):
     """Heads in n flips, averaged over a tabulated chance. `pdf` is the probability mass."""
 
     discrete = True
+    pmf = MixtureMarginal.pdf
 
     def __init__(self, n: int, chance: Tabulated) -> None:
         self._n, self._chance = n, chance
@@ -61,9 +62,8 @@ class BinomialMixture(Marginal):
                 f"n must be at most {most:,} under this prior, which is no Beta; got {n:,}"
             )
 
-    @property
-    def _terms_shape(self) -> tuple[int, ...]:
-        return self._nodes.shape
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
+        return getattr(stats.binom, verb.replace("pdf", "pmf"))(x, self._n, self._nodes)
 
     def mean(self) -> float:
         return self._n * self._chance.mean()
@@ -72,27 +72,12 @@ class BinomialMixture(Marginal):
         n, mean = self._n, self._chance.mean()
         return n * mean * (1 - mean) + n * (n - 1) * self._chance.var()
 
-    @blockwise
-    def pdf(self, x: ArrayLike) -> np.ndarray:
-        return stats.binom.pmf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
-
-    pmf = pdf
-
-    @blockwise
-    def logpdf(self, x: ArrayLike) -> np.ndarray:
-        terms = stats.binom.logpmf(np.asarray(x)[..., None], self._n, self._nodes)
-        return special.logsumexp(terms, b=self._weights, axis=-1)
-
-    @blockwise
-    def cdf(self, x: ArrayLike) -> np.ndarray:
-        return stats.binom.cdf(np.asarray(x)[..., None], self._n, self._nodes) @ self._weights
-
     def ppf(self, q: ArrayLike) -> np.ndarray:
-        q = np.asarray(q, dtype=float)
-        low, high = np.full(q.shape, -1), np.full(q.shape, self._n)
-        while np.any(high - low > 1):
-            middle = (low + high + 1) // 2
-            counts, which = np.unique(middle, return_inverse=True)
-            enough = (self.cdf(counts)[which] >= q) | (middle == high)
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return np.where((q >= 0) & (q <= 1), high, np.nan)[()]
+        def cdf(x: np.ndarray) -> np.ndarray:
+            counts, which = np.unique(x, return_inverse=True)
+            return self.cdf(counts)[which]
+
+        # Halving a power of 2 visits only whole numbers.
+        q, top = np.asarray(q, dtype=float), 2.0 ** int(self._n).bit_length() - 1
+        counts = np.minimum(bisect(cdf, q, np.array(-1.0), np.array(top), 1), self._n)
+        return np.where((q >= 0) & (q <= 1), counts, np.nan)[()]

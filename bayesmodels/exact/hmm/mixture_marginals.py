@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import interpolate, special, stats
-from scipy.stats.distributions import rv_frozen
 
 from bayesmodels.exact.domains import POSITIVE, REAL, UNIT, Interval
-from bayesmodels.exact.marginals import Marginal, Tabulated, log_stretch_slope, stretch, unstretch
+from bayesmodels.exact.marginal_base import Marginal, MixtureMarginal, bisect
+from bayesmodels.exact.marginals import Tabulated, log_stretch_slope, stretch, unstretch, with_ends
 
 type _Index = int | slice | np.ndarray | EllipsisType
 
@@ -34,10 +34,12 @@ class Terms:
     def interval(self) -> Interval:
         return {"normal": REAL, "gamma": POSITIVE, "beta": UNIT}[self.family]
 
-    def frozen(self) -> rv_frozen:
+    def evaluate(self, verb: str, *x: np.ndarray, **options: object) -> np.ndarray:
+        """One of SciPy's methods, such as mean or cdf, for every term."""
         if self.family == "gamma":
-            return stats.gamma(self.a, scale=1 / self.b)
-        return (stats.norm if self.family == "normal" else stats.beta)(self.a, self.b)
+            return getattr(stats.gamma, verb)(*x, self.a, scale=1 / self.b, **options)
+        family = stats.norm if self.family == "normal" else stats.beta
+        return getattr(family, verb)(*x, self.a, self.b, **options)
 
     def on_line(self, z: np.ndarray) -> np.ndarray:
         """The densities, (term, z), of the coordinate z that `interval` maps to a value."""
@@ -145,11 +147,8 @@ class Ranking:
         rows, kinds = np.unique(np.c_[alpha, key, others - alpha], axis=0, return_inverse=True)
         in_order = np.zeros((len(rows), len(self._line.t)))
         for chunk in _chunks(self._weights):
-            np.add.at(
-                in_order,
-                kinds[chunk],
-                self._weights[chunk, None] * self._masses_and_order(chunk)[1][k],
-            )
+            chances = self._masses_and_order(chunk)[1][k]
+            np.add.at(in_order, kinds[chunk], self._weights[chunk, None] * chances)
         own = Terms("beta", rows[:, 0], rows[:, 1] + rows[:, 2])
         share = Terms("beta", rows[:, 1], rows[:, 2])
         outer, inner, line = Line(own), Line(share), self._line
@@ -163,35 +162,27 @@ class Ranking:
         return outer.marginal(np.sum(mass, axis=0))
 
 
-class Blend(Marginal):
+class Blend(MixtureMarginal):
     """A weighted sum of few enough terms to evaluate as it stands."""
 
     def __init__(self, terms: Terms, weights: np.ndarray) -> None:
         self._terms, self._weights = terms, weights
 
     def mean(self) -> float:
-        return self._terms.frozen().mean() @ self._weights
+        return self._terms.evaluate("mean") @ self._weights
 
     def var(self) -> float:
-        each = self._terms.frozen()
-        return (each.var() + (each.mean() - self.mean()) ** 2) @ self._weights
+        offsets = self._terms.evaluate("mean") - self.mean()
+        return (self._terms.evaluate("var") + offsets**2) @ self._weights
 
-    def pdf(self, x: ArrayLike) -> np.ndarray:
-        return self._terms.frozen().pdf(np.asarray(x, float)[..., None]) @ self._weights
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
+        return self._terms.evaluate(verb, x)
 
-    def cdf(self, x: ArrayLike) -> np.ndarray:
-        return self._terms.frozen().cdf(np.asarray(x, float)[..., None]) @ self._weights
-
-    def ppf(self, q: ArrayLike) -> np.ndarray:
-        q, interval, each = np.asarray(q, float), self._terms.interval, self._terms.frozen()
-        _, _, lows, highs = self._terms.extent()
-        low, high = np.full(q.shape, lows.min()), np.full(q.shape, highs.max())
-        for _ in range(56):
-            middle = (low + high) / 2
-            short = each.cdf(interval.constrain(middle)[..., None]) @ self._weights < q
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        choices = [interval.lower, interval.upper, interval.constrain(low)]
-        return np.select([q == 0, q == 1, (q > 0) & (q < 1)], choices, np.nan)[()]
+    def _quantiles(self, q: np.ndarray) -> np.ndarray:
+        interval, (_, _, lows, highs) = self._terms.interval, self._terms.extent()
+        low, high = lows.min(), highs.max()
+        z = bisect(lambda z: self.cdf(interval.constrain(z)), q, low, high, (high - low) / 2**56)
+        return with_ends(interval.constrain(z), q, interval.lower, interval.upper)
 
 
 class Affine(Marginal):

@@ -2,11 +2,9 @@
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from bayesmodels.exact.blockwise import blockwise
-from bayesmodels.exact.marginal_base import Marginal, invert
+from bayesmodels.exact.marginal_base import MixtureMarginal
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.exact.regression.least_squares import Factor
 
@@ -96,7 +94,7 @@ def _distinct(points: ndarray, radii: ndarray) -> list[int]:
     return kept
 
 
-class StudentMixture(Marginal):
+class StudentMixture(MixtureMarginal):
     """Σ weights[g] · StudentT(df[g], centers[g], scales[g]), for each entry of `centers[g]`.
 
     `least_df` is the lowest that df can be. At 2 or less the variance is infinite, and at 1 or less
@@ -110,11 +108,13 @@ class StudentMixture(Marginal):
         self._centers, self._scales = centers.T, scales
 
     @property
-    def _terms_shape(self) -> tuple[int, ...]:
-        return self._centers.shape
+    def _shape(self) -> tuple[int, ...]:
+        return self._centers.shape[:-1]
 
-    def _scores(self, x: ArrayLike) -> ndarray:
-        return (np.asarray(x, dtype=float)[..., None] - self._centers) / self._scales
+    def _each(self, verb: str, x: ndarray) -> ndarray:
+        if verb == "cdf":  # quantiles call this many times, so it skips SciPy's checks
+            return special.stdtr(self._df, (x - self._centers) / self._scales)
+        return getattr(stats.t, verb)(x, self._df, self._centers, self._scales)
 
     def mean(self) -> ndarray:
         return self._centers @ self._weights + (0 if self._least_df > 1 else np.nan)
@@ -124,17 +124,3 @@ class StudentMixture(Marginal):
             return np.full(len(self._centers), np.inf)
         noise = self._scales**2 * self._df / (self._df - 2)
         return (noise + (self._centers - self.mean()[:, None]) ** 2) @ self._weights
-
-    @blockwise
-    def pdf(self, x: ArrayLike) -> ndarray:
-        return stats.t.pdf(self._scores(x), self._df) / self._scales @ self._weights
-
-    @blockwise
-    def cdf(self, x: ArrayLike) -> ndarray:
-        return special.stdtr(self._df, self._scores(x)) @ self._weights
-
-    @blockwise
-    def ppf(self, q: ArrayLike) -> ndarray:
-        q = np.asarray(q, dtype=float)
-        each = self._centers + self._scales * stats.t.ppf(q[..., None], self._df)
-        return invert(self, q, each.min(axis=-1), each.max(axis=-1))

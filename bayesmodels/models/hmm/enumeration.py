@@ -143,7 +143,7 @@ def draw_given_paths(
     paths, stacks = rng.choice(len(weights), count, p=weights / weights.sum()), {}
     for name, posterior in posteriors.items():
         if isinstance(posterior, Terms):
-            drawn = posterior[paths].frozen().rvs(posterior.a[paths].shape, random_state=rng)
+            drawn = posterior[paths].evaluate("rvs", random_state=rng)
         else:
             drawn = draw_rows(posterior.simplex, posterior.alpha[paths], rng)
         stacks[name] = drawn.reshape(count, *shapes[name])
