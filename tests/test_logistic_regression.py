@@ -67,11 +67,12 @@ def test_remedies_maximise_their_objectives(k, smoothing, entropy):
 def test_derivatives_match_finite_differences():
     y, x = rows(30, 3)
     table, w = Table.of(x, y, 3).penalised(0.1, 0.7), np.array([0.3, -1, 2, 0.5])
-    near = table.expand(w.reshape(2, 2))
-    for part, derivative in (("value", near.gradient), ("gradient", -near.curvature)):
-        numeric = optimize.approx_fprime(
-            w, lambda v, part=part: getattr(table.expand(v.reshape(2, 2)), part)
-        )
+    gradient, curvature = table.derivatives(w.reshape(2, 2))
+    for function, derivative in (
+        (lambda v: table.values(v.reshape(1, 2, 2))[0], gradient),
+        (lambda v: table.derivatives(v.reshape(2, 2))[0], -curvature),
+    ):
+        numeric = optimize.approx_fprime(w, function)
         np.testing.assert_allclose(derivative, numeric, atol=1e-4)
 
 

@@ -5,13 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-
-class Expansion(NamedTuple):
-    """The second-order Taylor expansion of a function at one point."""
-
-    value: float
-    gradient: np.ndarray
-    curvature: np.ndarray  # minus the Hessian
+type Derivatives = tuple[np.ndarray, np.ndarray]
+"""The gradient at one point, and the curvature: minus the Hessian."""
 
 
 class Peak(NamedTuple):
@@ -23,25 +18,33 @@ class Peak(NamedTuple):
 
 def ascend(
     value: Callable[[np.ndarray], float],
-    expand: Callable[[np.ndarray], Expansion],
-    point: np.ndarray,
+    derivatives: Callable[[np.ndarray], Derivatives],
+    rows: np.ndarray,
+    target: np.ndarray,
     max_iterations: int,
 ) -> Peak:
-    """Maximise from `point`, in coordinates where curvatures are of order 1 or more.
+    """Maximise value(u) − |rows @ u − target|² / 2, from u = 0.
 
+    The second term is a normal prior, if any. Curvatures should be of order 1 or more.
     Where the function is not concave the step uses the absolute value of each curvature, and so
     still points uphill.
     """
-    trace, least_curvature = [value(point)], 0.0
+
+    def height(u: np.ndarray) -> float:
+        return float(value(u) - np.sum((rows @ u - target) ** 2) / 2)
+
+    point, precision = np.zeros(rows.shape[1]), rows.T @ rows
+    trace, least_curvature = [height(point)], 0.0
     for _ in range(max_iterations):
-        here = expand(point)
-        curvatures, axes = np.linalg.eigh(here.curvature)
+        gradient, curvature = derivatives(point)
+        gradient = gradient - (rows @ point - target) @ rows
+        curvatures, axes = np.linalg.eigh(curvature + precision)
         least_curvature = float(curvatures[0])
         sizes = np.maximum(np.abs(curvatures), 1e-15 * max(1, curvatures[-1]))
-        step = axes @ (here.gradient @ axes / sizes)
-        decrement, rounding = here.gradient @ step, 1e-13 * (1 + abs(here.value))
+        step = axes @ (gradient @ axes / sizes)
+        decrement, rounding = gradient @ step, 1e-13 * (1 + abs(trace[-1]))
         for _ in range(100):
-            if (reached := value(point + step)) >= here.value - rounding:
+            if (reached := height(point + step)) >= trace[-1] - rounding:
                 break
             step = step / 2
         else:

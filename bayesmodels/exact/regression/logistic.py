@@ -66,8 +66,8 @@ class Table(NamedTuple):
             out[start : start + step] = value
         return out
 
-    def expand(self, weights: np.ndarray) -> newton.Expansion:
-        """`values` to second order, in the flattened weights. The docs derive these lines."""
+    def derivatives(self, weights: np.ndarray) -> newton.Derivatives:
+        """Those of `values`, in the flattened weights. The docs derive these lines."""
         (terms, contrasts), weight = weights.shape, self.entropy_weight
         logs = log_probabilities(self.design, weights)
         p, totals = np.exp(logs), self.counts.sum(axis=1, keepdims=True)
@@ -88,11 +88,7 @@ class Table(NamedTuple):
         blocks = (curvature + curvature.T).reshape(terms, contrasts, terms, contrasts)
         for k in range(contrasts):
             blocks[:, k, :, k] += self.design.T @ (own[:, k, None] * self.design)
-        return newton.Expansion(
-            float(self.values(weights[None])[0]),
-            (self.design.T @ slopes).ravel(),
-            blocks.reshape(curvature.shape),
-        )
+        return (self.design.T @ slopes).ravel(), blocks.reshape(curvature.shape)
 
 
 class Fit:
@@ -106,22 +102,13 @@ class Fit:
         self._triangle = np.linalg.qr(np.vstack([weighted, rows[::contrasts, ::contrasts]]), "r")
         inverse = linalg.solve_triangular(self._triangle, np.eye(terms))
         self._table = table._replace(design=table.design @ inverse)
-        prior_rows, target = rows @ np.kron(inverse, np.eye(contrasts)), rows @ mean
-        precision = prior_rows.T @ prior_rows
-
-        def value(point: np.ndarray) -> float:
-            error = prior_rows @ point - target
-            return float(self._table.values(point.reshape(1, terms, -1))[0] - error @ error / 2)
-
-        def expand(point: np.ndarray) -> newton.Expansion:
-            near, error = self._table.expand(point.reshape(terms, -1)), prior_rows @ point - target
-            return newton.Expansion(
-                near.value - error @ error / 2,
-                near.gradient - error @ prior_rows,
-                near.curvature + precision,
-            )
-
-        self.peak = newton.ascend(value, expand, np.zeros(len(mean)), max_iterations)
+        self.peak = newton.ascend(
+            lambda u: self._table.values(u.reshape(1, terms, -1))[0],
+            lambda u: self._table.derivatives(u.reshape(terms, -1)),
+            rows @ np.kron(inverse, np.eye(contrasts)),
+            rows @ mean,
+            max_iterations,
+        )
         self._point = self.peak.point.reshape(terms, -1)
         self.weights = inverse @ self._point
 
@@ -156,10 +143,10 @@ class Fit:
 
     def as_gaussian(self) -> Factor:
         """Least-squares data whose likelihood, at unit noise, matches this one near the mode."""
-        near = self._table.expand(self._point)
-        curvatures, axes = np.linalg.eigh(near.curvature)
+        gradient, curvature = self._table.derivatives(self._point)
+        curvatures, axes = np.linalg.eigh(curvature)
         sizes = np.sqrt(np.maximum(curvatures, 1e-12))
         root = sizes[:, None] * axes.T
         design = root @ np.kron(self._triangle, np.eye(self._point.shape[1]))
-        response = root @ self._point.ravel() + near.gradient @ axes / sizes
+        response = root @ self._point.ravel() + gradient @ axes / sizes
         return Factor.empty(len(design)).with_rows(design, response)

@@ -26,10 +26,9 @@ def gaps(logits: np.ndarray) -> np.ndarray:
     return z
 
 
-def _gap_blocks(logits: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def _gap_blocks(logits: np.ndarray) -> Iterator[np.ndarray]:
     step = max(1, _BLOCK // logits[:1].size)
-    for start in range(0, len(logits), step):
-        yield slice(start, start + step), gaps(logits[start : start + step])
+    return (gaps(logits[start : start + step]) for start in range(0, len(logits), step))
 
 
 def label_gaps(logits: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -44,7 +43,7 @@ def log_likelihoods(logits: np.ndarray, codes: np.ndarray, temperatures: np.ndar
     if not len(codes):
         return np.zeros(len(temperatures))
     out = label_gaps(logits, codes).sum() / temperatures
-    for _, block in _gap_blocks(logits):
+    for block in _gap_blocks(logits):
         step = max(1, 4 * _BLOCK // block.size)
         for start in range(0, len(temperatures), step):
             part = slice(start, start + step)
@@ -65,7 +64,7 @@ def fit_temperature(logits: np.ndarray, codes: np.ndarray) -> Temperature:
     """
     own = label_gaps(logits, codes).sum()
     even = 0.0
-    for _, block in _gap_blocks(logits):
+    for block in _gap_blocks(logits):
         if np.isinf(total := block.sum() / block.shape[1]):
             total = block.mean(axis=1, where=np.isfinite(block)).sum()
         even += total
@@ -92,7 +91,7 @@ def _root(logits: np.ndarray, own: float, u: float, precision: float) -> float:
     low, high, reach = -np.inf, np.inf, 1.0
     for done in range(300):
         beta, expected, variance = np.exp(u), 0.0, 0.0
-        for _, block in _gap_blocks(logits):
+        for block in _gap_blocks(logits):
             with np.errstate(over="ignore"):
                 block *= beta
             np.maximum(block, _LOWEST, out=block)
@@ -159,20 +158,29 @@ class _VectorLoss:
             logs[np.arange(len(logs)), self.codes[rows]].sum() for rows, logs in self._blocks(point)
         )
 
-    def expand(self, point: np.ndarray, reach: float = np.inf) -> newton.Expansion:
+    def derivatives(self, point: np.ndarray, reach: float = np.inf) -> newton.Derivatives:
         """`reach` caps the logits in the derivatives, for a curvature that ignores outliers."""
-        k, value = np.arange(self.z.shape[1]), 0.0
+        k = np.arange(self.z.shape[1])
         gradient, curvature = np.zeros(len(point)), np.zeros((len(point), len(point)))
         for rows, logs in self._blocks(point):
             z, p = np.clip(self.z[rows], -reach, reach), np.exp(logs)
             hit = self.codes[rows, None] == k
-            value += logs[hit].sum()
             gradient += np.concatenate([((hit - p) * z).sum(axis=0), (hit - p).sum(axis=0)])
             both = np.hstack([p * z, p])
             curvature -= both.T @ both
             for i, j, power in ((0, 0, 2), (0, 1, 1), (1, 0, 1), (1, 1, 0)):
                 curvature[i * len(k) + k, j * len(k) + k] += (p * z**power).sum(axis=0)
-        return newton.Expansion(value, gradient, curvature)
+        return gradient, curvature
+
+    def maximize(self, start: np.ndarray, frame: np.ndarray, inverse_sd: float) -> newton.Peak:
+        """Over u in start + frame @ u, under a normal prior about 0."""
+
+        def derivatives(u: np.ndarray) -> newton.Derivatives:
+            gradient, curvature = self.derivatives(start + frame @ u)
+            return gradient @ frame, frame.T @ curvature @ frame
+
+        prior = inverse_sd * np.eye(frame.shape[1]), np.zeros(frame.shape[1])
+        return newton.ascend(lambda u: self.value(start + frame @ u), derivatives, *prior, 200)
 
 
 def fit_vector(logits: np.ndarray, codes: np.ndarray) -> Vector:
@@ -188,17 +196,17 @@ def fit_vector(logits: np.ndarray, codes: np.ndarray) -> Vector:
     start = beta * np.concatenate([loss.scale, loss.center])
 
     # Search only along directions that change some probability, each scaled to its effect.
-    sizes, axes = np.linalg.eigh(loss.expand(np.zeros(len(start)), reach=20).curvature)
+    sizes, axes = np.linalg.eigh(loss.derivatives(np.zeros(len(start)), reach=20)[1])
     useful = sizes > 1e-11 * max(sizes[-1], 1)
     point, determined = start, True
     if useful.any():
         frame = axes[:, useful] / np.sqrt(sizes[useful])
         absent = np.any(np.bincount(codes, minlength=z.shape[1])[~loss.impossible.all(axis=0)] == 0)
-        peak = None if absent else _maximize(loss, start, frame, 0.0)
+        peak = None if absent else loss.maximize(start, frame, 0.0)
         determined = peak is not None and peak.converged and peak.least_curvature > 1e-9
         if peak is None or not determined:
             frame = 2.5 * axes[:, useful]
-            peak = _maximize(loss, start, frame, 1.0)
+            peak = loss.maximize(start, frame, 1.0)
         point = start + frame @ peak.point
     slopes, offsets = point.reshape(2, -1)
     weights = slopes / loss.scale
@@ -206,20 +214,3 @@ def fit_vector(logits: np.ndarray, codes: np.ndarray) -> Vector:
     if logits.ndim == 1:
         return Vector(weights[1], biases[1] - biases[0], determined)
     return Vector(weights, biases - biases.mean(), determined)
-
-
-def _maximize(
-    loss: _VectorLoss, start: np.ndarray, frame: np.ndarray, precision: float
-) -> newton.Peak:
-    def value(u: np.ndarray) -> float:
-        return float(loss.value(start + frame @ u) - precision * (u @ u) / 2)
-
-    def expand(u: np.ndarray) -> newton.Expansion:
-        near = loss.expand(start + frame @ u)
-        return newton.Expansion(
-            near.value - precision * (u @ u) / 2,
-            near.gradient @ frame - precision * u,
-            frame.T @ near.curvature @ frame + precision * np.eye(len(u)),
-        )
-
-    return newton.ascend(value, expand, np.zeros(frame.shape[1]), 200)
