@@ -54,7 +54,7 @@ def _start_transform(op: StartedRV, rv: Tensor) -> StartTransform:
     return op.transform
 
 
-def anchored(base: Tensor, transform: StartTransform, entry: int | None = None) -> Tensor:
+def with_start(base: Tensor, transform: StartTransform, entry: int | None = None) -> Tensor:
     """`base`, with the support point and the default transform that `transform` describes."""
     numbers = [as_model_input(x) for x in (transform.start, *transform.numbers.values())]
     inner = base.type()

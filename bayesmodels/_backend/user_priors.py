@@ -27,7 +27,7 @@ from bayesmodels._backend.interpolated import without_splines
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.scope import Scope
 from bayesmodels._backend.start_transforms import Centered
-from bayesmodels._backend.started_priors import anchored
+from bayesmodels._backend.started_priors import with_start
 from bayesmodels._backend.support import component_quantiles, has_point_mass, is_derived, support
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._warnings import warn
@@ -159,7 +159,7 @@ class UserPrior(Prior):
             # The change in the value for a unit step of its unconstrained coordinate.
             spread = np.exp(self.domain.log_slope(self.domain.unconstrain(self._typical)))
             transform = Centered(self.domain, self._typical, spread, None)
-            return scope.variable(name, anchored(variable, transform), dims)
+            return scope.variable(name, with_start(variable, transform), dims)
         return scope.variable(name, variable, dims, default_transform=_transform(variable))
 
     def require_density(self) -> None:

@@ -130,7 +130,7 @@ def register(
 ) -> Tensor:
     """Add one parameter to a PyMC model, so that chains start at `mode`."""
     from bayesmodels._backend import start_transforms
-    from bayesmodels._backend.started_priors import anchored
+    from bayesmodels._backend.started_priors import with_start
 
     entry = None
     if isinstance(prior, Ordered):
@@ -153,4 +153,4 @@ def register(
         transform = start_transforms.Centered(interval, start, errors.reshape(start.shape), entry)
     else:
         return scope.variable(name, distribution, dims)
-    return scope.variable(name, anchored(distribution, transform, entry), dims)
+    return scope.variable(name, with_start(distribution, transform, entry), dims)
