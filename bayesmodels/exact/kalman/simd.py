@@ -129,6 +129,13 @@ def nonzero(_typing: object, vector: Type) -> _Definition:
 
 
 @intrinsic
+def trailing_zeros(_typing: object, mask: Type) -> _Definition:
+    """The place of the lowest bit that is set."""
+    signature = types.int64(types.int64)
+    return _define(signature, lambda builder, x: builder.cttz(x, ir.IntType(1)(0)))
+
+
+@intrinsic
 def transposed(_typing: object, rows: Type) -> _Definition:
     """The columns of a 4 by 4 block, from a tuple of its rows."""
 

@@ -6,7 +6,6 @@ written, so an overlap only computes the same number twice.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from bayesmodels.exact.jit import helper, inlined
@@ -64,7 +63,7 @@ def _product_tile(arguments: tuple, at: _Offsets, middle: bool) -> None:
                 bits |= nonzero(entries[1]) << among[1] - block
                 bits |= nonzero(entries[2]) << among[2] - block
             while bits:
-                k = block + trailing_zeros(bits)
+                k = block + simd.trailing_zeros(bits)
                 w = simd.load_scalar(left, row + k)
                 total = _multiply_add(total, w, _read(right, k * n, at))
                 bits &= bits - 1
