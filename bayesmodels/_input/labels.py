@@ -1,11 +1,21 @@
 """Labels as coordinates that netCDF can hold, and back."""
 
+import json
+from datetime import time, timedelta
+
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dateutil.relativedelta import weekday
+from pandas.tseries.offsets import BaseOffset
 
-from bayesmodels._input.frequencies import read_frequency, regular_dates, write_frequency
 from bayesmodels._input.zones import read_zone, zone_name
+
+_KINDS = {
+    kind.__name__: kind
+    for kind in vars(pd.offsets).values()
+    if isinstance(kind, type) and issubclass(kind, BaseOffset)
+}
 
 
 def plain(labels: pd.Index) -> pd.Index:
@@ -47,7 +57,7 @@ def encode(labels: pd.Index, dim: str) -> xr.Variable:
         if labels.freq is not None:
             if not labels.freqstr.startswith("<"):
                 attrs["frequency"] = labels.freqstr
-            if (in_full := write_frequency(labels.freq)) is not None:
+            if (in_full := _write_frequency(labels.freq)) is not None:
                 attrs["frequency_rule"] = in_full
         if labels.tz is not None:
             year = 2000 if pd.isna(last := labels.max()) else last.year
@@ -75,7 +85,7 @@ def decode(coordinate: xr.DataArray) -> pd.Index:
     if "time_zone" in attrs:
         labels = labels.tz_localize("UTC").tz_convert(read_zone(attrs["time_zone"]))
     rule = attrs.get("frequency_rule")
-    frequency = attrs.get("frequency") if rule is None else read_frequency(rule)
+    frequency = attrs.get("frequency") if rule is None else _read_frequency(rule)
     if frequency is not None and len(labels):
         regular = regular_dates(labels[0], len(labels), frequency)
         if regular.equals(labels):  # a selection of rows keeps the attribute but not the step
@@ -89,3 +99,47 @@ def _as_text(labels: pd.Index) -> np.ndarray:
     if labels.inferred_type.startswith("mixed") and len(set(text)) < labels.nunique():
         return np.array([repr(label) for label in labels], dtype=object)
     return text
+
+
+def _write_frequency(frequency: BaseOffset) -> str | None:
+    """JSON, with the holidays and hours that a short name omits. None unless it is pandas' own."""
+    if type(frequency) not in _KINDS.values():
+        return None
+    arguments = dict(frequency.kwds)
+    if (calendar := arguments.pop("calendar", None)) is not None:
+        arguments["weekmask"] = "".join(str(int(day)) for day in calendar.weekmask)
+        arguments["holidays"] = np.datetime_as_string(calendar.holidays).tolist()
+    head = {"kind": type(frequency).__name__, "n": frequency.n, "normalize": frequency.normalize}
+    return json.dumps(head | arguments, default=_as_json, separators=(",", ":"))
+
+
+def _read_frequency(text: str) -> BaseOffset:
+    """The frequency that `_write_frequency` was given."""
+    arguments = json.loads(text)
+    if "offset" in arguments:
+        arguments["offset"] = timedelta(seconds=arguments["offset"])
+    if isinstance(arguments.get("weekday"), list):
+        arguments["weekday"] = weekday(*arguments["weekday"])
+    return _KINDS[arguments.pop("kind")](**arguments)
+
+
+def regular_dates(
+    first: pd.Timestamp, count: int, step: BaseOffset | pd.Timedelta
+) -> pd.DatetimeIndex:
+    """`count` dates from `first` on, which have `step` as their frequency."""
+    dates = pd.date_range(first, periods=count, freq=step, unit=first.unit)
+    if len(dates) == count:
+        return dates
+    # pandas 3.1 gives too few for a step of months and days.
+    longer = pd.date_range(first, periods=2 * count + 1, freq=step, unit=first.unit)
+    return longer[:count]
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, time):
+        return value.strftime("%H:%M")
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, weekday):
+        return [value.weekday, value.n]
+    return np.asarray(value).item()

@@ -128,9 +128,9 @@ def pair_labels(
     columns = column_labels(given, name) if checked.ndim == 2 else None
     order = match_classes(read, checked.shape[1] if checked.ndim == 2 else 2, columns, classes)
     require_column_order(given, name, order, "classes")
-    if classes is None and isinstance(order[0], str):
-        require_label_order(columns, order, name, "the classes")
     if classes is None:
+        if isinstance(order[0], str):
+            require_label_order(columns, order, name, "the classes")
         _compare_names(given, name, order)
     codes = read.codes(order)
     seen = ~np.isnan(codes)
@@ -196,7 +196,7 @@ def _by_categories(labels: Labels, count: int) -> Classes | None:
     """The classes of a categorical with `count` categories, and a warning unless they are sorted.
 
     Categories that are column numbers stay so, and an Arrow dictionary is sorted, since its order
-    may be that of first appearance. object others keep their order.
+    may be that of first appearance. Others keep their order.
     """
     categories = labels.declared or labels.dictionary or []
     if len(categories) > count and labels.within(count):

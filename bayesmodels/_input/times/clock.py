@@ -7,7 +7,6 @@ import xarray as xr
 from bayesmodels._input.arrays import as_column, as_floats, place
 from bayesmodels._input.labels import period_starts, plain
 from bayesmodels._input.times import date_text
-from bayesmodels._input.times.calendars import compact_dates, compact_form
 from bayesmodels._warnings import warn
 
 TIME_INDEXES = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
@@ -69,11 +68,11 @@ def read_times(given: object, name: str) -> pd.Index:
     index = None if is_numeric(labels) else as_times(labels, by_calendar=False)
     if not isinstance(index, TIME_INDEXES):
         numbers = pd.Index(as_floats(times if index is None else index, name))
-        if compact_dates(numbers) is not None and (numbers // 100).nunique() > 1:
+        if date_text.compact_dates(numbers) is not None and (numbers // 100).nunique() > 1:
             warn(
                 f"{name} are taken as plain numbers, but look like dates, such as "
                 f"{numbers[0]:.0f}. If they are, pass pd.to_datetime({name}, format="
-                f'"{compact_form(numbers)}"); if not, subtract the first from them all'
+                f'"{date_text.compact_form(numbers)}"); if not, subtract the first from them all'
             )
         return numbers
     if index.hasnans:

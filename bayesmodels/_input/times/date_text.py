@@ -1,4 +1,4 @@
-"""Times written as text: which form a column has, and what it says.
+"""Times written as text, or as numbers like 202401: which form a column has, and what it says.
 
 A column is read as a whole, in one form. pandas does the parsing, once the form is known.
 """
@@ -8,7 +8,8 @@ import pandas as pd
 
 _YEAR = r"(?P<year>\d{4})"
 _LIKELY_YEAR = r"(?P<year>(?:1[5-9]|2[0-5])\d\d)"  # where no punctuation says that it is a date
-_MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"  # %b would follow the locale
+_MONTH_NAME = rf"(?:{_MONTHS})[a-z]*"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _TIME = r"(?:(?:T|,? +)(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?))?"
@@ -69,9 +70,8 @@ def parse(text: pd.Index, by_calendar: bool) -> pd.Index | None:
         return seasons
     if (dates := _iso_dates(text, by_calendar)) is not None:
         return dates
-    for reader in (_year_first, _year_last, _named_month, _halves, _iso_weeks):
-        if (rewritten := reader(text)) is not None:
-            return _iso_dates(rewritten, by_calendar)
+    if (rewritten := _rewritten(text)) is not None:
+        return _iso_dates(rewritten, by_calendar)
     if (parts := _fields(text, *_QUARTERS)) is not None:
         return pd.PeriodIndex((parts["year"] + "Q" + parts["quarter"]).to_numpy(), freq="Q")
     if (parts := _fields(text, *_NUMBERS)) is not None:
@@ -80,6 +80,24 @@ def parse(text: pd.Index, by_calendar: bool) -> pd.Index | None:
         durations = pd.to_timedelta(text, errors="coerce")
         return None if durations.hasnans else durations
     return _intervals(text, by_calendar)
+
+
+def compact_dates(labels: pd.Index) -> pd.DatetimeIndex | None:
+    """The dates, if every label is a whole number that spells one, as 202401 and 20240131 do."""
+    if labels.dtype.kind not in "iuf" or labels.hasnans or not len(labels):
+        return None
+    numbers = labels.to_numpy()
+    if not 150_001 <= numbers.min() <= numbers.max() <= 25_991_231 or (numbers % 1).any():
+        return None
+    if not np.isin(numbers % 100, np.arange(1, 32)).all():
+        return None
+    dates = parse(pd.Index(numbers.astype(np.int64).astype(str), dtype="string"), False)
+    return dates if isinstance(dates, pd.DatetimeIndex) else None
+
+
+def compact_form(labels: pd.Index) -> str:
+    """The format, for `strftime`, of labels that `compact_dates` reads."""
+    return {6: "%Y%m", 8: "%Y%m%d"}[len(str(int(labels[0])))]
 
 
 def why_unreadable(text: pd.Index) -> str:
@@ -146,19 +164,6 @@ def _as_iso(parts: pd.DataFrame, dates: pd.Series, form: str) -> pd.Index | None
     return written
 
 
-def _day_of_month(parts: pd.DataFrame) -> pd.Series | str:
-    return (
-        parts["day"].str.replace(r"\D", "", regex=True).replace("", "1") if "day" in parts else "1"
-    )
-
-
-def _year_first(text: pd.Index) -> pd.Index | None:
-    if (parts := _fields(text, *_YEAR_FIRST)) is None:
-        return None
-    dates = parts["year"] + "-" + parts["month"] + "-" + _day_of_month(parts)
-    return _as_iso(parts, dates, "%Y-%m-%d")
-
-
 def _day_month_readings(text: pd.Index) -> list[pd.Index]:
     """Of day first and month first, the readings that make every entry a date."""
     if (parts := _fields(text, _YEAR_LAST)) is None:
@@ -168,31 +173,21 @@ def _day_month_readings(text: pd.Index) -> list[pd.Index]:
     return [reading for reading in readings if reading is not None]
 
 
-def _year_last(text: pd.Index) -> pd.Index | None:
+def _rewritten(text: pd.Index) -> pd.Index | None:
+    """ISO text for dates in another form, if exactly one reading fits."""
+    if (parts := _fields(text, *_YEAR_FIRST, *_NAMED_MONTH)) is not None:
+        numbers = {name: str(n) for n, name in enumerate(_MONTHS.split("|"), 1)}
+        months = parts["month"].str[:3].str.lower().replace(numbers)
+        days = parts.get("day", pd.Series("", parts.index))
+        days = days.str.replace(r"\D", "", regex=True).replace("", "1")
+        return _as_iso(parts, parts["year"] + "-" + months + "-" + days, "%Y-%m-%d")
+    if (parts := _fields(text, *_HALVES)) is not None:
+        return _as_iso(parts, parts["year"] + "-" + parts["half"].replace("2", "7"), "%Y-%m")
+    if (parts := _fields(text, _ISO_WEEK)) is not None:
+        dates = parts["year"] + "-" + parts["week"] + "-" + parts["day"].replace("", "1")
+        return _as_iso(parts, dates, "%G-%V-%u")
     readings = _day_month_readings(text)
     return readings[0] if readings and readings[0].equals(readings[-1]) else None
-
-
-def _named_month(text: pd.Index) -> pd.Index | None:
-    if (parts := _fields(text, *_NAMED_MONTH)) is None:
-        return None
-    names = "jan feb mar apr may jun jul aug sep oct nov dec"  # %b would follow the locale
-    months = parts["month"].map(lambda name: str(names.index(name[:3].lower()) // 4 + 1))
-    dates = parts["year"] + "-" + months.astype("string") + "-" + _day_of_month(parts)
-    return _as_iso(parts, dates, "%Y-%m-%d")
-
-
-def _halves(text: pd.Index) -> pd.Index | None:
-    if (parts := _fields(text, *_HALVES)) is None:
-        return None
-    return _as_iso(parts, parts["year"] + "-" + parts["half"].replace("2", "7"), "%Y-%m")
-
-
-def _iso_weeks(text: pd.Index) -> pd.Index | None:
-    if (parts := _fields(text, _ISO_WEEK)) is None:
-        return None
-    dates = parts["year"] + "-" + parts["week"] + "-" + parts["day"].replace("", "1")
-    return _as_iso(parts, dates, "%G-%V-%u")
 
 
 def _intervals(text: pd.Index, by_calendar: bool) -> pd.Index | None:

@@ -6,10 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.frequencies import regular_dates
-from bayesmodels._input.times.calendars import cftime_after, compact_dates, compact_form
+from bayesmodels._input.labels import regular_dates
 from bayesmodels._input.times.clock import as_times, interpret
-from bayesmodels._input.times.steps import Step, even_step, is_by_calendar, rows_of, shared_step
+from bayesmodels._input.times.date_text import compact_dates, compact_form
+from bayesmodels._input.times.steps import (
+    Step,
+    cftime_frequency,
+    even_step,
+    is_by_calendar,
+    rows_of,
+    shared_step,
+)
 
 
 def following(
@@ -21,9 +28,12 @@ def following(
     replaced by positions.
     """
     if isinstance(labels, xr.CFTimeIndex):
-        coming = [cftime_after(labels[rows], count) for rows in sequences]
-        if all(part is not None for part in coming):
-            return labels, coming
+        parts = [labels[rows] for rows in sequences]
+        frequencies = [cftime_frequency(part) for part in parts]
+        if None not in frequencies:
+            options = {"periods": count + 1, "calendar": labels.calendar, "use_cftime": True}
+            pairs = zip(parts, frequencies, strict=True)
+            return labels, [xr.date_range(x[-1], freq=step, **options)[1:] for x, step in pairs]
     past = interpret(labels)
     if past is not None and not timed and (dates := compact_dates(past)) is not None:
         read, coming = following(dates, sequences, count, timed)

@@ -8,9 +8,9 @@ import xarray as xr
 
 from bayesmodels._input.arrays import place
 from bayesmodels._input.labels import period_starts
-from bayesmodels._input.times.calendars import cftime_frequency, compact_dates
 from bayesmodels._input.times.clock import TIME_INDEXES, as_times, is_numeric, same_kind
-from bayesmodels._input.times.steps import even_step, gaps, rows_of, shared_step
+from bayesmodels._input.times.date_text import compact_dates
+from bayesmodels._input.times.steps import cftime_frequency, even_step, gaps, rows_of, shared_step
 from bayesmodels._warnings import warn
 
 _SORT = "Sort the rows, or pass groups= if they hold several sequences"

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from pandas import offsets
 
 from bayesmodels._input.times.clock import TIME_INDEXES
@@ -49,6 +50,15 @@ def even_step(times: pd.Index) -> Step | None:
     if isinstance(times, pd.DatetimeIndex):
         return next((step for step in _rarer_steps(local) if has_step(local, step)), None)
     return None
+
+
+def cftime_frequency(labels: xr.CFTimeIndex) -> str | None:
+    """The even step of dates that run forwards, or None."""
+    if len(labels) < 2 or not (labels.is_monotonic_increasing and labels.is_unique):
+        return None
+    if len(labels) == 2:  # too few for xarray, so the step is taken to be of fixed length
+        return f"{(labels[1] - labels[0]) // pd.Timedelta(microseconds=1)}us"
+    return xr.infer_freq(labels)
 
 
 def shared_step(sequences: Sequence[pd.Index]) -> Step | None:
