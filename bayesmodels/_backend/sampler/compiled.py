@@ -56,7 +56,11 @@ class Compiled:
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and deterministics at a stack of unconstrained points."""
         with _LOCK:
-            return dict(zip(self.names, self._functions.expand(points, self.data), strict=True))
+            stacks = list(self._functions.expand(points, *self.data))
+        return {
+            name: x if x.ndim > variable.ndim else np.repeat(x[None], len(points), axis=0)
+            for name, x, variable in zip(self.names, stacks, self._functions.named, strict=True)
+        }
 
 
 def _remember[T](key: Hashable, make: Callable[[], T]) -> T:
@@ -161,25 +165,18 @@ class _Functions:
         )
         named = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
         outputs = clone_replace([logp, gradient, *named], parts, rebuild_strict=False)
-        (self._logp, self._gradient, *self._named), self._inputs = _with_inputs(outputs, shared)
+        (self._logp, self._gradient, *self.named), self._inputs = _with_inputs(outputs, shared)
 
     @cached_property
     def density(self) -> internals.MachineCode:
         return internals.machine_code([self._point, *self._inputs], [self._logp, self._gradient])
 
     @cached_property
-    def _expand(self) -> Callable[..., Iterable[np.ndarray]]:
-        if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self._named)):
-            return batched_function([self._point], self._named, self._inputs)
+    def expand(self) -> Callable[..., Iterable[np.ndarray]]:
+        if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self.named)):
+            return batched_function([self._point], self.named, self._inputs)
         # A loop in the graph is too slow in Python, and worth compiling.
-        one = internals.machine_code([self._point, *self._inputs], self._named).function
+        one = internals.machine_code([self._point, *self._inputs], self.named).function
         return lambda points, *data: map(
             np.array, zip(*(one(x, *data) for x in points), strict=True)
         )
-
-    def expand(self, points: np.ndarray, data: Sequence[np.ndarray]) -> list[np.ndarray]:
-        stacks = zip(self._expand(points, *data), self._named, strict=True)
-        return [
-            stack if stack.ndim > variable.ndim else np.repeat(stack[None], len(points), axis=0)
-            for stack, variable in stacks
-        ]

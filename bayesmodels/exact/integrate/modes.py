@@ -132,9 +132,8 @@ def _local_mode(f: LogDensity, start: np.ndarray) -> Mode:
         return -value if np.isfinite(value) else 1e300
 
     point, steps, height = start, np.full(len(start), 0.5), -np.inf
-    for _ in range(
-        8
-    ):  # a simplex can collapse on a narrow ridge, so restart until nothing is gained
+    # A simplex can collapse on a narrow ridge, so restart until nothing is gained.
+    for _ in range(8):
         simplex = np.vstack([point, point + np.diag(steps)])
         options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-5, "maxfev": 2000}
         found = optimize.minimize(loss, point, method="Nelder-Mead", options=options)
@@ -159,6 +158,4 @@ def _widths(f: LogDensity, point: np.ndarray, height: float) -> np.ndarray:
         fallen = np.where(beyond, ~np.isnan(values), fallen)
         low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
     sides = np.where(fallen, _DISTANCES[low], np.nan).reshape(2, d)
-    return np.maximum(
-        sides.min(axis=0), sides.max(axis=0) / 8
-    )  # the density may jump to 0 on one side
+    return np.maximum(sides.min(axis=0), sides.max(axis=0) / 8)  # it may jump to 0 on one side

@@ -77,9 +77,8 @@ def expected_log_density(equations: list[Equation], systems: System[ndarray]) ->
         sign, log_det = np.linalg.slogdet(full)
         usable = (sign > 0) & np.isfinite(log_det)
         full = np.where(usable[..., None, None], full, np.eye(full.shape[-1]))
-        terms = equation.terms * log_det + np.einsum(
-            "...ii", np.linalg.solve(full, squares / units)
-        )
+        traces = np.einsum("...ii", np.linalg.solve(full, squares / units))
+        terms = equation.terms * log_det + traces
         total = total - 0.5 * np.where(usable, terms, np.inf).sum(axis=-1)
     return total
 

@@ -108,11 +108,8 @@ def pull_back(
                 dL[i, i - k] -= total * L[j, j - k]
                 dL[j, j - k] -= total * L[i, i - k]
             dL[i, i - j] = total
-    d_rows, d_weights, d_linear = (
-        np.zeros(rows.shape),
-        np.zeros(linear.shape),
-        np.zeros(linear.shape),
-    )
+    d_rows = np.zeros(rows.shape)
+    d_weights, d_linear = np.zeros(linear.shape), np.zeros(linear.shape)
     for t in range(steps):
         low = 0 if t else m
         for r in range(count):

@@ -73,7 +73,9 @@ def smooth(model: Dynamics, filtered: Filtered) -> tuple[ndarray, ndarray]:
     if len(mean) == 1:
         return mean, cov
     ahead, spread, cross = _predict(model, mean[:-1], cov[:-1], np.arange(len(mean) - 1))
-    scale, correlation = _standardised(spread)
+    variances = np.einsum("bii->bi", spread)
+    scale = np.sqrt(np.where(variances > 0, variances, 1))
+    correlation = spread / scale[:, None] / scale[:, :, None]
     gains = (cross / scale[:, None]) @ np.linalg.pinv(correlation, hermitian=True) / scale[:, None]
     for t in reversed(range(len(gains))):
         mean[t] += gains[t] @ (mean[t + 1] - ahead[t])
@@ -90,9 +92,3 @@ def _predict(
     both = np.concatenate([points, model.transition(points, t)], axis=-1)
     mean, cov = weighted_moments(both, weights)
     return mean[:, m:] + model.noise.center, cov[:, m:, m:] + model.noise.cov, cov[:, :m, m:]
-
-
-def _standardised(cov: ndarray) -> tuple[ndarray, ndarray]:
-    variances = np.einsum("bii->bi", cov)
-    scale = np.sqrt(np.where(variances > 0, variances, 1))
-    return scale, cov / scale[:, None] / scale[:, :, None]

@@ -16,11 +16,13 @@ from bayesmodels.exact.ppca.ppca_estimates import NO_NOISE, Estimate
 from bayesmodels.exact.ppca.principal_axes import Frame, canonical, spectrum
 from bayesmodels.models.ppca.loadings import PrincipalLoadings
 
+type _Known = Mapping[str, Tensor]
+
 METHODS = ("auto", "closed form", "em", "gradient")
 
 
 def maximum_likelihood(
-    data: Series, k: int, known: Mapping[str, Tensor], method: str, max_iterations: int
+    data: Series, k: int, known: _Known, method: str, max_iterations: int
 ) -> inference.Estimate:
     """The values of the parameters that are not `known`."""
     y, gaps = data.values, np.isnan(data.values)
@@ -60,25 +62,16 @@ def normal_of(prior: Prior) -> list[np.ndarray] | None:
 
 
 def mode(
-    y: np.ndarray,
-    k: int,
-    known: Mapping[str, Tensor],
-    priors: Mapping[str, Prior],
-    max_iterations: int,
+    y: np.ndarray, k: int, known: _Known, priors: Mapping[str, Prior], max_iterations: int
 ) -> inference.Estimate:
     """The posterior's mode, where `loadings` and `mu` are known or have normal priors."""
     rotate = isinstance(priors.get("loadings"), PrincipalLoadings)
-    return _finished(
-        y, _ascend(y, k, known, priors, max_iterations), known, "map", "gradient", rotate
-    )
+    found = _ascend(y, k, known, priors, max_iterations)
+    return _finished(y, found, known, "map", "gradient", rotate)
 
 
 def _ascend(
-    y: np.ndarray,
-    k: int,
-    known: Mapping[str, Tensor],
-    priors: Mapping[str, Prior],
-    max_iterations: int,
+    y: np.ndarray, k: int, known: _Known, priors: Mapping[str, Prior], max_iterations: int
 ) -> Estimate:
     normals = {name: normal for name, prior in priors.items() if (normal := normal_of(prior))}
 
@@ -103,18 +96,12 @@ def _ascend(
 
 
 def _finished(
-    y: np.ndarray,
-    found: Estimate,
-    known: Mapping[str, Tensor],
-    verb: str,
-    method: str,
-    rotate: bool = True,
+    y: np.ndarray, found: Estimate, known: _Known, verb: str, method: str, rotate: bool = True
 ) -> inference.Estimate:
     values = {name: value for name, value in found.point._asdict().items() if name not in known}
     if "noise_sd" in values:
-        size = np.sqrt(
-            np.nansum((y - found.point.mu) ** 2) / max(np.count_nonzero(~np.isnan(y)), 1)
-        )
+        seen = max(np.count_nonzero(~np.isnan(y)), 1)
+        size = np.sqrt(np.nansum((y - found.point.mu) ** 2) / seen)
         if not values["noise_sd"] > (NO_NOISE if found.converged else 1e3 * NO_NOISE) * size:
             raise _exact_fit(verb)
     if not found.converged:
