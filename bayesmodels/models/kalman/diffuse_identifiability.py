@@ -23,7 +23,7 @@ _FAR = 10.0  # in unconstrained coordinates; farther out, rounding error blurs t
 _SINGULAR = 1e6  # the log weight of a point at which X has lost rank
 
 
-def require_visible(
+def require_identifiable(
     system_at: Callable[[Stacks], System],
     data: Series,
     coordinates: Coordinates,

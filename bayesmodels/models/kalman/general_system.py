@@ -17,7 +17,7 @@ from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.kalman.system import NDIMS, System
 from bayesmodels.models.kalman import system_matrices as layout
-from bayesmodels.models.kalman.diffuse_identifiability import require_visible
+from bayesmodels.models.kalman.diffuse_identifiability import require_identifiable
 from bayesmodels.models.kalman.gaussian_sequence import KalmanTarget
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
 from bayesmodels.models.kalman.piece_functions import Shapes
@@ -157,7 +157,7 @@ class GeneralTarget(KalmanTarget[GeneralSystem]):
             for name in names
         }
         involved = {name: own[name] for name in names if name in own}
-        require_visible(system_at, self.data, Coordinates(domains, typical), involved)
+        require_identifiable(system_at, self.data, Coordinates(domains, typical), involved)
 
 
 def _reach(variable: Tensor) -> Interval:

@@ -60,7 +60,7 @@ def as_gaussian(prior: Prior) -> GaussianWeights | None:
     return GaussianWeights(mean, np.diag(1 / sd))
 
 
-def resembling(prior: Prior) -> GaussianWeights:
+def gaussian_approximation(prior: Prior) -> GaussianWeights:
     """A Gaussian of about the same place and spread, to guide searches and the sampler."""
     size = int(np.prod(prior.shape))
     try:

@@ -28,7 +28,7 @@ from bayesmodels.models.regression.base import (
     flat_prior,
 )
 from bayesmodels.models.regression.classifier import Classifier, LabelData, stored_classes
-from bayesmodels.models.regression.contrast_weights import as_gaussian, resembling
+from bayesmodels.models.regression.contrast_weights import as_gaussian, gaussian_approximation
 from bayesmodels.models.regression.design import indistinct
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
@@ -121,7 +121,7 @@ class LogisticTarget(RegressionTarget[ClassificationData, LogisticLikelihood]):
 
     def _near_mode(self) -> tuple[GaussianWeights, logistic.Fit]:
         """A Gaussian that is or resembles the weights' prior, and the posterior's mode under it."""
-        gaussian = as_gaussian(prior := self.prior("weights")) or resembling(prior)
+        gaussian = as_gaussian(prior := self.prior("weights")) or gaussian_approximation(prior)
         return gaussian, logistic.Fit(self.data.table, gaussian.mean, gaussian.rows)
 
     def guesses(self) -> dict[str, np.ndarray]:

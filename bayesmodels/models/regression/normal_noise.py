@@ -21,7 +21,7 @@ from bayesmodels.models.regression.base import (
     flat_prior,
 )
 from bayesmodels.models.regression.conjugate_weights import Conjugate, require_proper
-from bayesmodels.models.regression.contrast_weights import resembling
+from bayesmodels.models.regression.contrast_weights import gaussian_approximation
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 from bayesmodels.models.regression.horseshoe import Horseshoe
 from bayesmodels.models.regression.sparsity import is_sparse
@@ -149,4 +149,4 @@ class NormalTarget(RegressionTarget[RegressionData, AdditiveNoise]):
 
 
 def _gaussian(prior: Prior) -> GaussianWeights:
-    return GaussianWeights.of(prior) or resembling(prior)
+    return GaussianWeights.of(prior) or gaussian_approximation(prior)

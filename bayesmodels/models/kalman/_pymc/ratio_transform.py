@@ -18,7 +18,7 @@ class _HalfNormalRV(NormalsRV):
 
     name = "ratio_halfnormal"
     extended_signature = "[rng],[size],(),(),()->[rng],()"
-    _print_name = print_name("SteeredHalfNormal")
+    _print_name = print_name("RatioHalfNormal")
 
     @staticmethod
     def draw(normals: Normals, sigma: Tensor, *_: Tensor) -> Tensor:
