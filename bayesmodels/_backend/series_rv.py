@@ -1,12 +1,19 @@
 """A random variable whose every draw is a whole series, made by one call of a kernel."""
 
+import inspect
+from collections.abc import Mapping
+
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 
 from bayesmodels._backend.graphs import Tensors
 from bayesmodels._backend.kernel_op import Shapes
-from bayesmodels._backend.types import Tensor
+from bayesmodels._backend.symbolic import is_symbolic
+from bayesmodels._backend.types import Parameter, Tensor
+from bayesmodels._input.arrays import as_floats
 
 ONE_SEQUENCE = (np.empty(0, np.int64), np.empty(0, np.int64))
 """The `order` and `bounds` that stand for one sequence of any length."""
@@ -41,6 +48,25 @@ class SeriesRV(RandomVariable):
         if isinstance(size.type, NoneTypeT) and ndims == tuple(self.ndims_params):
             return tuple(dist_params[0].shape if param_shapes is None else param_shapes[0])
         return super()._infer_shape(size, dist_params, param_shapes)
+
+
+class SeriesDistribution(pm.distributions.Continuous):
+    """Its `dist` is given the observed series as `_like`, and PyMC imputes none of its gaps."""
+
+    def __new__(
+        cls, name: str, *args: object, observed: Parameter = None, **kwargs: object
+    ) -> Tensor:
+        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
+        cls._require_aligned(given, observed)
+        if observed is not None:
+            if not is_symbolic(observed):
+                observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
+            kwargs["_like"] = observed
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+
+    @staticmethod
+    def _require_aligned(given: Mapping[str, object], observed: Parameter) -> None:
+        """Refuse labels that would be paired with the wrong states, rows or columns."""
 
 
 def is_one_column(value: Tensor, like: Tensor) -> bool:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
+from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.abstract import _logprob
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply
 
+from bayesmodels._backend.random_variables import CustomRV, print_name
 from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.hmm import density
 from bayesmodels.exact.hmm.emissions import categorical
@@ -19,21 +19,37 @@ from bayesmodels.models.hmm.emissions.base import Emission
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
 
 
-class HiddenMarkovRV(SymbolicRandomVariable):
+class HiddenMarkovRV(CustomRV):
     """Draws given (transition, initial, order, bounds, *emissions, rng).
 
     There is one emission of shape (time, state, ...), or one of shape (time, ...) for each state.
     """
 
-    inline_logprob = False
     default_output = 1
-    _print_name = ("HiddenMarkov", "\\operatorname{HiddenMarkov}")
+    _print_name = print_name("HiddenMarkov")
 
     def update(self, node: Apply) -> dict[Tensor, Tensor]:
         return {node.inputs[-1]: node.outputs[0]}
 
     def dist_params(self, node: Apply) -> list[Tensor]:
         return [*node.inputs[4:-1], *node.inputs[:2]]
+
+    def logp(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        chain, parts = inputs[:4], inputs[4:-1]
+        if value.ndim == 2 and self.ndim_supp == 1 and value.type.shape[1] == 1:
+            value = value[:, 0]
+        if len(parts) == 1:
+            table = _terms(parts[0], value[:, None])
+        else:
+            table = pt.stack([_terms(part, value) for part in parts], axis=1)
+        table = table.sum(axis=2) if table.ndim == 3 else table
+        K = chain[0].type.shape[-1]
+        table = pt.broadcast_to(table, (value.shape[0], K or chain[0].shape[-1]))
+        return Forward((density.unrolled(K),))(table, *chain)[0]
+
+    def support_point(self, rv: Tensor, *inputs: Tensor) -> Tensor:
+        point = support_point(inputs[4]).astype("float64")
+        return point[:, 0] if len(inputs[4:-1]) == 1 else point
 
 
 def series(
@@ -74,21 +90,6 @@ def composed_series(parts: Sequence[Tensor], has_length: bool, chain: Chain) -> 
     return op(*inputs, rng)
 
 
-@_logprob.register(HiddenMarkovRV)
-def _density(op: HiddenMarkovRV, values: Sequence[Tensor], *inputs: Tensor, **_: object) -> Tensor:
-    (value,), chain, parts = values, inputs[:4], inputs[4:-1]
-    if value.ndim == 2 and op.ndim_supp == 1 and value.type.shape[1] == 1:
-        value = value[:, 0]
-    if len(parts) == 1:
-        table = _terms(parts[0], value[:, None])
-    else:
-        table = pt.stack([_terms(part, value) for part in parts], axis=1)
-    table = table.sum(axis=2) if table.ndim == 3 else table
-    K = chain[0].type.shape[-1]
-    table = pt.broadcast_to(table, (value.shape[0], K or chain[0].shape[-1]))
-    return Forward((density.unrolled(K),))(table, *chain)[0]
-
-
 def _terms(part: Tensor, value: Tensor) -> Tensor:
     """Each log density, which is 0 at a gap. A harmless value stands in for each gap."""
     gaps, core = pt.isnan(value), part.owner.op.ndim_supp
@@ -99,9 +100,3 @@ def _terms(part: Tensor, value: Tensor) -> Tensor:
     if core:  # a row that is only partly seen cannot be scored
         return pt.switch(gaps.all(-1), 0, pt.switch(gaps.any(-1), -np.inf, terms))
     return pt.switch(gaps, 0, terms)
-
-
-@_support_point.register(HiddenMarkovRV)
-def _point(op: HiddenMarkovRV, rv: Tensor, *inputs: Tensor) -> Tensor:
-    parts = inputs[4:-1]
-    return support_point(parts[0])[(slice(None), 0) if len(parts) == 1 else ...].astype("float64")

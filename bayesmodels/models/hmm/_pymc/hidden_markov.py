@@ -1,16 +1,15 @@
 """The distribution of a series under a hidden Markov model, with any emission."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.util import check_dist_not_registered
 from pytensor.graph.utils import MissingInputError
 
 from bayesmodels._backend.graphs import as_tensor, is_random
+from bayesmodels._backend.series_rv import SeriesDistribution
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
 from bayesmodels._backend.types import Parameter, Tensor
 from bayesmodels._backend.user_priors import is_prior, shape_of
@@ -33,7 +32,7 @@ type _AnyEmission = Emission | Tensor | Sequence[Tensor]
 type _Shape = tuple[int | None, ...]
 
 
-class HiddenMarkov(pm.distributions.Continuous):
+class HiddenMarkov(SeriesDistribution):
     """A whole series, (time,) or (time, series), with its discrete states summed out.
 
     p(y) = Σ over paths z of initial[z₀] · Πₜ transition[zₜ₋₁, zₜ] · Πₜ emission(yₜ | zₜ)
@@ -77,16 +76,22 @@ class HiddenMarkov(pm.distributions.Continuous):
 
     rv_type = HiddenMarkovRV
 
-    def __new__(
-        cls, name: str, *args: object, observed: Parameter = None, **kwargs: object
-    ) -> Tensor:
-        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
-        _require_aligned(given, observed)
-        if observed is not None:
-            if not is_symbolic(observed):
-                observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
-            kwargs["_like"] = observed
-        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+    @staticmethod
+    def _require_aligned(given: Mapping[str, object], observed: Parameter) -> None:
+        axes = {name: axes_of(given.get(name)) for name in ("transition", "initial", "groups")}
+        coords = coords_of(observed)
+        each = ("series",) if "series" in coords else ()
+        dims = {
+            "transition": ("time", "component", "component_2"),
+            "initial": ("component",),
+            "groups": ("time",),
+        }
+        if isinstance(emission := given.get("emission"), Emission):
+            axes |= emission._labels
+            dims |= {
+                name: ("component", *emission._DIMS.get(name, each)) for name in emission._labels
+            }
+        require_aligned(axes, dims, coords)
 
     @classmethod
     def dist(
@@ -144,22 +149,6 @@ class HiddenMarkov(pm.distributions.Continuous):
         if size is not None:
             raise TypeError("size= needs one of bm.emissions; otherwise draw with pm.draw(draws=)")
         return composed_series(*_sized(emission, moves, like, columns, lengths), chain)
-
-
-def _require_aligned(given: Mapping[str, object], observed: Parameter) -> None:
-    """Refuse labels that would be paired with the wrong states, rows or columns."""
-    axes = {name: axes_of(given.get(name)) for name in ("transition", "initial", "groups")}
-    coords = coords_of(observed)
-    each = ("series",) if "series" in coords else ()
-    dims = {
-        "transition": ("time", "component", "component_2"),
-        "initial": ("component",),
-        "groups": ("time",),
-    }
-    if isinstance(emission := given.get("emission"), Emission):
-        axes |= emission._labels
-        dims |= {name: ("component", *emission._DIMS.get(name, each)) for name in emission._labels}
-    require_aligned(axes, dims, coords)
 
 
 def _shape(x: Tensor) -> _Shape:

@@ -6,17 +6,21 @@ from typing import cast
 
 import numba
 import numpy as np
+import pytensor.tensor as pt
 from numba.extending import overload
-from pymc.distributions.distribution import _support_point
-from pymc.logprob.abstract import _logprob
-from pytensor import tensor as pt
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 
 from bayesmodels._backend.density_op import DensityOp
+from bayesmodels._backend.extension_points import (
+    numba_njit,
+    register_logp,
+    register_numba_draw,
+    register_support_point,
+)
+from bayesmodels._backend.graphs import Tensors
 from bayesmodels._backend.native import linked
+from bayesmodels._backend.random_variables import print_name
 from bayesmodels._backend.series_rv import SeriesRV, is_one_column
 from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels.exact.addresses import array_type
@@ -54,9 +58,7 @@ class FusedForward(DensityOp):
     def kernel(self) -> density.Density:
         return density.emission_density(_kernels(self.module), self.count, self.states)
 
-    def pullback(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Tensor]
-    ) -> list[Tensor]:
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Tensor]:
         why = "give HiddenMarkov a PyMC distribution as its emission to differentiate in y"
         others = super().pullback(inputs, outputs, cotangents)[1 - len(inputs) :]
         return [grad_not_implemented(self, 0, inputs[0], why), *others]
@@ -75,8 +77,7 @@ class EmittedRV(SeriesRV):
 
     def __init__(self, *, module: str, independent: bool, **options: object) -> None:
         self.module, self.independent = module, independent
-        title = "Mixture" if independent else "HiddenMarkov"
-        self._print_name = (title, f"\\operatorname{{{title}}}")
+        self._print_name = print_name("Mixture" if independent else "HiddenMarkov")
         super().__init__(**options)
 
     def draw_one(
@@ -108,17 +109,10 @@ def _signature(count: int) -> str:
     return "".join(f"(k,p{i})," for i in range(count)) + "(s,k,k),(i),(o),(g)"
 
 
-@_logprob.register(EmittedRV)
-def _emitted_density(
-    op: EmittedRV,
-    values: Sequence[Tensor],
-    rng: Tensor,
-    size: Tensor,
-    like: Tensor,
-    *inputs: Tensor,
-    **_: object,
-) -> Tensor:
-    (value,), count = values, len(inputs) - 4
+@register_logp(EmittedRV)
+def _logp(op: EmittedRV, values: Tensors, *arguments: Tensor, **_: object) -> Tensor:
+    (value,), (_rng, _size, like, *inputs) = values, arguments
+    count = len(inputs) - 4
     if op.ndim_supp == 1 and not is_one_column(value, like):
         value = value[..., None]
     states = density.unrolled(inputs[count].type.shape[-1])
@@ -129,8 +123,8 @@ def _emitted_density(
     return pt.vectorize(lambda *each: forward(*each)[0], signature=core)(value, *inputs)
 
 
-@_support_point.register(EmittedRV)
-def _emitted_point(op: EmittedRV, rv: Tensor, *inputs: Tensor) -> Tensor:
+@register_support_point(EmittedRV)
+def _support_point(op: EmittedRV, rv: Tensor, *inputs: Tensor) -> Tensor:
     return pt.zeros_like(rv)
 
 
@@ -151,7 +145,7 @@ def _compile_contiguous(arrays: Arrays) -> Callable[[Arrays], Arrays]:
     return several if len(arrays) > 1 else one
 
 
-@numba_core_rv_funcify.register(EmittedRV)
+@register_numba_draw(EmittedRV)
 def _compile_draw(op: EmittedRV, node: Apply) -> tuple[Callable[..., np.ndarray], int]:
     count, contiguous = len(op.ndims_params) - 5, np.ascontiguousarray
     chain = [array_type("float64", 3), array_type("float64", 1), *[array_type("int64", 1)] * 2]

@@ -31,12 +31,6 @@ class LinearGaussianRV(SeriesRV):
     name = "linear_gaussian"
     _print_name = print_name("LinearGaussian")
 
-    @classmethod
-    def of_rank(cls, ndim: int) -> "LinearGaussianRV":
-        y = "(t)" if ndim == 1 else "(t,n)"
-        pieces = "(ta,m,m),(tc,m),(tq,m,m),(tb,p,m),(td,p),(tr,p,p),(k,m),(k,m,m)"
-        return cls(signature=f"{y},{pieces},(o),(g)->{y}")
-
     def draw_one(
         self, rng: np.random.Generator, like: np.ndarray, *parameters: np.ndarray
     ) -> np.ndarray:

@@ -1,18 +1,16 @@
 """The distribution of a series under a linear Gaussian state-space model."""
 
-import inspect
 from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmodels._backend.graphs import as_tensor
-from bayesmodels._backend.series_rv import ONE_SEQUENCE, is_one_column
+from bayesmodels._backend.series_rv import ONE_SEQUENCE, SeriesDistribution, is_one_column
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
 from bayesmodels._backend.types import Tensor
 from bayesmodels._backend.user_priors import shape_of
-from bayesmodels._input.arrays import as_count, as_floats
+from bayesmodels._input.arrays import as_count
 from bayesmodels._input.axes import axes_of, coords_of, require_aligned
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
@@ -22,8 +20,10 @@ from bayesmodels.models.kalman._pymc.kalman_op import Kalman, LinearGaussianRV
 
 type _Length = int | Tensor
 
+_AXES = "(ta,m,m),(tc,m),(tq,m,m),(tb,p,m),(td,p),(tr,p,p),(k,m),(k,m,m),(o),(g)"  # after y's
 
-class LinearGaussian(pm.distributions.Continuous):
+
+class LinearGaussian(SeriesDistribution):
     """A whole series, (time,) or (time, series), with its states integrated out.
 
     ```text
@@ -69,16 +69,16 @@ class LinearGaussian(pm.distributions.Continuous):
 
     rv_type = LinearGaussianRV
 
-    def __new__(
-        cls, name: str, *args: object, observed: DataLike | Tensor | None = None, **kwargs: object
-    ) -> Tensor:
-        given = inspect.signature(cls.dist).bind_partial(*args).arguments | kwargs
-        _require_aligned(given, observed)
-        if observed is not None:
-            if not is_symbolic(observed):
-                observed = pt.as_tensor(as_floats(observed, "observed", gaps=True))
-            kwargs["_like"] = observed
-        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+    @staticmethod
+    def _require_aligned(given: Mapping[str, object], observed: object) -> None:
+        axes = {name: axes_of(given.get(name)) for name in (*System._fields, "groups")}
+        if not any(axes.values()):
+            return
+        words = {"initial_cov"} if layout.read_start(given.get("initial_cov")) else set()
+        pieces = [name for name in System._fields if name in given and name not in words]
+        shapes = {name: shape_of(as_piece(name, given[name])) for name in pieces}
+        dims = {key: layout.piece_dims(key, x, *layout.sizes(shapes)) for key, x in shapes.items()}
+        require_aligned(axes, dims | {"groups": ("time",)}, coords_of(observed))
 
     @classmethod
     def dist(
@@ -173,7 +173,8 @@ class LinearGaussian(pm.distributions.Continuous):
     ) -> Tensor:
         """For PyMC: the random variable, from what `dist` has assembled."""
         rng = pt.random.shared_rng(seed=None) if rng is None else rng
-        op = LinearGaussianRV.of_rank(like.ndim)
+        y = "(t)" if like.ndim == 1 else "(t,n)"
+        op = LinearGaussianRV(signature=f"{y},{_AXES}->{y}")
         return op(like, *parameters, size=size, rng=rng, return_next_rng=True)[1]
 
     def support_point(rv: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
@@ -190,20 +191,8 @@ class LinearGaussian(pm.distributions.Continuous):
         op = Kalman((states, series))
         if batch == 0 and value.ndim == 2:
             return op(value, *parameters)[0]
-        core = "(t,n),(a,m,m),(c,m),(q,m,m),(b,p,m),(d,p),(r,p,p),(k,m),(k,m,m),(o),(g)->()"
+        core = f"(t,n),{_AXES}->()"
         return pt.vectorize(lambda *inputs: op(*inputs)[0], signature=core)(value, *parameters)
-
-
-def _require_aligned(given: Mapping[str, object], observed: object) -> None:
-    """Refuse labels that would be paired with the wrong states, rows or columns."""
-    axes = {name: axes_of(given.get(name)) for name in (*System._fields, "groups")}
-    if not any(axes.values()):
-        return
-    words = {"initial_cov"} if layout.read_start(given.get("initial_cov")) else set()
-    pieces = [name for name in System._fields if name in given and name not in words]
-    shapes = {name: shape_of(as_piece(name, given[name])) for name in pieces}
-    dims = {name: layout.piece_dims(name, x, *layout.sizes(shapes)) for name, x in shapes.items()}
-    require_aligned(axes, dims | {"groups": ("time",)}, coords_of(observed))
 
 
 def as_piece(name: str, value: object) -> Tensor:
