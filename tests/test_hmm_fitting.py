@@ -102,6 +102,13 @@ def test_a_collapse_is_reported(method):
     assert bm.Mixture(3).map(y).sd.min() > 0.1
 
 
+def test_a_collapse_onto_waits_of_zero_has_a_remedy_that_works():
+    spec, y = bm.Mixture(2, bm.emissions.Exponential()), [0.0] * 10 + [5.1, 0.7, 2.3, 9.5]
+    with pytest.raises(ValueError, match=r"value 0 10 times\. Use map.* gamma prior on rate"):
+        spec.mle(y)
+    assert spec.map(y).emission.rate.max() < 100
+
+
 def test_em_says_when_it_has_not_converged():
     with pytest.warns(RuntimeWarning, match="not converged after 3 iterations"):
         fit = bm.Mixture(3, E.Poisson()).mle(bm.datasets.earthquakes(), max_iterations=3)

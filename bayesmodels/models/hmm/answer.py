@@ -1,7 +1,7 @@
 """The exact posterior of a model with discrete states: by enumeration, or else by quadrature."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import product
 
@@ -20,20 +20,14 @@ from bayesmodels.exact.integrate import quadrature
 from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.models.hmm import em, enumeration, labels
 from bayesmodels.models.hmm.labels import Key
-from bayesmodels.models.hmm.problem import Problem
-from bayesmodels.models.hmm.start import Mode
+from bayesmodels.models.hmm.target import DiscreteTarget
 
 _QUICK_PATHS = 2**16  # up to here, enumeration is quicker than quadrature
 _MOST_STEPS = 2000
 
 
-def solve(
-    problem: Problem,
-    priors: Mapping[str, Prior],
-    patterns: em.Patterns,
-    key: Key | None,
-    modes: Sequence[Mode],
-) -> Answer:
+def solve(target: DiscreteTarget) -> Answer:
+    problem, priors, patterns = target.problem, target.plain_priors, target.patterns
     sizes = {
         name: int(patterns[name].moving.sum() if name in patterns else np.prod(prior.shape))
         for name, prior in priors.items()
@@ -48,7 +42,7 @@ def solve(
         why = f"a short sequence, and {problem.states}^{steps} paths are too many"
         if steps <= _MOST_STEPS or problem.states == 1:
             try:
-                return enumeration.enumerate_paths(problem, forms, key)
+                return enumeration.enumerate_paths(problem, forms, target.key)
             except TooManyPaths:
                 pass
     if not few:
@@ -57,7 +51,7 @@ def solve(
             f"{quadrature.MOST_UNKNOWNS} unknown numbers, and this spec has "
             f"{sum(sizes.values())}, {sizes}. Fix some with given()"
         )
-    return _integrate(problem, priors, patterns, key, modes)
+    return _integrate(target)
 
 
 class _Chart:
@@ -160,17 +154,13 @@ def _free_rows(simplex: Simplex) -> list[np.ndarray]:
     return [np.flatnonzero(row) + i * len(row) for i, row in enumerate(free) if row.any()]
 
 
-def _integrate(
-    problem: Problem,
-    priors: Mapping[str, Prior],
-    patterns: em.Patterns,
-    key: Key | None,
-    modes: Sequence[Mode],
-) -> Answer:
+def _integrate(target: DiscreteTarget) -> Answer:
+    problem, priors, patterns = target.problem, target.plain_priors, target.patterns
+    key, main = target.key, target.main_mode.point
     rng, starts = np.random.default_rng(0), {}  # the draws only seed the search for modes
-    points = [mode.point for mode in modes] + em.from_rows(problem, patterns, modes[0].point, rng)
+    points = [main, *(mode.point for mode in target.modes[1:])]
+    points += em.from_rows(problem, patterns, main, rng)
     for name, prior in priors.items():
-        main = modes[0].point
         for entry, peak in product(range(main[name].size), prior.components()[:, 1]):
             points.append(main | {name: main[name].copy()})
             points[-1][name].flat[entry] = peak

@@ -9,10 +9,13 @@ from scipy import special
 
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.exact.hmm.stationary import stationary, stationary_pullback
+from bayesmodels.models.hmm.emissions.base import MStep
 from bayesmodels.models.hmm.problem import Point, Problem
 
 type Patterns = Mapping[str, Simplex]
 """For each unknown that is rows of probabilities, which entries are free."""
+
+type Counts = tuple[np.ndarray, np.ndarray, np.ndarray]  # of states, moves and first states
 
 SCREENED_STEPS = 20_000  # starts are compared on at most about this many steps
 _TOLERANCE = 1e-10  # the gain still to come, in nats, at which EM has converged
@@ -46,7 +49,7 @@ def iterate(
         converged = value > -np.inf and _has_converged(trace, tolerance, regularize)
         if converged or value == -np.inf or len(trace) > iterations:
             return Run(point, trace, converged, False, weights @ problem.data.seen)
-        point = _m_step(problem, patterns, point, weights, moves, first, regularize)
+        point = _m_step(problem, patterns, point, (weights, moves, first), regularize)
         if has_collapsed(problem, point):
             return Run(point, trace, False, True, weights @ problem.data.seen)
 
@@ -68,17 +71,12 @@ def _has_converged(trace: list[float], tolerance: float, regularize: bool) -> bo
 
 
 def _m_step(
-    problem: Problem,
-    patterns: Patterns,
-    point: Point,
-    weights: np.ndarray,
-    moves: np.ndarray,
-    first: np.ndarray,
-    regularize: bool,
+    problem: Problem, patterns: Patterns, point: Point, expected: Counts, regularize: bool
 ) -> Point:
+    weights, moves, first = expected
     new = dict(point)
     if free := problem.emission_unknown:
-        updated = problem.emission._m_step(problem.data, weights, point, free, regularize)
+        updated = problem.emission._m_step(MStep(problem.data, weights, point, free, regularize))
         new |= {name: value for name, value in updated.items() if name in free}
     for name, simplex in patterns.items():
         if name in problem.emission.parameters:
@@ -129,7 +127,7 @@ def starts(problem: Problem, patterns: Patterns, rng: np.random.Generator) -> It
         weights = np.ascontiguousarray(0.999 * partition + 0.001 / K)
         moves = len(data) / K * (1 / K + (4, 4, 4, 0, 20)[i % 5] * np.eye(K))[None]
         first = weights.sum(axis=1) if problem.independent else np.ones(K)
-        yield _m_step(problem, patterns, pooled, weights, moves, first, True)
+        yield _m_step(problem, patterns, pooled, (weights, moves, first), True)
 
 
 def from_rows(
@@ -153,7 +151,7 @@ def from_rows(
             chances = nearest if nearest.any() else np.ones(len(rows))
             distances = np.nan_to_num(np.abs(short.data.y.T - center).sum(axis=1), nan=np.inf)
             weights[k] = distances <= np.quantile(distances[distances < np.inf], 0.1)
-        located = short.emission._m_step(short.data, weights, point, [name], True)[name]
+        located = short.emission._m_step(MStep(short.data, weights, point, [name], True))[name]
         run = iterate(short, patterns, point | {name: located}, 4, 1e-2, regularize=True)
         found.append(run.point)
     return found

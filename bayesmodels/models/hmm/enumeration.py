@@ -30,11 +30,12 @@ def conjugate(problem: Problem, priors: Mapping[str, Prior]) -> ConjugatePriors 
     """The priors as conjugate families, or None if one is not."""
     if "transition" in priors and "initial" not in problem.shapes:
         return None  # a stationary start ties the rows together
-    own = {name: priors[name] for name in problem.emission_unknown}
+    own = problem.emission_unknown
     chain = {k: x for k, x in priors.items() if k not in own and isinstance(x, DirichletRows)}
-    if len(own) + len(chain) < len(priors):
+    if len(own) > 1 or len(own) + len(chain) < len(priors):
         return None
-    form = problem.emission._conjugate(problem.data, problem.point({}), own) if own else None
+    known = problem.point({})
+    form = problem.emission._conjugate(problem.data, known, priors[own[0]]) if own else None
     return None if own and form is None else ConjugatePriors(chain, form)
 
 
@@ -89,7 +90,7 @@ def _given_paths(
         for name, prior in priors.chain.items()
     }
     if priors.emission is not None:
-        updates[priors.emission.name] = priors.emission.update(paths.sums)
+        updates[problem.emission_unknown[0]] = priors.emission.update(paths.sums)
     log_weight = paths.log_weight + sum(logs for logs, _ in updates.values())
     return log_weight, {name: posterior for name, (_, posterior) in updates.items()}
 

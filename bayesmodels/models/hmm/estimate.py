@@ -8,6 +8,7 @@ from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks
 from bayesmodels._core import fitting
 from bayesmodels._core.fitting import Convergence, Coordinates, warn_unconverged
+from bayesmodels._core.inference import Search
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.optimize.boundary import joined
@@ -23,14 +24,10 @@ _FEW_REPEATS = 5  # each repeat of a value lowers the mode of log sd by 1, under
 
 
 def maximum_likelihood(
-    problem: Problem,
-    patterns: em.Patterns,
-    domains: Mapping[str, Domain],
-    method: str,
-    starts: int,
-    max_iterations: int,
+    problem: Problem, patterns: em.Patterns, domains: Mapping[str, Domain], search: Search
 ) -> tuple[Point, Convergence]:
-    if method == "gradient":
+    starts, max_iterations = search.starts, search.max_iterations
+    if search.method == "gradient":
         runs = em.distinct(em.explore(problem, patterns, starts, regularize=True))
         return by_gradient(problem, {}, domains, [run.point for run in runs], "mle", max_iterations)
 
@@ -150,6 +147,12 @@ def _remedy(problem: Problem, verb: str) -> str:
     tallies = [np.unique(x, return_counts=True) for x in problem.data.observed_columns() if len(x)]
     repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
     cause = f"y has the value {value:g} {repeats} times. " * int(repeats > _FEW_REPEATS)
-    return cause + problem.emission._collapse_remedy(
-        default_priors_help=not cause and verb != "map"
+    if problem.emission._COLLAPSE_REMEDY:
+        return cause + problem.emission._COLLAPSE_REMEDY
+    if not cause and verb != "map":
+        return "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
+    sd = problem.emission._SCALE
+    return (
+        f"{cause}Give {sd} a value, or fit the posterior under a prior that keeps {sd} from 0, "
+        f"such as pm.InverseGamma.dist(2, s) for a typical {sd} s; or model that value apart"
     )

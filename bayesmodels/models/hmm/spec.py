@@ -128,11 +128,7 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
                 "no exact posterior: no single number orders these states, so their labels come "
                 "from matching draws to a fit. Give the states priors that tell them apart"
             )
-        modes = [target.main_mode, *target.modes[1:]]
-        found = answer.solve(
-            target.problem, target.plain_priors, target.patterns, target.key, modes
-        )
-        return ExactPosterior(found, target.axes, target.why_no_evidence())
+        return ExactPosterior(answer.solve(target), target.axes, target.why_no_evidence())
 
     def _maximize(self, target: DiscreteTarget, search: Search) -> Estimate:
         problem, patterns = target.problem, target.patterns
@@ -148,9 +144,7 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
             )
             key, reorder = target.key, target.exchangeable
         else:
-            point, convergence = estimate.maximum_likelihood(
-                problem, patterns, domains, search.method, search.starts, search.max_iterations
-            )
+            point, convergence = estimate.maximum_likelihood(problem, patterns, domains, search)
             key, reorder = None, target.symmetric
             if reorder:
                 keys = labels.keys(problem, patterns, problem.unknown)

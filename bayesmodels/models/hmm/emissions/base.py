@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,16 @@ from bayesmodels.models.hmm.emissions.scoring import Scoring
 from bayesmodels.models.hmm.probabilities import given_shape
 
 
+class MStep(NamedTuple):
+    """What the M-step of an emission works from."""
+
+    data: Observations
+    weights: np.ndarray
+    point: Point
+    free: Collection[str]
+    regularize: bool  # to look for starting values, with a fraction of an observation in each state
+
+
 class Emission(Description, ABC):
     """The distribution of an observation given its state.
 
@@ -37,6 +47,7 @@ class Emission(Description, ABC):
 
     _DISTRIBUTION: ClassVar[type[Distribution]]
     _SCALE: ClassVar[str | None] = None  # the parameter that goes to 0 if a state collapses
+    _COLLAPSE_REMEDY: ClassVar[str | None] = None  # the advice then, if it is not about a _SCALE
     _ROWS: ClassVar[tuple[str, ...]] = ()  # the parameters that are rows of probabilities
     _COVARIANCES: ClassVar[tuple[str, ...]] = ()  # those that are covariance matrices
     _DIMS: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of one state's value, if not y's columns
@@ -137,22 +148,11 @@ class Emission(Description, ABC):
         """y on a scale where distance tells states apart."""
         return data.y
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
-        """Values of the `free` parameters that raise Σ weights · table.
-
-        A state with no data keeps its values. To `regularize` is to look for starting values: a
-        fraction of an observation is then added to each state, which keeps it off the bounds.
-        """
-        if regularize:
-            return self._estimate(data, weights + 0.01 / len(data))
-        return self._scoring(data, point, free).step(weights)
+    def _m_step(self, step: MStep) -> Point:
+        """Free parameters that raise Σ weights · table. A state with no data keeps its values."""
+        if step.regularize:
+            return self._estimate(step.data, step.weights + 0.01 / len(step.data))
+        return self._scoring(step.data, step.point, step.free).step(step.weights)
 
     def _pullback(
         self, data: Observations, weights: np.ndarray, point: Point, free: Collection[str]
@@ -194,23 +194,8 @@ class Emission(Description, ABC):
         least = 1e-9 * data.unit + data.resolution(data.center)  # differences resolve no less
         return bool((point[self._SCALE] <= least).any())
 
-    def _collapse_remedy(self, default_priors_help: bool) -> str:
-        """What a user can do about a collapse."""
-        if default_priors_help:
-            return (
-                "Use map() or sample(), whose priors prevent that; or fewer states, "
-                "or a known scale"
-            )
-        sd = self._SCALE or "sd"
-        return (
-            f"Give {sd} a value, or fit the posterior under a prior that keeps {sd} from 0, "
-            f"such as pm.InverseGamma.dist(2, s) for a typical {sd} s; or model that value apart"
-        )
-
-    def _conjugate(
-        self, data: Observations, known: Point, priors: Mapping[str, Prior]
-    ) -> Conjugate | None:
-        """How to integrate out its unknowns, which have these `priors`, if there is a way."""
+    def _conjugate(self, data: Observations, known: Point, prior: Prior) -> Conjugate | None:
+        """How to integrate out its one unknown, which has this `prior`, if there is a way."""
         return None
 
     def _position(self, points: Point, reference: Point) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Categorical emissions, and reading labels as categories."""
 
 import numbers
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from functools import partial
 from types import MappingProxyType
 from typing import Self
 
@@ -20,13 +20,9 @@ from bayesmodels.exact import observations
 from bayesmodels.exact.hmm.emissions import categorical
 from bayesmodels.models.hmm.array_priors import DirichletRows
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import ratio
+from bayesmodels.models.hmm.emissions.base import MStep, ratio
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import (
-    Conjugate,
-    Update,
-    update_rows,
-)
+from bayesmodels.models.hmm.emissions.conjugate import Conjugate, update_rows
 from bayesmodels.models.hmm.probabilities import check_rows, rows_slot
 
 _MOST_CODES = 1000  # larger whole numbers are taken for labels, not for positions
@@ -36,7 +32,7 @@ def _check_categories(value: DataLike | None, name: str) -> Classes | None:
     if value is None:
         return None
     labels = as_array(list(value) if isinstance(value, str) else value, name)
-    if labels.ndim != 1 or not len(labels) or pd.isna(labels).any() or not _unique(labels):
+    if labels.ndim != 1 or pd.isna(labels).any() or not 0 < len(labels) == len({*labels.tolist()}):
         raise ValueError(f"categories must be a list of distinct labels; got {value!r}")
     return tuple(labels.tolist())
 
@@ -77,8 +73,15 @@ class Categorical(CompiledEmission):
         super().__init__(probs=probs, categories=categories)
 
     def _check_together(self) -> None:
-        if self.categories is not None and (shape := self._shapes.get("probs")):
-            _require_columns(shape, self.categories)
+        if self.categories is not None:
+            self._require_columns(self.categories)
+
+    def _require_columns(self, categories: Collection[object]) -> None:
+        if (shape := self._shapes.get("probs")) and shape[-1] != len(categories):
+            raise ValueError(
+                f"probs must have a column for each of the categories {list(categories)}; got "
+                f"{shape[-1]}. Name all of them with categories="
+            )
 
     def _core_ndim(self, name: str) -> int:
         return 1
@@ -100,8 +103,7 @@ class Categorical(CompiledEmission):
             gaps = pd.isna(labels)
         seen = pd.Index(labels[~gaps]).infer_objects()
         categories = self._categories(seen, getattr(y, "dtype", None))
-        if shape := self._shapes.get("probs"):
-            _require_columns(shape, categories)
+        self._require_columns(categories)
         codes = np.full(len(labels), np.nan)
         codes[~gaps] = categories.astype(object).get_indexer(seen.astype(object))
         if (strange := codes < 0).any():
@@ -163,17 +165,10 @@ class Categorical(CompiledEmission):
     ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         return {"y_probability": (("time", "category"), probabilities @ point["probs"])}
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
-        probs = point["probs"]
+    def _m_step(self, step: MStep) -> Point:
+        probs, y, extra = step.point["probs"], step.data.y, step.regularize / 2
         # The gradient is each category's count over its probability.
-        counts = categorical.pullback(data.y, weights, np.ones(probs.shape))[0] + regularize / 2
+        counts = categorical.pullback(y, step.weights, np.ones(probs.shape))[0] + extra
         return {"probs": ratio(counts, counts.sum(axis=1, keepdims=True), probs)}
 
     def _partitions(
@@ -190,33 +185,13 @@ class Categorical(CompiledEmission):
     def _position(self, points: Point, reference: Point) -> np.ndarray:
         return 2 * np.sqrt(points["probs"])
 
-    def _conjugate(
-        self, data: Observations, known: Point, priors: Mapping[str, Prior]
-    ) -> Conjugate | None:
-        prior = priors["probs"]
-        return _DirichletProbs("probs", data, prior) if isinstance(prior, DirichletRows) else None
+    def _conjugate(self, data: Observations, known: Point, prior: Prior) -> Conjugate | None:
+        if not isinstance(prior, DirichletRows):
+            return None
 
+        def factorize() -> tuple[np.ndarray, np.ndarray]:
+            indicators = np.equal(data.y.T, np.arange(prior.shape[1])) * 1.0
+            table = special.xlogy(indicators, prior.simplex.known_factors[:, None]).sum(axis=-1)
+            return table, indicators
 
-@dataclass(frozen=True)
-class _DirichletProbs(Conjugate):
-    prior: DirichletRows
-
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        indicators = np.equal(self.data.y.T, np.arange(self.prior.shape[1])) * 1.0
-        table = special.xlogy(indicators, self.prior.simplex.known_factors[:, None]).sum(axis=-1)
-        return table, indicators
-
-    def update(self, sums: np.ndarray) -> Update:
-        return update_rows(self.prior, sums)
-
-
-def _unique(labels: np.ndarray) -> bool:
-    return len(set(labels.tolist())) == len(labels)
-
-
-def _require_columns(shape: tuple[int, ...], categories: Collection[object]) -> None:
-    if shape[-1] != len(categories):
-        raise ValueError(
-            f"probs must have a column for each of the categories {list(categories)}; got "
-            f"{shape[-1]}. Name all of them with categories="
-        )
+        return Conjugate(factorize, partial(update_rows, prior))

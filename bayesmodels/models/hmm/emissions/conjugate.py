@@ -1,7 +1,6 @@
 """Integrating an emission's parameter out, given a path of states, under a conjugate prior."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,20 +22,12 @@ type Update = tuple[np.ndarray, Dirichlets | Terms]
 """For each path, the log of the integral over a parameter, and that parameter's posterior."""
 
 
-@dataclass(frozen=True)
-class Conjugate(ABC):
-    """The one unknown parameter of an emission, with its prior."""
+class Conjugate(NamedTuple):
+    """How the likelihood depends on the one unknown parameter of an emission."""
 
-    name: str
-    data: Observations
-
-    @abstractmethod
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        """The part of the table that is free of the parameter, and the (step, statistic) array."""
-
-    @abstractmethod
-    def update(self, sums: np.ndarray) -> Update:
-        """From the statistics summed over each state's steps, (path, state, statistic)."""
+    # The part of the table that is free of the parameter, and the (step, statistic) array.
+    factorize: Callable[[], tuple[np.ndarray, np.ndarray]]
+    update: Callable[[np.ndarray], Update]  # from their sums, as (path, state, statistic)
 
 
 def by_state(arguments: list[np.ndarray], prior: Prior) -> list[np.ndarray]:
@@ -49,21 +40,32 @@ def counts_and_totals(y: np.ndarray) -> np.ndarray:
     return np.hstack([~np.isnan(y.T), np.nan_to_num(y.T)])
 
 
-def as_gamma(prior: Prior) -> Terms | None:
-    """A gamma or exponential prior by its shape and rate; None for any other."""
+def gamma_rate(data: Observations, prior: Prior, counts: bool) -> Conjugate | None:
+    """For the likelihood rate^events · exp(−rate · exposure), if the prior is a gamma.
+
+    y holds `counts` of events in a unit of exposure each, or else the exposure until each event.
+    """
     if given := prior.named_as("Exponential"):
-        return Terms("gamma", *by_state([np.ones(()), 1 / given[0]], prior))
-    if given := prior.named_as("Gamma"):
+        a0, b0 = by_state([np.ones(()), 1 / given[0]], prior)
+    elif given := prior.named_as("Gamma"):
         rate = given[1] if isinstance(prior, Standard) else 1 / given[1]  # PyMC keeps a scale
-        return Terms("gamma", *by_state([given[0], rate], prior))
-    return None
+        a0, b0 = by_state([given[0], rate], prior)
+    else:
+        return None
 
+    def factorize() -> tuple[np.ndarray, np.ndarray]:
+        table = np.zeros((len(a0), len(data)))
+        if counts:
+            table -= special.gammaln(np.nan_to_num(data.y) + 1).sum(axis=0)
+        return table, counts_and_totals(data.y)
 
-def update_gamma(prior: Terms, events: np.ndarray, exposure: np.ndarray) -> Update:
-    """For the likelihood rate^events · exp(−rate · exposure)."""
-    a, b = prior.a + events, prior.b + exposure
-    logs = special.gammaln(a) - a * np.log(b) - special.gammaln(prior.a) + prior.a * np.log(prior.b)
-    return logs.sum(axis=(1, 2)), Terms("gamma", a, b)
+    def update(sums: np.ndarray) -> Update:
+        seen, total = np.split(sums, 2, axis=-1)
+        a, b = (a0 + total, b0 + seen) if counts else (a0 + seen, b0 + total)
+        logs = special.gammaln(a) - a * np.log(b) - special.gammaln(a0) + a0 * np.log(b0)
+        return logs.sum(axis=(1, 2)), Terms("gamma", a, b)
+
+    return Conjugate(factorize, update)
 
 
 def update_rows(prior: DirichletRows, counts: np.ndarray) -> Update:

@@ -1,7 +1,6 @@
 """Exponential emissions."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,17 +12,10 @@ from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import exponential
 from bayesmodels.exact.hmm.emissions.shared import moments
-from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import ratio, refuse
+from bayesmodels.models.hmm.emissions.base import MStep, ratio, refuse
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import (
-    Conjugate,
-    Update,
-    as_gamma,
-    counts_and_totals,
-    update_gamma,
-)
+from bayesmodels.models.hmm.emissions.conjugate import Conjugate, gamma_rate
 from bayesmodels.models.hmm.emissions.slots import per_state
 
 
@@ -49,6 +41,10 @@ class Exponential(CompiledEmission):
     _ARGUMENTS = declare(rate=per_state(POSITIVE, open_ends=True))
     _DISTRIBUTION = observations.Exponential
     _KERNELS = exponential
+    _COLLAPSE_REMEDY = (
+        "Use map() or sample() with a gamma prior on rate, such as the default; or fewer states, "
+        "or a known rate; or model the waits of 0 apart"
+    )
 
     def __init__(self, rate: Parameter = None) -> None:
         super().__init__(rate=rate)
@@ -65,17 +61,10 @@ class Exponential(CompiledEmission):
 
         return {"rate": Slot(shape, dims, default, POSITIVE)}
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
-        rate = point["rate"]
-        count, waited, _ = moments(data.y, weights, np.zeros(rate.shape))
-        if regularize:
+    def _m_step(self, step: MStep) -> Point:
+        data, rate = step.data, step.point["rate"]
+        count, waited, _ = moments(data.y, step.weights, np.zeros(rate.shape))
+        if step.regularize:
             waits = _short_waits(data, len(rate))
             return {"rate": (count + 1) / (waited + np.where(waits > 0, waits, 1))}
         with np.errstate(over="ignore"):
@@ -93,23 +82,8 @@ class Exponential(CompiledEmission):
     def _position(self, points: Point, reference: Point) -> np.ndarray:
         return np.log(points["rate"])
 
-    def _conjugate(
-        self, data: Observations, known: Point, priors: Mapping[str, Prior]
-    ) -> Conjugate | None:
-        prior = as_gamma(priors["rate"])
-        return None if prior is None else _GammaRate("rate", data, prior)
-
-
-@dataclass(frozen=True)
-class _GammaRate(Conjugate):
-    prior: Terms
-
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros((len(self.prior.a), len(self.data))), counts_and_totals(self.data.y)
-
-    def update(self, sums: np.ndarray) -> Update:
-        count, total = np.split(sums, 2, axis=-1)
-        return update_gamma(self.prior, events=count, exposure=total)
+    def _conjugate(self, data: Observations, known: Point, prior: Prior) -> Conjugate | None:
+        return gamma_rate(data, prior, counts=False)
 
 
 def _short_waits(data: Observations, states: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.hmm.emissions import mv_normal
 from bayesmodels.models.hmm.array_priors import StackedCovariances, Wisharts
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import ratio
+from bayesmodels.models.hmm.emissions.base import MStep, ratio
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
 from bayesmodels.models.hmm.emissions.normal import normal_position, pseudo_variance
 from bayesmodels.models.hmm.emissions.slots import data_scales, location_slot, per_state
@@ -63,6 +63,10 @@ class MvNormal(CompiledEmission):
     _DISTRIBUTION = observations.MvNormal
     _KERNELS = mv_normal
     _SCALE = "cov"
+    _COLLAPSE_REMEDY = (
+        "Use fewer states, a known cov, or Normal emissions with "
+        "sd=pm.InverseGamma.dist(2, s) for a typical sd s"
+    )
     _COVARIANCES = ("cov",)
     _DIMS = MappingProxyType({"cov": ("series", "series_2")})
 
@@ -99,14 +103,8 @@ class MvNormal(CompiledEmission):
     def _domains(self, data: Observations, states: int) -> dict[str, Domain]:
         return super()._domains(data, states) | {"cov": StackedCovariances(data.unit)}
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
+    def _m_step(self, step: MStep) -> Point:
+        data, weights, point, free, regularize = step
         mu, cov = point["mu"], _matrices(point)
         count, first, second = np.zeros((len(mu), 1)), np.zeros(mu.shape), np.zeros(cov.shape)
         for seen, steps in data.gap_patterns:
@@ -130,12 +128,6 @@ class MvNormal(CompiledEmission):
         return "cov" in free and bool(
             (_sds(point) <= data.resolution(point["mu"])).any()
             or (np.linalg.eigvalsh(_correlations(_matrices(point)))[:, 0] < 1e-12).any()
-        )
-
-    def _collapse_remedy(self, default_priors_help: bool) -> str:
-        return (
-            "Use fewer states, a known cov, or Normal emissions with "
-            "sd=pm.InverseGamma.dist(2, s) for a typical sd s"
         )
 
     def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:

@@ -1,7 +1,6 @@
 """Normal emissions."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from bayesmodels.exact.hmm.emissions import normal
 from bayesmodels.exact.hmm.emissions.shared import moments
 from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import ratio
+from bayesmodels.models.hmm.emissions.base import MStep, ratio
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
 from bayesmodels.models.hmm.emissions.conjugate import (
     Conjugate,
@@ -59,14 +58,8 @@ class Normal(CompiledEmission):
         layout = self._layout(data, states)
         return {"mu": location_slot(data, "mu", *layout), "sd": scale_slot(data, "sd", *layout)}
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
+    def _m_step(self, step: MStep) -> Point:
+        data, weights, point, free, regularize = step
         mu, sd = point["mu"], point["sd"]
         if "mu" in free:
             count, first, _ = moments(data.y, weights, mu)
@@ -86,33 +79,24 @@ class Normal(CompiledEmission):
     def _position(self, points: Point, reference: Point) -> np.ndarray:
         return normal_position(points["mu"], points["sd"], reference["mu"], reference["sd"])
 
-    def _conjugate(
-        self, data: Observations, known: Point, priors: Mapping[str, Prior]
-    ) -> Conjugate | None:
-        if "sd" not in known or not (given := priors["mu"].named_as("Normal")):
+    def _conjugate(self, data: Observations, known: Point, prior: Prior) -> Conjugate | None:
+        """It measures y from the data's mean, so that a large offset costs no precision."""
+        if "sd" not in known or not (given := prior.named_as("Normal")):
             return None
-        return _NormalMean("mu", data, Terms("normal", *by_state(given, priors["mu"])), known["sd"])
+        (prior_mean, prior_sd), sd, origin = by_state(given, prior), known["sd"], data.center
 
+        def factorize() -> tuple[np.ndarray, np.ndarray]:
+            table = normal.table(data.y, np.tile(origin, (len(sd), 1)), sd)
+            return table, counts_and_totals(data.y - origin[:, None])
 
-@dataclass(frozen=True)
-class _NormalMean(Conjugate):
-    """It measures y from the data's mean, so that a large offset costs no precision."""
+        def update(sums: np.ndarray) -> Update:
+            count, total = np.split(sums, 2, axis=-1)
+            offset, precision = prior_mean - origin, prior_sd**-2 + count / sd**2
+            shift = (offset / prior_sd**2 + total / sd**2) / precision
+            logs = shift**2 * precision - (offset / prior_sd) ** 2 - np.log(precision * prior_sd**2)
+            return logs.sum(axis=(1, 2)) / 2, Terms("normal", origin + shift, precision**-0.5)
 
-    prior: Terms
-    sd: np.ndarray
-
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        y, origin = self.data.y, self.data.center
-        table = normal.table(y, np.tile(origin, (len(self.sd), 1)), self.sd)
-        return table, counts_and_totals(y - origin[:, None])
-
-    def update(self, sums: np.ndarray) -> Update:
-        count, total = np.split(sums, 2, axis=-1)
-        offset, prior_sd = self.prior.a - self.data.center, self.prior.b
-        precision = prior_sd**-2 + count / self.sd**2
-        shift = (offset / prior_sd**2 + total / self.sd**2) / precision
-        logs = shift**2 * precision - (offset / prior_sd) ** 2 - np.log(precision * prior_sd**2)
-        return logs.sum(axis=(1, 2)) / 2, Terms("normal", self.data.center + shift, precision**-0.5)
+        return Conjugate(factorize, update)
 
 
 def pseudo_variance(data: Observations, states: int) -> np.ndarray:

@@ -1,10 +1,6 @@
 """Poisson emissions."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import special
 
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels._backend.types import Parameter
@@ -14,17 +10,10 @@ from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import poisson
 from bayesmodels.exact.hmm.emissions.shared import moments
-from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import ratio, refuse
+from bayesmodels.models.hmm.emissions.base import MStep, ratio, refuse
 from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import (
-    Conjugate,
-    Update,
-    as_gamma,
-    counts_and_totals,
-    update_gamma,
-)
+from bayesmodels.models.hmm.emissions.conjugate import Conjugate, gamma_rate
 from bayesmodels.models.hmm.emissions.slots import per_state
 
 
@@ -61,28 +50,18 @@ class Poisson(CompiledEmission):
 
         def default() -> Standard:
             columns = data.observed_columns()
-            mean = np.array(
-                [data_scale(x.sum(), "rate", "are not all 0") / len(x) for x in columns]
-            )
-            variance = np.maximum(data.spread**2, mean)
+            means = [data_scale(x.sum(), "rate", "are not all 0") / len(x) for x in columns]
+            mean = np.reshape(means, shape[1:])
+            variance = np.maximum(data.spread.reshape(shape[1:]) ** 2, mean)
             alpha = np.maximum(mean**2 / (2 * variance), 1)
-            beta = alpha / (mean + variance / mean)
-            return Standard(
-                "Gamma", shape, alpha=alpha.reshape(shape[1:]), beta=beta.reshape(shape[1:])
-            )
+            return Standard("Gamma", shape, alpha=alpha, beta=alpha / (mean + variance / mean))
 
         return {"rate": Slot(shape, dims, default, POSITIVE)}
 
-    def _m_step(
-        self,
-        data: Observations,
-        weights: np.ndarray,
-        point: Point,
-        free: Collection[str],
-        regularize: bool,
-    ) -> Point:
-        count, events, _ = moments(data.y, weights, np.zeros(point["rate"].shape))
-        return {"rate": ratio(events + regularize / 2, count + regularize * 1e-2, point["rate"])}
+    def _m_step(self, step: MStep) -> Point:
+        rate, extra = step.point["rate"], step.regularize
+        count, events, _ = moments(step.data.y, step.weights, np.zeros(rate.shape))
+        return {"rate": ratio(events + extra / 2, count + extra * 1e-2, rate)}
 
     def _features(self, data: Observations) -> np.ndarray:
         return np.sqrt(data.y)
@@ -93,21 +72,5 @@ class Poisson(CompiledEmission):
     def _position(self, points: Point, reference: Point) -> np.ndarray:
         return 2 * np.sqrt(points["rate"])
 
-    def _conjugate(
-        self, data: Observations, known: Point, priors: Mapping[str, Prior]
-    ) -> Conjugate | None:
-        prior = as_gamma(priors["rate"])
-        return None if prior is None else _GammaRate("rate", data, prior)
-
-
-@dataclass(frozen=True)
-class _GammaRate(Conjugate):
-    prior: Terms
-
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        log_factorials = special.gammaln(np.nan_to_num(self.data.y) + 1).sum(axis=0)
-        return np.tile(-log_factorials, (len(self.prior.a), 1)), counts_and_totals(self.data.y)
-
-    def update(self, sums: np.ndarray) -> Update:
-        count, total = np.split(sums, 2, axis=-1)
-        return update_gamma(self.prior, events=total, exposure=count)
+    def _conjugate(self, data: Observations, known: Point, prior: Prior) -> Conjugate | None:
+        return gamma_rate(data, prior, counts=True)
