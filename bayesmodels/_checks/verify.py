@@ -22,7 +22,7 @@ from bayesmodels.exact.marginals import Marginal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesmodels.plots._posterior import AxesLike
+    from bayesmodels.plots._style import AxesLike
 
 _FALSE_ALARMS = 0.003  # below the promised 1 in 100, since the errors are themselves estimates
 _OUTLIERS = 1e-4  # the chance that right draws include one so extreme that it fails them

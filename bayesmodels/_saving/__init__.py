@@ -34,10 +34,6 @@ def save(result: Result, path: str | PathLike[str]) -> None:
     TypeError
         If `result` is none of those. Specs and exact posteriors are saved with `pickle`.
 
-    See Also
-    --------
-    load
-
     Examples
     --------
     >>> import tempfile
@@ -92,10 +88,6 @@ def load(path: str | PathLike[str]) -> Result:
     DataTree, Dataset or DataArray
         What was saved, with its time zones, periods and other labels, and with dates of any year.
         A file from `to_netcdf` gives a DataTree if it has groups, and otherwise a Dataset.
-
-    See Also
-    --------
-    save
 
     Examples
     --------

@@ -23,12 +23,6 @@ def shares(replicates: np.ndarray, estimate: np.ndarray) -> tuple[np.ndarray, np
     return below, np.mean(replicates <= estimate + slack, axis=0) - below
 
 
-def bias_correction(replicates: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    """z0. Ties count half, so that a discrete statistic is not pushed to one side."""
-    below, tied = shares(replicates, estimate)
-    return special.ndtri(below + tied / 2)
-
-
 def bca(replicates: np.ndarray, z0: np.ndarray, a: np.ndarray, prob: float) -> np.ndarray:
     """The BCa interval, as (end, entry)."""
     shifted = z0 + special.ndtri(tails(prob))[:, None]

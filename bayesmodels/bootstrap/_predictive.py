@@ -65,10 +65,25 @@ def predictive(
     require_callable(statistic, "statistic")
     repeating.check_executor(executor)
     found = reading.predicted(idata, var_name, y)
-    task = _DrawStatistic(statistic, found)
-    count, rng = len(found.draws), np.random.default_rng(0)
+    observed, draws, shape, kept = found.observed, found.draws, found.layout.shape, found.kept
+
+    def evaluate(entries: np.ndarray) -> object:
+        data = entries.copy()
+        if len(shape) > 1 and not kept.all():
+            data = np.full(kept.size, np.nan)
+            data[kept] = entries
+        with np.errstate(all="ignore"):
+            return statistic(data.reshape(shape) if len(shape) > 1 else data)
+
+    def replicate(number: int, rng: np.random.Generator) -> np.ndarray:
+        return layout.finite(evaluate(draws[number]))
+
+    if np.array_equal(observed, np.round(observed)):  # counts stay whole, as their draws are
+        observed = observed.astype(np.result_type(draws.dtype, np.int64))
+    layout, estimate = read_estimate(evaluate(observed), "statistic")
+    rng = np.random.default_rng(0)
     refits = repeating.repeat(
-        task, count, task.layout.size, rng, executor, "replicates", stream=8, least=2
+        replicate, len(draws), layout.size, rng, executor, "replicates", stream=8, least=2
     )
     refits.warn("replicates")
     one_step = (
@@ -77,30 +92,4 @@ def predictive(
         and "time" in found.layout.coords
     )
     reason, notes = "predictive draws have no acceleration", [_ONE_STEP] if one_step else []
-    return Result("posterior predictive", task.layout, task.observed, refits, reason, notes=notes)
-
-
-class _DrawStatistic:
-    """One replicate: the statistic of one predictive draw."""
-
-    def __init__(self, statistic: Callable[[np.ndarray], object], found: reading.Predicted) -> None:
-        self.statistic, self.draws = statistic, found.draws
-        self.shape, self.kept = found.layout.shape, found.kept
-        observed = found.observed
-        if np.array_equal(observed, np.round(observed)):  # counts stay whole, as their draws are
-            observed = observed.astype(np.result_type(self.draws.dtype, np.int64))
-        self.layout, self.observed = read_estimate(self._evaluate(observed), "statistic")
-
-    def _evaluate(self, entries: np.ndarray) -> object:
-        if len(self.shape) < 2:
-            y = entries.copy()
-        elif self.kept.all():
-            y = entries.reshape(self.shape).copy()
-        else:
-            y = np.full(self.shape, np.nan)
-            y[self.kept.reshape(self.shape)] = entries
-        with np.errstate(all="ignore"):
-            return self.statistic(y)
-
-    def __call__(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        return self.layout.finite(self._evaluate(self.draws[number]))
+    return Result("posterior predictive", layout, estimate, refits, reason, notes=notes)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from bayesmodels._core.posterior import ExactPosterior
 from bayesmodels._input.arrays import as_number
@@ -238,9 +239,7 @@ class Result:
         part._acceleration = lambda: self._accelerations()[columns]
         return part
 
-    __iter__ = (
-        None  # `__getitem__` takes names, so Python must not iterate by calling it with 0, 1, ...
-    )
+    __iter__ = None  # or Python would iterate by calling `__getitem__` with 0, 1, ...
 
     def __copy__(self) -> "Result":  # the default would run the jackknife, in `__getstate__`
         twin = object.__new__(Result)
@@ -303,16 +302,7 @@ class Result:
 
     def _ends(self, prob: float, method: str) -> np.ndarray:
         """The interval, with a warning if blocks bias it in a way that `notes` does not show."""
-        ends = self._interval_ends(prob, method)
-        # An interval of under one half can miss the estimate by skewness alone.
-        if self.block_length is not None and prob >= 0.5:
-            unnoted = self._excluded(ends) & ~self._excluded(self._percentiles(_PROB))
-            if unnoted.any():
-                warn(self._exclusion_note(ends, prob, method)[0], RuntimeWarning)
-        return ends
-
-    def _interval_ends(self, prob: float, method: str) -> np.ndarray:
-        prob = as_number(prob, "prob", above=0, below=1)
+        prob, given = as_number(prob, "prob", above=0, below=1), method
         if not isinstance(method, str) or (method := method.lower()) not in _METHODS:
             raise ValueError(f"method must be one of {_METHODS}; got {method!r}")
         if method != "percentile" and self.kind in _CENTERS:
@@ -322,9 +312,10 @@ class Result:
             )
         ends = self._percentiles(prob)
         if method == "basic":
-            return self._estimate + (self._estimate - ends[::-1])
+            ends = self._estimate + (self._estimate - ends[::-1])
         if method == "bca" and (varies := ~self._constant()).any():
-            z0 = _intervals.bias_correction(self._replicates, self._estimate)
+            below, tied = _intervals.shares(self._replicates, self._estimate)
+            z0 = special.ndtri(below + tied / 2)  # ties count half, or they would push to one side
             if (one_sided := np.flatnonzero(varies & np.isinf(z0))).size:
                 raise ValueError(
                     f"there is no BCa interval for {self._layout.labels[one_sided[0]]}: every "
@@ -332,6 +323,11 @@ class Result:
                 )
             a = self._accelerations()[varies]
             ends[:, varies] = _intervals.bca(self._replicates[:, varies], z0[varies], a, prob)
+        # An interval of under one half can miss the estimate by skewness alone.
+        if self.block_length is not None and prob >= 0.5:
+            unnoted = self._excluded(ends) & ~self._excluded(self._percentiles(_PROB))
+            if unnoted.any():
+                warn(self._exclusion_note(ends, prob, given)[0], RuntimeWarning)
         return ends
 
     def _heading(self) -> str:

@@ -21,7 +21,7 @@ from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels._warnings import warn
 from bayesmodels.calibration import _weighting
-from bayesmodels.calibration._infinite import warn_if_not_finite
+from bayesmodels.calibration._proper import warn_if_not_finite
 
 _BLOCK = 2**18
 _TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile

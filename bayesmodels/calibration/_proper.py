@@ -1,4 +1,4 @@
-"""Proper scores for classes and events: those that the true probabilities minimise."""
+"""Proper scores, which the true probabilities minimise, and why a log score may not be finite."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -7,13 +7,16 @@ import numpy as np
 from scipy import optimize
 
 from bayesmodels._input.types import DataLike
+from bayesmodels._warnings import warn
 from bayesmodels.calibration._classified import (
     FROM_DRAWS,
     Classified,
     Probabilities,
     read_classified,
 )
-from bayesmodels.calibration._infinite import warn_if_not_finite
+
+_AT_A_POLE = "the predictive density is infinite at y, as it can be at the end of its range"
+_UNDEFINED = "the predictive density at y is NaN, as it is for invalid parameters or a scale of 0"
 
 
 def nll(
@@ -159,3 +162,20 @@ def decompose(data: Classified) -> BrierDecomposition:
         uncertainty += float(outcomes.var())
     score = float(squared_errors(data).mean())
     return BrierDecomposition(score, score - recalibrated, uncertainty - recalibrated, uncertainty)
+
+
+def warn_if_not_finite(terms: np.ndarray, score: str, why_infinite: str) -> np.ndarray:
+    """The terms of a score, after a warning for each way in which some are not finite."""
+    causes = [
+        ("inf", np.isposinf(terms), why_infinite),
+        ("-inf", np.isneginf(terms), f"{_AT_A_POLE}. Use crps"),
+        ("NaN", np.isnan(terms), f"{_UNDEFINED}. Check the predictive's parameters"),
+    ]
+    for value, affected, cause in causes:
+        if affected.any():
+            warn(
+                f"{score} is {value} for {affected.sum():,} of the {len(terms):,} observed values, "
+                f"first at position {np.argmax(affected)} among them: {cause}",
+                RuntimeWarning,
+            )
+    return terms

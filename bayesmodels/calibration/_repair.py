@@ -24,7 +24,7 @@ from bayesmodels.models.regression.logits import Validation, read_more
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesmodels.plots._posterior import AxesLike
+    from bayesmodels.plots._style import AxesLike
 
 
 @dataclass(frozen=True, eq=False)

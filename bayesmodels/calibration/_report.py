@@ -26,7 +26,7 @@ from bayesmodels.calibration._predictive import Predictions, Predictive, read_pr
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesmodels.plots._posterior import AxesLike
+    from bayesmodels.plots._style import AxesLike
 
 _DRAWS = 1999  # simulations behind the test of the ECE
 _COLUMNS = ["value", "se", "low", "high"]

@@ -1,12 +1,10 @@
 from ._intervals import intervals
-from ._joint import joint
 from ._mixture import mixture
 from ._posterior import posterior
 from ._regimes import regimes, transitions
-from ._regression import regression
+from ._regression import joint, regression
 from ._scores import scores
-from ._states import states
-from ._track import track
+from ._states import states, track
 
 __all__ = [
     "intervals",

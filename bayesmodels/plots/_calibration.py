@@ -5,8 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesmodels._runs import uniformity
-from bayesmodels.plots._posterior import AxesLike
-from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, panel, panels
+from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, AxesLike, panel, panels
 
 _BARS = 0.16  # the height of the tallest bar of counts
 

@@ -1,28 +1,15 @@
 """Posteriors, sampled and exact."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesmodels._core.posterior import ExactPosterior, scalar_names
-from bayesmodels.plots._style import BLUE, GREY, SKY, VERMILION, panels
-
-type AxesLike = Axes | Sequence[Axes] | np.ndarray
+from bayesmodels.plots._style import BLUE, SKY, AxesLike, show_verdict, small_panels
 
 _MOST_PANELS = 12
-
-
-def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
-    """The user's axes, or new ones in rows of three. Four make a square."""
-    return panels(ax, count, 3 if count != 4 else 2, (3.6, 2.8))
-
-
-def show_verdict(panel: Axes, verdict: str, if_ok: str) -> None:
-    """A check's verdict as the panel's title, in red if it failed."""
-    title, color = (if_ok, GREY) if verdict == "ok" else (verdict, VERMILION)
-    panel.set_title(title, size="medium", color=color)
 
 
 def draws_beside_exact(

@@ -6,8 +6,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from bayesmodels._runs import uniformity
-from bayesmodels.plots._posterior import AxesLike, show_verdict, small_panels
-from bayesmodels.plots._style import BLUE, GREY, VERMILION
+from bayesmodels.plots._style import BLUE, GREY, VERMILION, AxesLike, show_verdict, small_panels
 
 _BINS = 10
 

@@ -43,3 +43,14 @@ def panels(
 def panel(ax: Axes | None, size: tuple[float, float] = (7, 3.2)) -> Axes:
     """The user's axes, or a new one."""
     return panels(ax, 1, size=size)[0]
+
+
+def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
+    """The user's axes, or new ones in rows of three. Four make a square."""
+    return panels(ax, count, 3 if count != 4 else 2, (3.6, 2.8))
+
+
+def show_verdict(panel: Axes, verdict: str, if_ok: str) -> None:
+    """A check's verdict as the panel's title, in red if it failed."""
+    title, color = (if_ok, GREY) if verdict == "ok" else (verdict, VERMILION)
+    panel.set_title(title, size="medium", color=color)

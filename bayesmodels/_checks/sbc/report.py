@@ -14,7 +14,7 @@ from bayesmodels._runs.repeating import Refits
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bayesmodels.plots._posterior import AxesLike
+    from bayesmodels.plots._style import AxesLike
 
 LEVELS = KEPT + 1
 LEAST_SIMULATIONS = 20
