@@ -1,6 +1,7 @@
 """Weighing models by their exact evidence."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -13,8 +14,7 @@ from scipy import special
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.types import DataLike
-from bayesmodels.exact.counts.binomial import BinomialMixture
-from bayesmodels.exact.marginal_base import invert
+from bayesmodels.exact.marginal_base import MixtureMarginal
 from bayesmodels.exact.marginals import Marginal
 
 type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
@@ -93,7 +93,7 @@ def average_predictive(
                 f"{name!r} has none"
             )
         parts.append(model.predictive(**new))
-    if len({_is_discrete(part) for part in parts}) > 1:
+    if len({getattr(part, "discrete", False) for part in parts}) > 1:
         raise ValueError("posteriors must all predict counts, or all real numbers; got both")
     mixed = _Average(weights[weights > 0], [p for p, w in zip(parts, weights, strict=True) if w])
     return with_row_labels(mixed, new.get("x"))
@@ -149,38 +149,27 @@ def _prior_weights(prior: Weights, names: list[Hashable]) -> np.ndarray:
     return weights
 
 
-def _is_discrete(marginal: Marginal) -> bool:
-    return isinstance(marginal, BinomialMixture) or getattr(marginal, "discrete", False)
-
-
-class _Average(Marginal):
+class _Average(MixtureMarginal):
     """A mixture of distributions, entry by entry."""
 
     def __init__(self, weights: np.ndarray, parts: Sequence[Marginal]) -> None:
-        self._weights, self._parts, self.discrete = weights, parts, _is_discrete(parts[0])
+        self._weights, self._parts = weights, parts
+        self.discrete = getattr(parts[0], "discrete", False)
 
-    def _mix(self, values: Sequence[np.ndarray | float]) -> np.ndarray:
-        return np.tensordot(self._weights, np.array(values), 1)[()]
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return np.shape(self._parts[0].mean())
+
+    def _each(self, verb: str, x: np.ndarray) -> np.ndarray:
+        return np.stack([getattr(part, verb)(x[..., 0]) for part in self._parts], axis=-1)
 
     def mean(self) -> np.ndarray:
-        return self._mix([part.mean() for part in self._parts])
+        return np.stack([part.mean() for part in self._parts], axis=-1) @ self._weights
 
     def var(self) -> np.ndarray:
         mean = self.mean()
-        gaps = [np.nan_to_num(part.mean() - mean) for part in self._parts]
-        return self._mix([p.var() + gap**2 for p, gap in zip(self._parts, gaps, strict=True)])
-
-    def pdf(self, x: ArrayLike) -> np.ndarray:
-        return self._mix([part.pdf(x) for part in self._parts])
-
-    def logpdf(self, x: ArrayLike) -> np.ndarray:
-        terms = np.stack([part.logpdf(x) for part in self._parts], axis=-1)
-        return special.logsumexp(terms, b=self._weights, axis=-1)
-
-    def cdf(self, x: ArrayLike) -> np.ndarray:
-        return self._mix([part.cdf(x) for part in self._parts])
+        squares = [part.var() + np.nan_to_num(part.mean() - mean) ** 2 for part in self._parts]
+        return np.stack(squares, axis=-1) @ self._weights
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
-        each = np.array([part.ppf(q) for part in self._parts], dtype=float)
-        found = invert(self, q, each.min(axis=0), each.max(axis=0))
-        return np.round(found) if self.discrete else found
+        return np.round(super().ppf(q)) if self.discrete else super().ppf(q)

@@ -36,12 +36,12 @@ class LinearGaussian(SeriesDistribution):
     derivatives only. Under a diffuse start, draws begin at the smoothed first state of the
     observed series; with none observed there are no draws.
 
+    After `name` come the arguments of `dist`, and PyMC's own, such as `dims`.
+
     Parameters
     ----------
     name : str
         The variable's name in the enclosing model.
-    *args, **kwargs
-        The arguments of `dist`, and PyMC's own, such as `dims`.
     observed : array_like or tensor, optional
         The series. NaN is a gap, which is integrated out rather than imputed.
 
