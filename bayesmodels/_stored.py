@@ -19,6 +19,7 @@ _HOMES = {
     "StateSpace Tracking",
     "basis": "Gaussian Polynomial Sigmoid",
     "calibration": "BayesianTemperature",
+    "distributions": "HiddenMarkov LinearGaussian",
     "emissions": "Categorical Exponential MvNormal Normal Poisson",
     "_backend.priors": "Standard Wishart",
     "_backend.user_priors": "UserPrior",
@@ -77,9 +78,9 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split
 _OLD_MODULES = {
     "": "_refits _sbc _verify",
     "_sbc": "report",
-    "distributions": "anchored array_priors contrast_weights gaussian_weights horseshoe kalman_op "
-    "loadings matrix_whitening principal_frame priors state_arrays state_graphs user_priors "
-    "whitening",
+    "distributions": "anchored array_priors contrast_weights gaussian_weights hidden_markov "
+    "horseshoe kalman_op linear_gaussian loadings matrix_whitening principal_frame priors "
+    "state_arrays state_graphs user_priors whitening",
     "exact": "binomial blends least_squares logistic modes multimodal quadrature simplex student",
     "models": "coin design discrete fingerprint fitting linear_gaussian_ssm linear_regression "
     "local_level logistic_posterior logistic_regression mixture parameters posterior "
@@ -109,9 +110,11 @@ def find(name: str) -> type | FunctionType:
 
 def name_of(value: object) -> str | None:
     """The name that `find` knows a class or function by, if any."""
-    ours = isinstance(value, type | FunctionType) and value.__module__.startswith("bayesmodels.")
-    name = getattr(value, "__name__", "") if ours else ""
-    return name if name in _HOME_OF and find(name) is value else None
+    if not isinstance(value, type | FunctionType) or (name := value.__name__) not in _HOME_OF:
+        return None
+    return (
+        name if str(value.__module__).startswith("bayesmodels.") and find(name) is value else None
+    )
 
 
 class Stored:

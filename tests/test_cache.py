@@ -11,15 +11,18 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import pytensor.tensor as pt
 import pytest
 from numba.core import caching
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 
 import bayesmodels as bm
+from bayesmodels._backend import kernel_op
 from bayesmodels._backend.sampler import internals, pytensor_cache
 from bayesmodels.exact import cache, jit, numba_internals
 from bayesmodels.exact.numba_internals import _DiskCache, _Dispatcher, _Library, _SelfContained
+from bayesmodels.models.kalman._pymc.stationary_op import Stationary
 
 # Both helpers have one name, and are too large to be merged into their callers.
 CLOSURES = """
@@ -265,3 +268,13 @@ def test_ctrl_c_is_raised_though_pm_sample_would_keep_the_draws_so_far():
             callback=press,
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
+
+
+def test_an_ops_changed_wrapper_has_another_version(monkeypatch):
+    value = pt.tensor(shape=(1, 1))
+    inputs = [value, pt.ones(1), pt.ones((1, 1))]
+    node = Stationary()(*inputs)[0].owner
+    versions = [kernel_op._compile(node.op, node)[1]]
+    monkeypatch.setattr(Stationary, "kept", lambda *_: [1, 0])
+    versions.append(kernel_op._compile(node.op, node)[1])
+    assert versions[0] != versions[1]

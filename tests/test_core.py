@@ -1,5 +1,6 @@
 """The hooks, parts and targets that the models are built from."""
 
+import functools
 import graphlib
 import inspect
 import pickle
@@ -11,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import special, stats
 
 import bayesmodels as bm
 from bayesmodels import _stored
+from bayesmodels._core import provenance
 from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.model_target import ModelTarget
 from bayesmodels._core.quadrature import by_quadrature
@@ -47,6 +50,8 @@ def test_the_examples_closed_form_agrees_with_quadrature(counts):
     pd.testing.assert_frame_equal(exact.summary(), grid.summary(), rtol=1e-6)
     evidence = special.gammaln(10) - 10 * np.log(4.5) + 5 * np.log(2) - np.log(6 * 120)
     assert [exact.log_evidence, grid.log_evidence] == pytest.approx([evidence] * 2, rel=1e-8)
+    sparse = type(counts)(1e-4, 1).posterior([0, 0])  # whose median underflows
+    assert sparse.log_evidence == pytest.approx(-1e-4 * np.log(3))
     assert pickle.loads(pickle.dumps(exact)).summary().equals(exact.summary())
 
 
@@ -110,8 +115,12 @@ class Cycle(Description):
         super().__init__(period=period)
 
 
+class Yearly(Cycle):
+    _prefix = "yearly_"
+
+
 class Whole(Description):
-    _ARGUMENTS = declare(parts=setting(lambda parts, _: parts), mean=parameter())
+    _ARGUMENTS = declare(parts=setting(lambda parts, _: parts, recorded=True), mean=parameter())
 
     def __init__(self, parts, mean=None):
         super().__init__(parts=parts, mean=mean)
@@ -122,7 +131,8 @@ class Whole(Description):
     [
         (Level(), ["sd"]),
         ((Cycle(), Level()), ["period", "sd"]),
-        ({"fast": Level(), "slow": Level()}, ["fast_sd", "slow_sd"]),
+        ((Cycle(), 12, Yearly()), ["period", "yearly_period"]),
+        ({"fast": Level(), "size": 3, "slow": Level()}, ["fast_sd", "slow_sd"]),
         ({"inner": Whole({"slow": Level()}, 0)}, ["inner_slow_sd", "inner_mean"]),
     ],
 )
@@ -136,6 +146,41 @@ def test_a_parts_parameters_are_its_owners(parts, names):
     assert dict(whole.parameters) == before
     with pytest.raises(ValueError, match="must be zero or positive"):
         whole.given(**{names[0]: -1})
+
+
+def test_parts_keep_their_neighbours_and_are_recorded():
+    whole = Whole((Cycle(), 12)).given(period=3)
+    assert repr(whole) == "Whole(parts=(Cycle(period=3), 12))"
+    idata = xr.DataTree()
+    idata.attrs = provenance.attributes(Whole({"a": Level()}), {})
+    with pytest.raises(ValueError, match="parts was a_Level, and is a_Cycle"):
+        provenance.require_maker(idata, Whole({"a": Cycle()}))
+
+
+def test_a_subclass_keeps_its_own_methods():
+    def halved(verb):
+        return functools.wraps(verb)(lambda *args, **data: verb(*args, **data) / 2)
+
+    class Mine(bm.LinearRegression):
+        log_likelihood = halved(bm.LinearRegression.log_likelihood)
+
+        def _read(self, y, x=None):
+            return super()._read(y, x)
+
+        def fit(self, y, x, **options):
+            return self.mle(y, x=x, **options)
+
+    ours, theirs = (
+        kind(1, weights=[0]).log_likelihood([1]) for kind in (Mine, bm.LinearRegression)
+    )
+    assert ours == theirs / 2
+    assert Mine(1).fit([1, 3], [0, 1]).weights == pytest.approx([1, 2])
+    assert pickle.loads(pickle.dumps(bm.Coin.mle)) is bm.Coin.mle
+
+
+def test_a_function_of_no_module_pickles():
+    spec = bm.LinearRegression(basis=eval("lambda x: x**2", {}))
+    assert pickle.loads(pickle.dumps(spec)).basis(3) == 9
 
 
 def test_two_parameters_of_one_name_are_refused():

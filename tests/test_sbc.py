@@ -262,3 +262,10 @@ def test_variables_need_no_dims():
     report = bm.sbc(model, simulations=3, random_seed=0)
     assert list(report.ranks) == ["w[0]", "w[1]", "log_likelihood"]
     assert len(report.ranks) == 3
+
+
+def test_another_spec_fits_the_classes_in_the_models_own_order():
+    model, x = bm.LogisticRegression(prior_sd=1, classes=[1, 0]), np.linspace(-2, 2, 20)
+    options = {"x": x, "simulations": 3, "random_seed": 1}
+    by_other = bm.sbc(model, fit=bm.LogisticRegression(prior_sd=1), **options)
+    assert by_other.ranks.equals(bm.sbc(model, **options).ranks)

@@ -18,6 +18,7 @@ from bayesmodels._backend.graphs import Tensors
 from bayesmodels._backend.native import linked
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.addresses import array_type
+from bayesmodels.exact.cache import digest
 
 type Shapes = Sequence[tuple[Tensor | int | None, ...]]
 """The shape of each input or output of a node, as tensors or as far as its type knows."""
@@ -71,4 +72,4 @@ def _compile(op: KernelOp, node: Apply, **_: object) -> tuple[Dispatcher, int]:
         f"    return {', '.join(results)}\n"
     )
     function = function_from_source(source, "call_kernel", {"np": np, "call": call})
-    return numba_njit(function), version
+    return numba_njit(function), int(digest(f"{version} {source}"), 16)

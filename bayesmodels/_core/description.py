@@ -66,6 +66,7 @@ class Description(Stored):
     _ARGUMENTS: Mapping[str, Argument]
     _arguments: dict[str, Any]
     _learned: list[str]  # the optional arguments that were given as unknown
+    _prefix = ""  # as a part, what it puts before the names of its parameters
     _labels: Mapping[str, Axes] = MappingProxyType({})  # of the arguments that were given with some
 
     def __init__(self, /, **arguments: object) -> None:
@@ -108,7 +109,7 @@ class Description(Stored):
         found: dict[str, object] = {}
         for name, argument in self._ARGUMENTS.items():
             value = self._arguments[name]
-            if parts := _parts(value):
+            if parts := parts_in(value):
                 more = [(f"{key}{k}", x) for key, part in parts for k, x in part.parameters.items()]
             else:
                 more = [(name, value)] if argument.is_parameter(self, name) else []
@@ -159,19 +160,14 @@ class Description(Stored):
         change: Callable[["Description", dict[str, Any]], "Description"],
     ) -> tuple[dict[str, object], dict[str, object]]:
         """The values that are not a part's, and the arguments whose parts have taken theirs."""
-        own, changed = dict(values), dict[str, object]()
-        for name, value in self._arguments.items():
-            value, made = values.get(name, value), []
-            for key, part in _parts(value):
-                names = [k for k in part.parameters if key + k in own]
-                made.append(change(part, {k: own.pop(key + k) for k in names}) if names else part)
-            if isinstance(value, Description):
-                changed[name] = made[0]
-            elif made and isinstance(value, dict):
-                changed[name] = dict(zip(value, made, strict=True))
-            elif made:
-                changed[name] = tuple(made)
-        return own, changed
+        own = dict(values)
+
+        def taking(prefix: str, part: Description) -> Description:
+            theirs = {k: own.pop(prefix + k) for k in part.parameters if prefix + k in own}
+            return change(part, theirs) if theirs else part
+
+        arguments = {name: values.get(name, x) for name, x in self._arguments.items()}
+        return own, {name: _map_parts(taking, x) for name, x in arguments.items() if parts_in(x)}
 
     def _copy(self, arguments: Mapping[str, object], replaced: Mapping[str, object]) -> Self:
         spec = object.__new__(type(self))
@@ -196,7 +192,7 @@ class Description(Stored):
         return dict(self._labels) | {
             key + name: axes
             for value in self._arguments.values()
-            for key, part in _parts(value)
+            for key, part in parts_in(value)
             for name, axes in part._all_labels().items()
         }
 
@@ -236,12 +232,22 @@ class Description(Stored):
         return f"<p><code>{html.escape(repr(self))}</code></p><table>{rows}</table>"
 
 
-def _parts(value: object) -> list[tuple[str, Description]]:
-    """The parts in an argument, each with what goes before its parameters' names."""
+def _map_parts(
+    change: Callable[[str, Description], object], value: object, key: str = ""
+) -> object:
+    """An argument with each part changed. `change` also gets the prefix of its parameters."""
+    if isinstance(value, Description):
+        return change(key + value._prefix, value)
     if isinstance(value, dict):
-        return [(f"{key}_", x) for key, x in value.items() if isinstance(x, Description)]
-    members = value if isinstance(value, tuple) else (value,)
-    return [("", x) for x in members if isinstance(x, Description)]
+        return {name: _map_parts(change, x, f"{key}{name}_") for name, x in value.items()}
+    return tuple(_map_parts(change, x, key) for x in value) if type(value) is tuple else value
+
+
+def parts_in(value: object) -> list[tuple[str, Description]]:
+    """The parts in an argument, each with the prefix of its parameters."""
+    found: list[tuple[str, Description]] = []
+    _map_parts(lambda prefix, part: found.append((prefix, part)), value)
+    return found
 
 
 def names_of(spec: Description, *kinds: Kind) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmodels._backend.priors import brief
-from bayesmodels._core.description import Description
+from bayesmodels._core.description import Description, parts_in
 from bayesmodels._core.parameters import Kind, kind_of
 
 UNKNOWN = "unknown"
@@ -92,8 +92,8 @@ def trial_value(name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _entry(value: object) -> Entry:
-    if isinstance(value, Description):
-        return type(value).__name__
+    if parts := parts_in(value):
+        return ", ".join(prefix + type(part).__name__ for prefix, part in parts)
     if isinstance(value, str) and value != "diffuse":
         return value
     array = np.asarray(np.inf if isinstance(value, str) else value, dtype=float)

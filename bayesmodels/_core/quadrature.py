@@ -21,11 +21,11 @@ _MOST_PEAKS = 16  # of one prior, that are tried in every combination with the o
 
 def conjugate(target: Target, distribution: rv_frozen) -> ExactPosterior:
     """The posterior of a target's one unknown, if that is known to be a SciPy `distribution`."""
-    (name,), marginal, median = target.priors, Family(distribution), distribution.median()
-    at = {name: np.array([median])}  # Bayes' rule gives the evidence from any one value
+    (name,), marginal, mean = target.priors, Family(distribution), distribution.mean()
+    at = {name: np.array([mean])}  # Bayes' rule gives the evidence from any one value
     joint = target.log_likelihood(at)[0] + log_prior(target.priors, at)[0]
     draw = partial(_draw_one, name, marginal)
-    answer = Answer("closed form", {name: marginal}, draw, joint - distribution.logpdf(median))
+    answer = Answer("closed form", {name: marginal}, draw, joint - distribution.logpdf(mean))
     return ExactPosterior(answer, target.axes)
 
 

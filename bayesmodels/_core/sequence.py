@@ -27,8 +27,8 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
 
     @classmethod
     def read(cls, spec: Model[D, L], y: object, keywords: Keywords) -> Self:
-        target = super().read(spec, y, keywords)
         require_column_order(y, "y", fitted := spec._column_order, "the fit")
+        target = super().read(spec, y, keywords)
         if fitted is not None and target.data.columns is not None:
             require_label_order(target.data.columns, fitted, "y", "the fitted columns", same=True)
         return target

@@ -346,6 +346,13 @@ def bind_checked[T: SpecTarget](spec: Spec[T], data: Data) -> T:
     return spec._TARGET(spec, data)
 
 
+def bind_beside[T: SpecTarget](spec: Spec[T], other: SpecTarget) -> T:
+    """`spec` bound to the data of `other`, with their classes or categories if it has any."""
+    if isinstance(other.data, spec._DATA):
+        return spec._TARGET(spec, other.data, other.keywords)
+    return bind(spec, other.y, other.keywords)
+
+
 def aligned[S: Spec](fit: S, reference: S) -> S:
     """`fit` with its components in the order and signs of `reference`, where those are free."""
     return fit._TARGET.aligned(fit, reference)

@@ -16,7 +16,7 @@ from bayesmodels._checks.sbc.report import LEVELS, Report, judge
 from bayesmodels._core.contract import Keywords, data_keywords
 from bayesmodels._core.description import require_own, require_unknowns
 from bayesmodels._core.posterior import scalar_names
-from bayesmodels._core.spec import Spec, bind, bind_like
+from bayesmodels._core.spec import Spec, bind_beside, bind_like
 from bayesmodels._core.target import Target
 from bayesmodels._input.arrays import Seed, as_count, as_generator
 from bayesmodels._input.room import require_room
@@ -129,7 +129,7 @@ def _of_spec(
     require_own(spec, "sbc")
     require_own(other, "sbc")
     source = bind_like(spec, n, like, data)
-    fitted = source if other is spec else bind(other, source.y, data)
+    fitted = source if other is spec else bind_beside(other, source)
     joint = source.with_states() if fit is None or fit is other else None
     if joint is None or fitted.with_states() is None:
         require_unknowns(spec, "sbc")

@@ -75,9 +75,9 @@ class FlipData(RowData):
 
     @classmethod
     def blank(cls, n: int | None, keywords: Keywords, spec: Description) -> DataLike | None:
-        if keywords and n is not None:
-            raise TypeError("pass either n or heads= and tails=; got both")
-        if keywords:
+        if any(count is not None for count in keywords.values()):
+            if n is not None:
+                raise TypeError("pass either n or heads= and tails=; got both")
             return None
         if n is None:
             raise TypeError(_NEEDS_FLIPS)

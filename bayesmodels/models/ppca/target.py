@@ -63,7 +63,7 @@ class PPCATarget(SeriesTarget[SeriesData, LowRankRows]):
         return self.with_spec(self.spec._with(self.priors))
 
     def remembering_data(self) -> Model[SeriesData, LowRankRows]:
-        return super().remembering_data()._with({}, _columns=self.data.columns)
+        return self.spec._with({}, _columns=self.data.columns)
 
     @staticmethod
     def aligned[M: Model](fit: M, reference: M) -> M:
