@@ -20,8 +20,8 @@ from bayesmodels import _stored
 from bayesmodels._core import provenance
 from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.model_target import ModelTarget
-from bayesmodels._core.quadrature import by_quadrature
-from bayesmodels._core.spec import Spec
+from bayesmodels._core.quadrature import by_quadrature, conjugate
+from bayesmodels._core.spec import Spec, bind
 from bayesmodels.exact.domains import POSITIVE
 
 ROOT = Path(__file__).parents[1]
@@ -69,6 +69,19 @@ def test_the_example_has_every_verb(counts):
     np.testing.assert_allclose(drawn.mean(("chain", "draw")), np.multiply(EXPOSURE, 10 / 4.5), 0.1)
     with pytest.raises(ValueError, match="exposure"):
         counts.posterior(COUNTS, exposure=[1, 2])
+
+
+def test_the_example_refuses_what_is_not_a_count(counts):
+    for y in ([1, 1.9], [1, -2]):
+        with pytest.raises(ValueError, match=r"values that a Poisson can take; got .* position 1"):
+            counts.mle(y)
+
+
+def test_a_wrong_closed_form_is_refused(counts):
+    target = bind(counts, [3, 0, 5])
+    assert conjugate(target, stats.gamma(10, scale=1 / 4))["rate"].mean() == pytest.approx(2.5)
+    with pytest.raises(ValueError, match="not proportional"):
+        conjugate(target, stats.gamma(10, 1 / 4))
 
 
 def test_the_example_serves_sbc_and_the_bootstrap(counts):

@@ -50,8 +50,12 @@ def optional(
     return Argument(partial(check, **limits), when, settable=True, recorded=True)
 
 
-def setting(check: Check, *, recorded: bool | str = False, **limits: object) -> Argument:
-    """An argument that is never learned. Record it if the likelihood depends on it."""
+def setting(check: Check, *, recorded: bool | str, **limits: object) -> Argument:
+    """An argument that is never learned.
+
+    If the likelihood depends on it, it must be `recorded`, or else be in `Likelihood.record`. The
+    verbs can then refuse a fit that was made with another value.
+    """
     return Argument(partial(check, **limits), lambda *_: False, recorded=recorded)
 
 

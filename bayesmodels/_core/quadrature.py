@@ -21,12 +21,15 @@ _MOST_PEAKS = 16  # of one prior, that are tried in every combination with the o
 
 def conjugate(target: Target, distribution: rv_frozen) -> ExactPosterior:
     """The posterior of a target's one unknown, if that is known to be a SciPy `distribution`."""
-    (name,), marginal, mean = target.priors, Family(distribution), distribution.mean()
-    at = {name: np.array([mean])}  # Bayes' rule gives the evidence from any one value
-    joint = target.log_likelihood(at)[0] + log_prior(target.priors, at)[0]
+    (name,), marginal = target.priors, Family(distribution)
+    # Bayes' rule gives the evidence from any one value, and a second value checks the first.
+    at = {name: np.linspace(distribution.mean(), distribution.ppf(0.9), 3)[:2]}
+    joint = target.log_likelihood(at) + log_prior(target.priors, at)
+    evidence, again = joint - distribution.logpdf(at[name])
+    if not abs(evidence - again) <= 1e-8 + 1e-12 * abs(joint[0]):
+        raise ValueError(f"this distribution is not proportional to {name}'s prior × likelihood")
     draw = partial(_draw_one, name, marginal)
-    answer = Answer("closed form", {name: marginal}, draw, joint - distribution.logpdf(mean))
-    return ExactPosterior(answer, target.axes)
+    return ExactPosterior(Answer("closed form", {name: marginal}, draw, evidence), target.axes)
 
 
 def _draw_one(name: str, marginal: Marginal, count: int, rng: np.random.Generator) -> Stacks:

@@ -1,7 +1,7 @@
 """Data and likelihoods of models whose rows are independent given the parameters."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -15,7 +15,7 @@ from bayesmodels._core import results
 from bayesmodels._core.contract import Data, Keywords, Likelihood
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
-from bayesmodels._input.arrays import as_column, as_floats, require_same_rows, row_labels
+from bayesmodels._input.arrays import as_column, as_floats, place, require_same_rows, row_labels
 from bayesmodels._input.labels import decode
 from bayesmodels._input.predictors import read_response
 from bayesmodels._input.room import require_room
@@ -190,7 +190,11 @@ class Table(RowData):
 
     @classmethod
     def restore(cls, stored: xr.Dataset, spec: Description) -> Self:
-        columns = {k: x.values for k, x in stored.items() if k not in ("y", "y_data")}
+        columns = {
+            k: x.values
+            for k, x in stored.items()
+            if k not in ("y", "y_data") and x.dims == ("obs",)
+        }
         return cls(stored["y"].values.astype(float), pd.DataFrame(columns, decode(stored["obs"])))
 
     @classmethod
@@ -206,14 +210,23 @@ class TableLikelihood(IndependentRows[Table]):
     """The likelihood of a `Table`, written once for NumPy and PyMC.
 
     `arguments` takes scalar parameters and the table's columns by name, and returns the
-    parameters of `family` in order.
+    parameters of `family` as a list. It is called on various sets of rows, so it must treat each
+    row by itself.
     """
 
     def __init__(
-        self, data: Table, family: type[Distribution], arguments: Callable[..., tuple[object, ...]]
+        self, data: Table, family: type[Distribution], arguments: Callable[..., Sequence[object]]
     ) -> None:
         super().__init__(data)
         self.family, self.arguments, self.discrete = family, arguments, family.discrete
+        y = data.y
+        if (
+            wrong := (y < family.lower) | (y > family.upper) | (family.discrete & (y % 1 > 0))
+        ).any():
+            raise ValueError(
+                f"y must hold values that a {family.__name__} can take; "
+                f"got {y[wrong][0]:g}{place(wrong)}"
+            )
 
     def distribution(self, values: Values, inputs: np.ndarray) -> Distribution:
         columns = dict(zip(self.data.columns, inputs.T, strict=True))

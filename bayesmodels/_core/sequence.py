@@ -123,9 +123,9 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         y : array-like
             The data, with the model's other data by keyword.
         steps : int
-            How many rows ahead. A regular index continues, and `times=` goes on by its median step.
+            How many rows ahead. A regular index continues; uneven times go on by their median step.
         future_times : array-like, optional
-            For a series with `times=`, the coming time stamps, in place of `steps`.
+            The coming time stamps, in place of `steps`, if the series was given `times=`.
         future : dict, optional
             The coming values of the arguments that vary in time, by name.
 

@@ -13,7 +13,7 @@ _RESERVED = (
     "sample timed parameters convergence"
 )
 
-OWN_UNKNOWNS = setting(lambda value, name: value)
+OWN_UNKNOWNS = setting(lambda value, name: value, recorded=False)
 """The entry in `_ARGUMENTS` for `parameters`, which `Unknowns.of` has checked already."""
 
 

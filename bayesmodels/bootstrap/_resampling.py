@@ -140,6 +140,8 @@ def block(
     Künsch (1989), The jackknife and the bootstrap for general stationary observations. Annals of
     Statistics 17.
 
+    Politis and Romano (1994), The stationary bootstrap. JASA 89.
+
     Politis and White (2004), Automatic block-length selection for the dependent bootstrap.
     Econometric Reviews 23.
 

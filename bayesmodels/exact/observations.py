@@ -18,6 +18,7 @@ class Distribution(ABC):
     discrete: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False  # whether one observation is a vector, along the last axis
     lower: ClassVar[float] = -np.inf  # where the support begins
+    upper: ClassVar[float] = np.inf
 
     @abstractmethod
     def log_density(self, y: np.ndarray) -> np.ndarray:
@@ -193,6 +194,7 @@ class Poisson(Distribution):
 @dataclass(frozen=True)
 class Bernoulli(Distribution):
     p: np.ndarray
+    upper = 1
     discrete = True
     lower = 0
 

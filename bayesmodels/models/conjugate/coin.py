@@ -61,8 +61,8 @@ class Coin(Spec[CoinTarget]):
     """
 
     _ARGUMENTS = declare(
-        alpha=setting(as_number, above=0),
-        beta=setting(as_number, above=0),
+        alpha=setting(as_number, recorded=False, above=0),
+        beta=setting(as_number, recorded=False, above=0),
         theta=parameter(within=UNIT),
     )
     _DATA = FlipData

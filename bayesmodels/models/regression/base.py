@@ -131,8 +131,8 @@ class Regression[T: SpecTarget](Spec[T]):
     """A model whose rows are independent given `weights`, which is its last parameter."""
 
     _ARGUMENTS = declare(
-        intercept=setting(as_flag),
-        basis=setting(_check_basis),
+        intercept=setting(as_flag, recorded=False),
+        basis=setting(_check_basis, recorded=False),
         **dict.fromkeys(_HYPERPARAMETERS, parameter(_check_hyperparameter, when=_is_learned)),
     )
     _columns: Columns | None = None  # the predictors that fitted weights belong to

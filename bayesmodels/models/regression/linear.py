@@ -90,7 +90,7 @@ class LinearRegression(Regression[NormalTarget]):
         **Regression._ARGUMENTS,
         noise_sd=parameter(within=POSITIVE, open_ends=True),
         noise_df=optional(_check_df),
-        horseshoe=setting(_check_horseshoe),
+        horseshoe=setting(_check_horseshoe, recorded=False),
         global_scale=parameter(when=is_sparse, within=POSITIVE, open_ends=True),
         local_scale=parameter(when=is_sparse, within=POSITIVE, open_ends=True, ndim=1),
         weights=parameter(ndim=1),

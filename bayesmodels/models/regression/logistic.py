@@ -84,9 +84,11 @@ class LogisticRegression(Regression[LogisticTarget]):
     _ARGUMENTS = declare(
         **Regression._ARGUMENTS,
         weights=parameter(ndim=2),
-        label_smoothing=setting(_check_penalty, below=1),
-        entropy_weight=setting(_check_penalty),
-        classes=setting(lambda value, _: None if value is None else read_classes(value)),
+        label_smoothing=setting(_check_penalty, recorded=False, below=1),
+        entropy_weight=setting(_check_penalty, recorded=False),
+        classes=setting(
+            lambda value, _: None if value is None else read_classes(value), recorded=False
+        ),
     )
     _DATA, _TARGET = ClassificationData, LogisticTarget
 

@@ -64,7 +64,9 @@ class BayesianTemperature(Spec[TemperatureTarget]):
 
     _ARGUMENTS = declare(
         temperature=parameter(within=POSITIVE, open_ends=True),
-        probabilities=setting(lambda flag, name: None if flag is None else as_flag(flag, name)),
+        probabilities=setting(
+            lambda flag, name: None if flag is None else as_flag(flag, name), recorded=False
+        ),
     )
     _DATA, _TARGET = Validation, TemperatureTarget
 

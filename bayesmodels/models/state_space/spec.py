@@ -114,8 +114,8 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
 
     _ARGUMENTS = declare(
         parameters=OWN_UNKNOWNS,
-        **dict.fromkeys(_LEADING, setting(_check_function)),
-        parameterization=setting(_check_parameterization),
+        **dict.fromkeys(_LEADING, setting(_check_function, recorded=False)),
+        parameterization=setting(_check_parameterization, recorded=False),
     )
     _DATA, _TARGET = _Series, StateTarget
     _arrays: StateArrays  # the functions, traced once

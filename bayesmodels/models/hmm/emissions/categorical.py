@@ -60,7 +60,9 @@ class Categorical(CompiledEmission):
     array([1, 0])
     """
 
-    _ARGUMENTS = declare(probs=parameter(check_rows, ndim=2), categories=setting(_check_categories))
+    _ARGUMENTS = declare(
+        probs=parameter(check_rows, ndim=2), categories=setting(_check_categories, recorded=False)
+    )
     _DISTRIBUTION = observations.Categorical
     _KERNELS = categorical
     _ROWS = ("probs",)
