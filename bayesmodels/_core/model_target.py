@@ -28,7 +28,7 @@ _LEAST_ACCEPTED = 1e-3  # the smallest share of prior draws that a transform may
 
 
 class ModelTarget(Target):
-    """The model's own observed values give only the shapes, and the gaps where they hold NaN."""
+    """Simulated data have the shapes of the model's own observed values, and their gaps."""
 
     def __init__(self, model: pm.Model, var_names: Sequence[str] | None = None) -> None:
         _require_generative(model)

@@ -355,4 +355,7 @@ def bind_beside[T: SpecTarget](spec: Spec[T], other: SpecTarget) -> T:
 
 def aligned[S: Spec](fit: S, reference: S) -> S:
     """`fit` with its components in the order and signs of `reference`, where those are free."""
-    return fit._TARGET.aligned(fit, reference)
+    if not (values := fit._TARGET.realigned(fit, reference)):
+        return fit
+    kept = {"convergence": fit.convergence} if hasattr(fit, "convergence") else {}
+    return fit._with({name: frozen(x) for name, x in values.items()}, **kept)

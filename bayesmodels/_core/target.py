@@ -1,4 +1,4 @@
-"""A model bound to its data. Quadrature, SBC and the bootstrap see nothing else of a model."""
+"""A model bound to its data, as the verbs, quadrature, SBC and the bootstrap work with it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -191,8 +191,16 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def prior(self, name: str) -> Prior:
         """The prior of one unknown: the user's, or the default for these data."""
         if name not in self._priors:
-            self._priors[name] = as_prior(self.spec.parameters[name], name, self.slots[name])
+            prior = as_prior(self.spec.parameters[name], name, self.slots[name])
+            self._priors[name] = self.adapted(name, prior)
         return self._priors[name]
+
+    def adapted(self, name: str, prior: Prior) -> Prior:
+        """A prior in the form that this family works with."""
+        return prior
+
+    def default_priors(self) -> dict[str, Prior]:
+        return {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT)}
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -201,8 +209,7 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 
     def with_fixed_priors(self) -> Self:
         """This target with a spec that keeps these default priors, whatever data come later."""
-        defaults = {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT)}
-        return self.with_spec(self.spec._with(defaults))
+        return self.with_spec(self.spec._with(self.default_priors()))
 
     def log_likelihood(self, stacks: Stacks) -> np.ndarray:
         count = len(next(iter(stacks.values())))
@@ -240,9 +247,9 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         return self.spec
 
     @staticmethod
-    def aligned[M: Model](fit: M, reference: M) -> M:
-        """`fit` with its components in the order and signs of `reference`, where those are free."""
-        return fit
+    def realigned(fit: Model, reference: Model) -> Values:
+        """The values that give `fit` the order and signs of `reference`, where those are free."""
+        return {}
 
     # PyMC.
 

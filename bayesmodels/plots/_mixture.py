@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesmodels._core import provenance
+from bayesmodels._core import provenance, results
 from bayesmodels._core.description import require_known
 from bayesmodels._core.spec import bind
 from bayesmodels._input.trees import read_group
@@ -61,7 +61,7 @@ def mixture(
     else:
         posterior = read_group(idata, "posterior", name)
         provenance.require_maker(idata, spec)
-        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        count = results.count_draws(posterior)
         points = list(problem.points(target.values_in(posterior, spec), count))[
             :: -(-count // _MOST_DRAWS)
         ]

@@ -7,7 +7,15 @@ import numpy as np
 from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.parameters import Kind, Slot, check_parameter, describe, frozen, kind_of
+from bayesmodels._core.parameters import (
+    Kind,
+    Slot,
+    check_parameter,
+    describe,
+    frozen,
+    kind_of,
+    shape_of,
+)
 from bayesmodels._input.arrays import as_floats, place
 from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels.exact.domains import UNIT
@@ -84,10 +92,4 @@ def rows_slot(
 
 def given_shape(value: Parameter | Prior) -> tuple[int, ...] | None:
     """The shape that a parameter was given in, or None for the default."""
-    if value is None:
-        return None
-    if is_symbolic(value):
-        from bayesmodels._backend.user_priors import shape_of
-
-        return shape_of(value)
-    return value.shape if isinstance(value, Prior) else np.asarray(value).shape
+    return None if value is None else shape_of(value)

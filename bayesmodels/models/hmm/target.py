@@ -11,7 +11,7 @@ from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import PyMCModel, Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
-from bayesmodels._core.parameters import Kind, frozen, kind_of
+from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.results import count_draws
 from bayesmodels._core.sequence import SeriesTarget
 from bayesmodels._input.precision import restore_sums
@@ -39,10 +39,10 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
     @cached_property
     def plain_priors(self) -> dict[str, Prior]:
         """The priors with no order imposed."""
-        return {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT, Kind.PRIOR)}
+        return super().priors
 
-    def prior(self, name: str) -> Prior:
-        if (prior := super().prior(name)).shape != (shape := self.slots[name].shape):
+    def adapted(self, name: str, prior: Prior) -> Prior:
+        if prior.shape != (shape := self.slots[name].shape):
             raise ValueError(f"{name} must have shape {shape}; got {prior.shape}")
         return as_rows(prior, name) if name in _rows(self.spec) else prior
 
@@ -54,12 +54,9 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         return priors
 
     def with_fixed_priors(self) -> Self:
-        defaults = {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT)}
-        emission, key = (
-            self.spec.emission._for_data(self.data),
-            self.key or next(iter(self._keys), None),
-        )
-        return self.with_spec(self.spec._with({**defaults, "emission": emission}, _fixed_key=key))
+        values = {**self.default_priors(), "emission": self.spec.emission._for_data(self.data)}
+        key = self.key or next(iter(self._keys), None)
+        return self.with_spec(self.spec._with(values, _fixed_key=key))
 
     def remembering_data(self) -> Model[Observations, HiddenStates]:
         emission = self.spec.emission._for_data(self.data)
@@ -150,7 +147,7 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         return start.Mode(labels.relabelled(point, order), counts[order], log_mass)
 
     @staticmethod
-    def aligned[M: Model](fit: M, reference: M) -> M:
+    def realigned(fit: Model, reference: Model) -> Values:
         known, emission = require_known(fit, "aligning"), fit.emission
         stacks = {name: value[None] for name, value in _by_state(fit).items()}
         order = labels.matching(emission, stacks, _by_state(reference))[0]
@@ -159,8 +156,7 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
             for name, value in known.items()
             if name not in stacks or (value.ndim > emission._core_ndim(name) and len(value) > 1)
         }
-        moved = {name: frozen(x) for name, x in labels.relabelled(varying, order).items()}
-        return fit._with(moved, **{k: x for k, x in vars(fit).items() if k == "convergence"})
+        return labels.relabelled(varying, order)
 
     # NUTS.
 

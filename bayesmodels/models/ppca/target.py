@@ -9,7 +9,7 @@ from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
-from bayesmodels._core.parameters import Kind, frozen, kind_of, shape_of
+from bayesmodels._core.parameters import Kind, kind_of, shape_of
 from bayesmodels._core.sequence import SeriesTarget
 from bayesmodels._core.series import SeriesData
 from bayesmodels.exact.ppca import ppca_estimates, principal_axes
@@ -52,8 +52,7 @@ class PPCATarget(SeriesTarget[SeriesData, LowRankRows]):
         dims = super().argument_dims()
         return dims | {"loadings": dims["loadings"][: len(self.spec._labels.get("loadings", ()))]}
 
-    def prior(self, name: str) -> Prior:
-        prior = super().prior(name)
+    def adapted(self, name: str, prior: Prior) -> Prior:
         if name == "loadings" and not isinstance(prior, PrincipalLoadings):
             return PrincipalLoadings.of(prior, spectrum(self.spec, self.data.values).axes)
         return prior
@@ -66,11 +65,8 @@ class PPCATarget(SeriesTarget[SeriesData, LowRankRows]):
         return self.spec._with({}, _columns=self.data.columns)
 
     @staticmethod
-    def aligned[M: Model](fit: M, reference: M) -> M:
-        loadings = frozen(principal_axes.signed(fit.loadings, reference.loadings))
-        return fit._with(
-            {"loadings": loadings}, **{k: x for k, x in vars(fit).items() if k == "convergence"}
-        )
+    def realigned(fit: Model, reference: Model) -> Values:
+        return {"loadings": principal_axes.signed(fit.loadings, reference.loadings)}
 
     def check_proper(self) -> None:
         y, k = self.data.values, self.spec.n_components

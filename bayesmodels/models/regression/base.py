@@ -12,7 +12,7 @@ import xarray as xr
 from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels._core import provenance, results
 from bayesmodels._core.contract import Keywords, Model
-from bayesmodels._core.description import Description, declare, names_of, parameter, setting
+from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.parameters import Kind, check_parameter, kind_of
 from bayesmodels._core.rows import IndependentRows, RowData
 from bayesmodels._core.spec import Spec
@@ -237,6 +237,6 @@ class RegressionTarget[D: RegressionData, L: RegressionLikelihood](SpecTarget[D,
 
     def with_fixed_priors(self) -> Self:
         """The weights' prior is kept beside them, so that its own unknowns stay parameters."""
-        defaults = {name: self.prior(name) for name in names_of(self.spec, Kind.DEFAULT)}
+        defaults = self.default_priors()
         weights = defaults.pop("weights", None)
         return self.with_spec(self.remembering_data()._with(defaults, _fixed_prior=weights))

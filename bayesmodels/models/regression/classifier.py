@@ -68,8 +68,10 @@ class Classifier[D: LabelData](IndependentRows[D]):
         inputs, labels = self.new_rows(new)
         size = count * len(labels) * (self.width + 1)
         require_room(size, "the predictions", "thin idata, or pass fewer rows")
-        variables = {
-            "y": (("sample", "obs"), self.draws(values, count, rng, inputs)),
-            "p": (("sample", "obs", "label"), self.probabilities(values, count, inputs)),
-        }
+        p = np.empty((count, len(labels), self.width))
+        y = np.empty(p.shape[:2], np.int64)
+        for part, stacks in self.blocks(values, count, inputs):
+            law = self.distribution(stacks, inputs)
+            p[part], y[part] = np.exp(law.log_probs), law.draw(y[part].shape, rng)
+        variables = {"y": (("sample", "obs"), y), "p": (("sample", "obs", "label"), p)}
         return results.dataset(variables, {"obs": labels, "label": pd.Index(self.data.classes)})
