@@ -21,8 +21,10 @@ from bayesmodels._core import provenance
 from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.model_target import ModelTarget
 from bayesmodels._core.quadrature import by_quadrature, conjugate
+from bayesmodels._core.rows import Table, TableLikelihood
 from bayesmodels._core.spec import Spec, bind
 from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.exact.observations import Bernoulli
 
 ROOT = Path(__file__).parents[1]
 (EXAMPLE,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text("utf-8"), re.S)
@@ -75,6 +77,20 @@ def test_the_example_refuses_what_is_not_a_count(counts):
     for y in ([1, 1.9], [1, -2]):
         with pytest.raises(ValueError, match=r"values that a Poisson can take; got .* position 1"):
             counts.mle(y)
+
+
+def test_a_table_refuses_what_does_not_fit_it(counts):
+    with pytest.raises(ValueError, match="exposure must be one column"):
+        counts.posterior([1, 2], exposure=[[1, 2], [3, 4]])
+    with pytest.raises(TypeError, match="simulate needs n"):
+        counts.simulate(exposure=2)
+    with pytest.raises(ValueError, match="values that a Bernoulli can take; got 2"):
+        TableLikelihood(Table.read([1, 2]), Bernoulli, lambda p: [p])
+
+
+def test_a_table_is_restored_without_the_data_of_an_enclosing_model(counts):
+    stored = Table.read([3, 0], exposure=[1, 2]).store().assign(theirs=("other", [1, 2, 3]))
+    assert list(Table.restore(stored, counts).columns) == ["exposure"]
 
 
 def test_a_wrong_closed_form_is_refused(counts):
