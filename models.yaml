@@ -6,7 +6,7 @@
 #   {dataset: NAME, y: COLUMN, x: [COLUMNS], rows: N}  from bm.datasets; y defaults to all of it
 #   {simulate: {n: N, random_seed: S, given: {...}}}   from the entry's own spec
 #   {y: ...}                                           written out
-# exact: starts with the method that spec.posterior reports.
+# exact: how the answer key is reached. It starts with the method that spec.reference reports.
 
 - name: coin
   model: Coin
@@ -61,12 +61,45 @@
   exact: quadrature over three unknowns, with six states integrated out by the Kalman filter.
   notebook: notebooks/05-nile-and-tracking.ipynb
 
+- name: tracking-by-axis
+  model: LinearGaussianSSM
+  arguments:
+    transition: [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]]
+    observation: [[1, 0, 0, 0], [0, 0, 1, 0]]
+    transition_cov: {use: examples.velocity_drift}
+    observation_cov: {use: examples.position_noise}
+    initial_cov: [100, 1, 100, 1]
+    parameters:
+      east_drift_sd: {call: pm.HalfNormal.dist, sigma: 1}
+      north_drift_sd: {call: pm.HalfNormal.dist, sigma: 1}
+      east_noise_sd: {call: pm.HalfNormal.dist, sigma: 3}
+      north_noise_sd: {call: pm.HalfNormal.dist, sigma: 3}
+  data:
+    simulate:
+      n: 80
+      random_seed: 1
+      given: {east_drift_sd: 0.5, north_drift_sd: 0.2, east_noise_sd: 1, north_noise_sd: 2}
+  teaches: A target may manoeuvre more, and be seen better, along one axis than along the other.
+  exact: importance sampling of four scales, with four states integrated out by the Kalman filter.
+  notebook: notebooks/05-nile-and-tracking.ipynb
+
 - name: election
   model: LogisticRegression
   arguments: {}
   data: {dataset: election, y: dole, x: [own_position, clinton_position]}
   teaches: No prior is conjugate to a logistic likelihood, yet a few weights can still be integrated.
   exact: quadrature over the three weights.
+  notebook: notebooks/03-calibration.ipynb
+
+- name: election-in-full
+  model: LogisticRegression
+  arguments: {}
+  data:
+    dataset: election
+    y: dole
+    x: [own_position, clinton_position, dole_position, party, age, education, income, tv_news]
+  teaches: Once a voter's party is known, several other predictors have little left to say.
+  exact: importance sampling of the nine weights.
   notebook: notebooks/03-calibration.ipynb
 
 - name: drifting-counts
@@ -91,6 +124,26 @@
   teaches: Fourteen years already hint at a quiet and an active regime, and their paths can be counted.
   exact: enumeration of the 16,384 paths, each with a conjugate posterior, relabelled by rate.
   notebook: notebooks/06-hidden-regimes.ipynb
+
+- name: earthquakes-in-full
+  model: HMM
+  arguments:
+    n_states: 2
+    emission: {call: bm.emissions.Poisson}
+  data: {dataset: earthquakes}
+  teaches: A century of counts shows that quiet and active spells each last for years.
+  exact: importance sampling of five unknowns, with the paths summed out, relabelled by rate.
+  notebook: notebooks/06-hidden-regimes.ipynb
+
+- name: earthquake-mixture
+  model: Mixture
+  arguments:
+    n_components: 3
+    emission: {call: bm.emissions.Poisson}
+  data: {dataset: earthquakes}
+  teaches: Counts that vary more than a Poisson's can be a blend of a few rates, in any order of time.
+  exact: importance sampling of five unknowns, with each year's component summed out, relabelled by rate.
+  notebook: notebooks/07-one-family.ipynb
 
 - name: two-clusters
   model: Mixture

@@ -6,6 +6,8 @@ from . import decide as decide
 from . import distributions as distributions
 from . import emissions as emissions
 from . import plots as plots
+from . import testing as testing
+from ._checks.reference import reference as reference
 from ._checks.sbc import sbc as sbc
 from ._checks.verify import verify as verify
 from ._saving import load as load

@@ -13,8 +13,8 @@ from nutpie import compile_pymc
 from pymc import progress_bar
 
 import bayesmodels as bm
-from bayesmodels._backend import sampler
-from bayesmodels._backend.sampler import compiled, direct, entry_points, internals, nuts
+from bayesmodels._backend import sampler, structure
+from bayesmodels._backend.sampler import direct, entry_points, internals, nuts
 
 COIN, FLIPS = bm.Coin(2, 3), "HTTHT"
 QUIET = {"random_seed": 1, "quiet": True}
@@ -97,7 +97,7 @@ def warm_up_last(monkeypatch):
 
 
 def other_initial_point(monkeypatch):
-    monkeypatch.setattr(compiled, "_KNOWN", OrderedDict())
+    monkeypatch.setattr(structure, "_KNOWN", OrderedDict())
     monkeypatch.setattr(internals, "make_initial_point_expression", lambda model: None)
 
 

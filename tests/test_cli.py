@@ -13,8 +13,8 @@ def test_list_shows_every_entry(capsys):
 def test_verify_passes_and_can_fail(capsys, monkeypatch):
     assert main(["verify", "coin"]) == 0
     assert "PASSED" in capsys.readouterr().out
-    honest = bm.Coin.posterior
-    monkeypatch.setattr(bm.Coin, "posterior", lambda _, y: honest(bm.Coin(9, 9), y))
+    honest = bm.Coin.reference
+    monkeypatch.setattr(bm.Coin, "reference", lambda _, y, **__: honest(bm.Coin(9, 9), y))
     assert main(["verify", "coin"]) == 1
     assert "Failed: coin" in capsys.readouterr().out
 

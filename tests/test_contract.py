@@ -17,16 +17,19 @@ from bayesmodels._cli import catalogue
 from bayesmodels._core.spec import Spec
 
 ENTRIES = catalogue.entries()
+CASES = [
+    pytest.param(name, marks=[pytest.mark.long] * entry.exact.startswith("importance"))
+    for name, entry in ENTRIES.items()
+]
 
 
-@pytest.fixture(scope="module", params=ENTRIES)
+@pytest.fixture(scope="module", params=CASES)
 def fit(request):
     entry = ENTRIES[request.param]
     spec, (y, data) = entry.spec(), entry.load()
     idata = spec.sample(y, **data, random_seed=1, quiet=True)
-    return SimpleNamespace(
-        entry=entry, spec=spec, y=y, data=data, idata=idata, exact=spec.posterior(y, **data)
-    )
+    exact = spec.reference(y, **data, random_seed=1)
+    return SimpleNamespace(entry=entry, spec=spec, y=y, data=data, idata=idata, exact=exact)
 
 
 def test_every_model_has_an_entry():
@@ -38,6 +41,7 @@ def test_every_model_has_an_entry():
 
 def test_entry_describes_itself(fit):
     assert fit.entry.exact.startswith(fit.exact.method)
+    assert fit.exact.is_exact == (fit.exact.method != "importance sampling")
     assert (Path(__file__).parents[1] / fit.entry.notebook).is_file()
 
 

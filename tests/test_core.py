@@ -19,8 +19,7 @@ import bayesmodels as bm
 from bayesmodels import _stored
 from bayesmodels._core import provenance
 from bayesmodels._core.description import Description, declare, parameter, setting
-from bayesmodels._core.model_target import ModelTarget
-from bayesmodels._core.quadrature import by_quadrature, conjugate
+from bayesmodels._core.quadrature import conjugate
 from bayesmodels._core.rows import Table, TableLikelihood
 from bayesmodels._core.spec import Spec, bind
 from bayesmodels.exact.domains import POSITIVE
@@ -215,25 +214,6 @@ def test_a_function_of_no_module_pickles():
 def test_two_parameters_of_one_name_are_refused():
     with pytest.raises(ValueError, match="'sd', a name that is taken"):
         Whole((Level(), Level()))
-
-
-def test_quadrature_takes_a_pymc_model_too():
-    with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("theta", 2, 3), observed=[1, 1, 0])
-    answer, _ = by_quadrature(ModelTarget(model))
-    assert answer.marginals["theta"].mean() == pytest.approx(4 / 8)
-    assert answer.log_evidence == pytest.approx(bm.Coin(2, 3).posterior("HHT").log_evidence)
-
-
-def test_quadrature_refuses_a_pymc_model_whose_priors_it_would_get_wrong():
-    with pm.Model() as ordered:
-        mu = pm.Normal("mu", shape=2, transform=pm.distributions.transforms.ordered)
-        pm.Normal("y", mu, observed=[0, 1])
-    with pm.Model() as nested:
-        pm.Normal("y", pm.Normal("mu", 0, pm.HalfNormal("sd")), observed=[0, 1])
-    for model, cause in ((ordered, "transform restricts"), (nested, "sd")):
-        with pytest.raises(ValueError, match=cause):
-            by_quadrature(ModelTarget(model))
 
 
 def test_every_stored_name_is_found():

@@ -190,6 +190,7 @@ def test_the_matrix_prior_and_its_transform_are_one_density():
         assert density == pytest.approx(expected + np.linalg.slogdet(jacobian)[1])
 
 
+@pytest.mark.long
 def test_many_classes_sample_cleanly_on_awkward_predictors(tmp_path):
     y, x = rows(60, 3, 1)
     labels, x = np.array(["b", "c", "a"])[y], 1e7 * x

@@ -118,6 +118,7 @@ def test_estimates_maximise_the_student_density_on_badly_scaled_columns(verb):
     assert ours == pytest.approx(best, abs=1e-5)
 
 
+@pytest.mark.long
 def test_the_horseshoe_samples_cleanly_and_finds_the_few_slopes():
     x, y, truth = sparse(n=40, slopes=30)
     idata = bm.LinearRegression(horseshoe=3).sample(y, x=x, random_seed=1, quiet=True)

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import signal, stats
 
 import bayesmodels as bm
-from bayesmodels._backend.sampler import compiled
+from bayesmodels._backend import structure
 from bayesmodels._checks.sbc import ranks
 from bayesmodels._core.spec import bind
 from bayesmodels._runs import uniformity
@@ -139,10 +139,10 @@ def test_nuts_on_a_spec_compiles_once_and_lengthens_short_chains():
     options = {"n": 12, "draws": 60, "tune": 150, "random_seed": 0}
     with ThreadPoolExecutor(2) as pool:
         first = bm.sbc(bm.Coin(2, 3), simulations=4, executor=pool, **options)
-    known = set(compiled._KNOWN)
+    known = set(structure._KNOWN)
     report = bm.sbc(bm.Coin(2, 3), simulations=30, **options)
     assert report.passed, report
-    assert set(compiled._KNOWN) == known
+    assert set(structure._KNOWN) == known
     assert report.diagnostics["ess"].min() >= 99
     pd.testing.assert_frame_equal(
         first.ranks, bm.sbc(bm.Coin(2, 3), simulations=4, **options).ranks
@@ -151,6 +151,7 @@ def test_nuts_on_a_spec_compiles_once_and_lengthens_short_chains():
     assert wrong.table.loc["theta", "verdict"] == "posterior too high"
 
 
+@pytest.mark.long
 def test_nuts_on_a_users_model_with_an_ordered_prior():
     observed = np.full((3, 2), 50.0)
     with pm.Model(coords={"side": ["low", "high"]}) as model:

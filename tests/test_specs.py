@@ -12,8 +12,8 @@ import pytensor
 import pytest
 
 import bayesmodels as bm
+from bayesmodels._backend import structure
 from bayesmodels._backend.graphs import numpy_function
-from bayesmodels._backend.sampler import compiled
 from bayesmodels._core import contract
 
 NILE = bm.datasets.nile()
@@ -93,10 +93,10 @@ def test_a_regressions_data_can_be_replaced():
 
 def test_a_reused_compiled_model_answers_for_the_new_call():
     bm.LocalLevel().sample(NILE, draws=10, quiet=True, compute_convergence_checks=False)
-    before = len(compiled._KNOWN)
+    before = len(structure._KNOWN)
     other = pd.Series(1e-3 * NILE.values[:40], pd.RangeIndex(500, 540))
     idata = bm.LocalLevel().sample(other, random_seed=1, quiet=True)
-    assert len(compiled._KNOWN) == before
+    assert len(structure._KNOWN) == before
     assert bm.verify(idata, bm.LocalLevel().posterior(other)).passed
     assert idata["observed_data"]["time"][0] == 501
     for alpha in (2, 30):  # one graph, but for a constant in the user's prior

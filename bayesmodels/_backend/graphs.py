@@ -19,10 +19,10 @@ type Tensors = Sequence[Tensor]
 type ArrayFunction = Callable[..., list[np.ndarray]]
 
 
-def numpy_function(inputs: Tensors, outputs: Tensors) -> ArrayFunction:
+def numpy_function(inputs: Tensors, outputs: Tensors, seed: int = 0) -> ArrayFunction:
     """A function from arrays to a list of arrays. A failed parameter check gives −inf."""
     function = compile_graph(
-        list(inputs), list(outputs), mode="FAST_COMPILE", on_unused_input="ignore", random_seed=0
+        list(inputs), list(outputs), mode="FAST_COMPILE", on_unused_input="ignore", random_seed=seed
     )
     lock = threading.Lock()  # PyTensor's functions are not re-entrant
 
@@ -33,14 +33,16 @@ def numpy_function(inputs: Tensors, outputs: Tensors) -> ArrayFunction:
     return evaluate
 
 
-def batched_function(inputs: Tensors, outputs: Tensors, fixed: Tensors = ()) -> ArrayFunction:
+def batched_function(
+    inputs: Tensors, outputs: Tensors, fixed: Tensors = (), seed: int = 0
+) -> ArrayFunction:
     """Like `numpy_function` of (*inputs, *fixed), with one more axis in front of each input.
 
     An output that depends on no input has no such axis.
     """
     stacks = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs]
     stacked = vectorize_graph(list(outputs), dict(zip(inputs, stacks, strict=True)))
-    return numpy_function([*stacks, *fixed], stacked)
+    return numpy_function([*stacks, *fixed], stacked, seed)
 
 
 def is_random(variable: Tensor) -> bool:

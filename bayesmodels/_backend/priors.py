@@ -13,6 +13,8 @@ from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances, Domain, Interval
 
 if TYPE_CHECKING:
+    from pymc.logprob.transforms import Transform
+
     from bayesmodels._backend.scope import Scope
 
 
@@ -47,6 +49,16 @@ class Prior(ABC):
     def register(self, scope: "Scope", name: str, dims: tuple[str, ...], others: Values) -> Tensor:
         """Add the parameter to a PyMC model."""
         return scope.variable(name, self.distribution(), dims)
+
+    def textbook(self, others: Values) -> Tensor:
+        """`distribution` given a model's variables, with nothing in it that helps a sampler."""
+        return self.distribution()
+
+    def transform(self, textbook: Tensor) -> "Transform | None":
+        """The plainest map from the support of `textbook` to all of space."""
+        from bayesmodels._backend.extension_points import default_transform
+
+        return default_transform(textbook)
 
     def components(self) -> np.ndarray:
         """For a mixture, a row of the 16%, 50% and 84% points of each component, however rare."""

@@ -1,7 +1,7 @@
 """The part of a PyMC model that one spec adds, with its names and dimensions prefixed."""
 
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -12,8 +12,9 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pymc.printing import str_for_dist
+from pymc import printing
 
+from bayesmodels._backend.printing import Call, Writer, show_as
 from bayesmodels._backend.types import Tensor
 from bayesmodels._input.labels import encode
 
@@ -54,8 +55,8 @@ def _shared(value: ArrayLike, dynamic_axes: int) -> Tensor:
 class Scope:
     """Adds variables, data and dimensions to a model, under that model's prefix."""
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model = model
+    def __init__(self, model: pm.Model, reparameterize: bool = True) -> None:
+        self.model, self.reparameterize = model, reparameterize
 
     def dims(self, dims: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self.model.name_for(dim) for dim in dims)
@@ -70,7 +71,7 @@ class Scope:
         container = _shared(values, dynamic_axes=min(1, values.ndim))
         container.name = self.model.name_for(name)
         self.model.register_data_var(container, dims=self.dims(dims) or None)
-        return container
+        return _with_plain_name(container)
 
     def input(self, value: ArrayLike | Tensor, dynamic_axes: int = 0) -> Tensor:
         """See `as_model_input`."""
@@ -81,18 +82,22 @@ class Scope:
     ) -> None:
         """Add the observed variable `y`, from the PyMC distribution called `family`."""
         observed = self.data("y_data", y, dims)
-        getattr(pm, family)("y", **arguments, observed=observed, dims=self.dims(dims) or None)
+        y = getattr(pm, family)("y", **arguments, observed=observed, dims=self.dims(dims) or None)
+        self.show(y, lambda write: write.distribution(y))
 
     def variable(
         self, name: str, distribution: Tensor, dims: tuple[str, ...], **options: object
     ) -> Tensor:
         """Name an unnamed distribution."""
         variable = self.model.register_rv(distribution, name, dims=self.dims(dims), **options)
-        variable.str_repr = types.MethodType(str_for_dist, variable)
-        variable._repr_latex_ = types.MethodType(
-            partial(str_for_dist, formatting="latex"), variable
-        )
+        _print_with(variable, printing.str_for_dist)
         return variable
+
+    def show(self, variable: Tensor, written: Callable[[Writer], Call]) -> None:
+        """Say how a variable is printed, if the model goes to the user."""
+        if _AS_CONSTANTS.get():
+            show_as(variable, written(Writer()))
+            _print_with(variable, printing.str_for_dist)
 
     def borrowed(
         self, name: str, variable: Tensor, shape: tuple[int, ...], dims: tuple[str, ...]
@@ -102,7 +107,20 @@ class Scope:
             return variable
         if variable.type.shape != shape:
             variable = pt.broadcast_to(variable, shape)
-        return pm.Deterministic(name, variable, dims=self.dims(dims) or None)
+        recorded = _with_plain_name(pm.Deterministic(name, variable, dims=self.dims(dims) or None))
+        _print_with(recorded, printing.str_for_potential_or_deterministic)
+        return recorded
+
+
+def _with_plain_name(variable: Tensor) -> Tensor:
+    if _AS_CONSTANTS.get():
+        show_as(variable)
+    return variable
+
+
+def _print_with(variable: Tensor, printer: Callable[..., str]) -> None:
+    variable.str_repr = types.MethodType(printer, variable)
+    variable._repr_latex_ = types.MethodType(partial(printer, formatting="latex"), variable)
 
 
 def enclosing_model() -> pm.Model | None:
@@ -110,7 +128,9 @@ def enclosing_model() -> pm.Model | None:
 
 
 @contextmanager
-def open_scope(parent: pm.Model | None, name: str | None) -> Iterator[Scope]:
+def open_scope(
+    parent: pm.Model | None, name: str | None, reparameterize: bool = True
+) -> Iterator[Scope]:
     """A scope inside `parent`, or in a new model if that is None."""
     if name is not None and not (isinstance(name, str) and name):
         raise TypeError(f"name must be text that is not empty; got {name!r}")
@@ -121,4 +141,4 @@ def open_scope(parent: pm.Model | None, name: str | None) -> Iterator[Scope]:
             "give each part its own name="
         )
     with model:
-        yield Scope(model)
+        yield Scope(model, reparameterize)

@@ -1,11 +1,18 @@
-"""Transforms that measure distance from a starting point, in rough posterior sds."""
+"""Transforms that measure distance from a start in rough posterior sds, and their plain forms."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CholeskyCovTransform
-from pymc.logprob.transforms import Transform
+from numpy.typing import ArrayLike
+from pymc.distributions.transforms import CholeskyCovTransform, Ordered
+from pymc.logprob.transforms import (
+    ChainedTransform,
+    IntervalTransform,
+    LogOddsTransform,
+    LogTransform,
+    Transform,
+)
 
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.domains import Interval
@@ -187,3 +194,50 @@ class CenteredCholesky(StartTransform):
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         c = self._read(inputs)
         return self._plain.log_jac_det(c.center + c.scale * value).sum(-1) + c.log_volume
+
+
+def interval_transform(lower: ArrayLike, upper: ArrayLike) -> Transform | None:
+    """PyMC's transform for entries between fixed ends."""
+    if np.all(np.equal(lower, 0)) and np.all(np.equal(upper, np.inf)):
+        return LogTransform()
+    if np.all(np.equal(lower, 0)) and np.all(np.equal(upper, 1)):
+        return LogOddsTransform()
+    ends = [np.asarray(end, float) for end in (lower, upper)]
+    finite = [pt.constant(end) if np.isfinite(end).any() else None for end in ends]
+    if all(end is None for end in finite):
+        return None
+    return IntervalTransform(lambda *_: finite)
+
+
+class OrderedColumn(Transform):
+    """PyMC's `ordered`, down one column of a matrix."""
+
+    name = "ordered"
+    ndim_supp = 2
+
+    def __init__(self, ordered: Ordered, entry: int) -> None:
+        self._ordered, self._entry = ordered, entry
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        column = pt.as_tensor(value)[..., self._entry]
+        return column.set(self._ordered.backward(column))
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        column = pt.as_tensor(value)[..., self._entry]
+        return column.set(self._ordered.forward(column))
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self._ordered.log_jac_det(pt.as_tensor(value)[..., self._entry])
+
+
+def in_order(interval: Interval, tied: Tensor, entry: int) -> tuple[Transform, Tensor]:
+    """PyMC's transform for states that rise in the column `entry`, and `tied` spread to suit it."""
+    # With only an upper end, PyMC's coordinate is the log distance from it, which falls.
+    rises = bool(np.isfinite(interval.lower).any() or not np.isfinite(interval.upper).any())
+    ordered: Transform = Ordered(ascending=rises)
+    offsets = np.linspace(-0.5, 0.5, tied.type.shape[0]) * (1 if rises else -1)
+    if tied.ndim == 2:
+        ordered, offsets = OrderedColumn(ordered, entry), offsets[:, None]
+    if (to_line := interval_transform(interval.lower, interval.upper)) is None:
+        return ordered, tied + offsets
+    return ChainedTransform([to_line, ordered]), to_line.backward(to_line.forward(tied) + offsets)

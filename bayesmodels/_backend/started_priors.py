@@ -7,20 +7,21 @@ arguments. Neither changes the posterior.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCovTransform
-from pymc.logprob.transforms import SimplexTransform
+from pymc.logprob.transforms import SimplexTransform, Transform
 from pytensor.graph import Apply
 
 from bayesmodels._backend.extension_points import default_transform, register_default_transform
+from bayesmodels._backend.printing import Call, Writer
 from bayesmodels._backend.random_variables import CustomRV, print_name
 from bayesmodels._backend.scope import as_model_input
 from bayesmodels._backend.start_transforms import StartTransform
-from bayesmodels._backend.types import Tensor
+from bayesmodels._backend.types import Operand, Tensor
 
 
 class StartedRV(CustomRV):
@@ -30,12 +31,19 @@ class StartedRV(CustomRV):
     """
 
     entry: int | None
-    transform: StartTransform
+    transform: Transform | None
 
     def dist_params(self, node: Apply) -> Sequence[Tensor]:
         """What PyMC prints as the arguments: those of the prior inside."""
         base = node.inputs[0].owner
         return base.op.dist_params(base)
+
+    def written(self, write: Writer, base: Tensor, *_: Tensor) -> Call:
+        family, arguments = call = write.distribution(base)
+        if self.entry is None:
+            return call
+        column = {"by_column": self.entry} if base.ndim > 1 else {}
+        return write.call(f"Ordered{family}", *arguments, **column)
 
     def logp(self, value: Tensor, base: Tensor, start: Tensor, *_: Tensor) -> Tensor:
         density = pm.logp(base, value, warn_rvs=False).sum()
@@ -50,13 +58,24 @@ class StartedRV(CustomRV):
 
 
 @register_default_transform(StartedRV)
-def _start_transform(op: StartedRV, rv: Tensor) -> StartTransform:
+def _start_transform(op: StartedRV, rv: Tensor) -> Transform | None:
     return op.transform
 
 
 def with_start(base: Tensor, transform: StartTransform, entry: int | None = None) -> Tensor:
     """`base`, with the support point and the default transform that `transform` describes."""
-    numbers = [as_model_input(x) for x in (transform.start, *transform.numbers.values())]
+    return starting_at(base, transform.start, transform, entry, transform.numbers.values())
+
+
+def starting_at(
+    base: Tensor,
+    start: Operand,
+    transform: Transform | None,
+    entry: int | None = None,
+    more: Iterable[np.ndarray] = (),
+) -> Tensor:
+    """`base`, with this support point and a default transform that may read `more` inputs."""
+    numbers = [as_model_input(x) for x in (start, *more)]
     inner = base.type()
     out = inner.copy() if entry is None else inner[pt.argsort(_column(inner, entry))]
     op = StartedRV([inner, *(x.type() for x in numbers)], [out], ndim_supp=base.ndim)
@@ -78,6 +97,9 @@ class PartialDirichletRV(CustomRV):
 
     def dist_params(self, node: Apply) -> Sequence[Tensor]:
         return node.inputs[1:]
+
+    def written(self, write: Writer, gammas: Tensor, alpha: Tensor, fixed: Tensor) -> Call:
+        return write.call("Dirichlet", alpha, fixed=pt.switch(alpha > 0, np.nan, fixed))
 
     def logp(self, value: Tensor, gammas: Tensor, alpha: Tensor, fixed: Tensor) -> Tensor:
         free, total = alpha > 0, alpha.sum(-1)

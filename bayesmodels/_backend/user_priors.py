@@ -26,8 +26,8 @@ from bayesmodels._backend.graphs import (
 from bayesmodels._backend.interpolated import without_splines
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.scope import Scope
-from bayesmodels._backend.start_transforms import Centered
-from bayesmodels._backend.started_priors import with_start
+from bayesmodels._backend.start_transforms import Centered, interval_transform
+from bayesmodels._backend.started_priors import starting_at, with_start
 from bayesmodels._backend.support import component_quantiles, has_point_mass, is_derived, support
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._warnings import warn
@@ -88,14 +88,7 @@ def _transform(variable: Tensor) -> transforms.Transform | None:
         limits = numpy_function([], variable.owner.inputs[-2:])()
         if np.all(limits[0] == lower) and np.all(limits[1] == upper):
             return default_transform(variable)
-    if np.all(lower == 0) and np.all(upper == np.inf):
-        return transforms.LogTransform()
-    if np.all(lower == 0) and np.all(upper == 1):
-        return transforms.LogOddsTransform()
-    finite = [pt.constant(end) if np.isfinite(end).any() else None for end in ends]
-    if all(end is None for end in finite):
-        return None
-    return transforms.IntervalTransform(lambda *_: finite)
+    return interval_transform(lower, upper)
 
 
 def is_unbounded(variable: Tensor) -> bool:
@@ -154,13 +147,28 @@ class UserPrior(Prior):
 
     def register(self, scope: Scope, name: str, dims: tuple[str, ...], others: Values) -> Tensor:
         variable = self.distribution()
-        if self.stands_alone and np.any(self._typical != self._support_point):
+        if self._starts_outside:
             assert isinstance(self.domain, Interval)
             # The change in the value for a unit step of its unconstrained coordinate.
             spread = np.exp(self.domain.log_slope(self.domain.unconstrain(self._typical)))
             transform = Centered(self.domain, self._typical, spread, None)
             return scope.variable(name, with_start(variable, transform), dims)
         return scope.variable(name, variable, dims, default_transform=_transform(variable))
+
+    def textbook(self, others: Values) -> Tensor:
+        if not self._starts_outside:
+            return self.distribution()
+        assert isinstance(self.domain, Interval)
+        transform = interval_transform(self.domain.lower, self.domain.upper)
+        return starting_at(self.distribution(), self._typical, transform)
+
+    def transform(self, textbook: Tensor) -> transforms.Transform | None:
+        return _transform(textbook)
+
+    @property
+    def _starts_outside(self) -> bool:
+        """Whether PyMC would start a chain outside the support."""
+        return self.stands_alone and bool(np.any(self._typical != self._support_point))
 
     def require_density(self) -> None:
         if self._has_point_mass:
@@ -269,6 +277,7 @@ class _Transformed:
         self.unconstrain = _row_by_row(x, transform.forward(x, *variable.owner.inputs))
         u = pt.tensor(dtype="float64", shape=self.unconstrain(example[None]).shape[1:])
         self.constrain = _row_by_row(u, transform.backward(u, *variable.owner.inputs))
+        self.log_jacobian = _row_by_row(u, transform.log_jac_det(u, *variable.owner.inputs).sum())
 
 
 def _row_by_row(argument: Tensor, result: Tensor) -> Callable[..., np.ndarray]:

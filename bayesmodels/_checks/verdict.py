@@ -27,10 +27,13 @@ class Verdict(ABC):
         return f"{self._brief().to_string()}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        return f"{self._brief().to_html()}<p><b>{html.escape(self.verdict)}</b></p>"
+        lines = "<br>".join(map(html.escape, self.verdict.splitlines()))
+        return f"{self._brief().to_html()}<p><b>{lines}</b></p>"
 
 
-def failure_reasons(table: pd.DataFrame) -> str:
+def failure_reasons(table: pd.DataFrame, most: int = 6) -> str:
     """Each verdict other than "ok", with the first rows that have it; empty if there is none."""
     failed = table["verdict"][table["verdict"] != "ok"]
-    return "; ".join(f"{why}: {', '.join(rows.index[:6])}" for why, rows in failed.groupby(failed))
+    return "; ".join(
+        f"{why}: {', '.join(rows.index[:most])}" for why, rows in failed.groupby(failed)
+    )

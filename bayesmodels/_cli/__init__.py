@@ -19,11 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("list", help="show the catalogue of models")
     verify = commands.add_parser(
         "verify",
-        help="sample with NUTS and compare with the exact posterior; exit 1 if any differs",
+        help="sample with NUTS and compare with the answer key; exit 1 if any differs",
     )
     verify.add_argument("names", nargs="*", metavar="NAME", help="entries to check (default: all)")
     verify.add_argument("--draws", type=int, default=1000, help="draws in each of four chains")
-    verify.add_argument("--seed", type=int, default=0, help="the sampler's seed")
+    verify.add_argument("--seed", type=int, default=0, help="the seed of all random draws")
     options = parser.parse_args(argv)
 
     entries = catalogue.entries()
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     names = list(dict.fromkeys(options.names or entries))
     print("The first run compiles each model, which is cached for later runs.\n", flush=True)
     failed = [name for name in names if not _verify(entries[name], options.draws, options.seed)]
-    print(f"{len(names) - len(failed)} of {len(names)} agree with their exact posterior.")
+    print(f"{len(names) - len(failed)} of {len(names)} agree with their answer key.")
     if failed:
         print(f"Failed: {', '.join(failed)}")
     return 1 if failed else 0
@@ -46,8 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _describe(entry: catalogue.Entry) -> None:
     print(entry.heading)
-    for field in ("teaches", "exact", "notebook"):
-        text, indent = getattr(entry, field), f"  {field:<10}"
+    fields = {"teaches": entry.teaches, "answer": entry.exact, "notebook": entry.notebook}
+    for field, text in fields.items():
+        indent = f"  {field:<10}"
         print(textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=" " * 12))
 
 
@@ -57,11 +58,11 @@ def _verify(entry: catalogue.Entry, draws: int, seed: int) -> bool:
     print(entry.heading, flush=True)
     began = time.perf_counter()
     spec, (y, data) = entry.spec(), entry.load()
-    exact = spec.posterior(y, **data)
+    answer = spec.reference(y, **data, random_seed=seed)
     solved = time.perf_counter()
     idata = spec.sample(y, **data, draws=draws, random_seed=seed, quiet=True)
     sampled = time.perf_counter()
-    report = verify(idata, exact)
+    report = verify(idata, answer)
     print(report)
-    print(f"Exact in {solved - began:.1f} s, sampled in {sampled - solved:.1f} s.\n", flush=True)
+    print(f"Answer in {solved - began:.1f} s, sampled in {sampled - solved:.1f} s.\n", flush=True)
     return report.passed

@@ -105,6 +105,14 @@ class Coordinates:
         points = np.hstack([part.reshape(count, -1) for part in parts.values()])
         return np.where(np.isfinite(points), points, self.start)
 
+    def log_jacobian(self, points: np.ndarray) -> np.ndarray:
+        parts = split(points, self._shapes)
+        return np.sum([domain.log_jacobian(parts[k]) for k, domain in self.domains.items()], axis=0)
+
+    def names(self) -> list[str]:
+        """For each coordinate, the parameter that it belongs to."""
+        return [name for name, shape in self._shapes.items() for _ in range(int(np.prod(shape)))]
+
     def intervals(self) -> list[Interval | None]:
         """For each coordinate, the interval that it ranges over, if it is one number by itself."""
         found: list[Interval | None] = []

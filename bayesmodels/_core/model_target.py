@@ -6,20 +6,17 @@ from typing import Self
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
-from pytensor.graph.basic import equal_computations
 
-from bayesmodels._backend.extension_points import default_transform
 from bayesmodels._backend.graphs import ArrayFunction, numpy_function
-from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.joint.variables import axes_of, with_other_transforms
 from bayesmodels._backend.sampler import nuts
 from bayesmodels._backend.sampler.types import Groups, Options
-from bayesmodels._backend.types import Stacks, Tensor
-from bayesmodels._backend.user_priors import shape_of, user_prior
+from bayesmodels._backend.types import Stacks
+from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._core.target import Simulated, Target
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Coords
@@ -37,7 +34,7 @@ class ModelTarget(Target):
         names = [rv.name for rv in model.free_RVs] if var_names is None else list(var_names)
         if not names or any(name not in known for name in names):
             raise ValueError(f"var_names must name some of {known}; got {names}")
-        self._axes = {name: _labels(model, name) for name in names}
+        self._axes = {name: axes_of(model, name) for name in names}
         self._gaps = {}
         for rv in model.observed_RVs:
             old = model.rvs_to_values[rv]
@@ -54,30 +51,6 @@ class ModelTarget(Target):
         return self._axes
 
     @property
-    def priors(self) -> dict[str, Prior]:
-        """Those of a model whose unknowns are independent, and keep their default transforms."""
-        if restricted := self._restricted():
-            raise ValueError(f"{restricted[0].name}'s transform restricts its prior")
-        priors = {}
-        for rv in self._model.free_RVs:
-            unnamed = rv.owner.clone().outputs[rv.index]
-            unnamed.name = None
-            priors[rv.name] = user_prior(unnamed, rv.name, None)
-        return priors
-
-    def _restricted(self) -> list[Tensor]:
-        """The unknowns with a transform other than their distribution's own."""
-        return [
-            rv
-            for rv in self._model.free_RVs
-            if (given := self._model.rvs_to_transforms[rv]) is not None
-            and not (
-                (own := default_transform(rv)) is not None
-                and equal_computations(*([t.forward(rv, *rv.owner.inputs)] for t in (given, own)))
-            )
-        ]
-
-    @property
     def sampled(self) -> list[str]:
         return list(dict.fromkeys([*self.axes, *(rv.name for rv in self._model.free_RVs)]))
 
@@ -92,7 +65,7 @@ class ModelTarget(Target):
         size = sum(int(np.prod(shape_of(model[name]))) for name in names)
         require_room(count * size, f"{count:,} simulated data sets", "ask for fewer simulations")
         allowed = pt.as_tensor(np.array(True))
-        for rv in self._restricted():
+        for rv in with_other_transforms(model):
             allowed &= ~pt.isnan(model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs)).any()
         outputs = [allowed, *(model[name] for name in names)]
         draw = pm.compile([], outputs, mode="FAST_COMPILE", random_seed=int(rng.integers(2**30)))
@@ -162,13 +135,3 @@ def _require_generative(model: pm.Model) -> None:
             f"sbc cannot simulate from a model with a Potential; got {model.potentials[0].name!r}. "
             "Write it as a distribution, or simulate from a model without it and pass fit="
         )
-
-
-def _labels(model: pm.Model, name: str) -> Coords:
-    dims = dict(enumerate(model.named_vars_to_dims.get(name) or ()))
-    return {
-        f"{name}_dim_{axis}": pd.Index(
-            model.coords.get(dims.get(axis)) or range(n), tupleize_cols=False
-        )
-        for axis, n in enumerate(shape_of(model[name]))
-    }

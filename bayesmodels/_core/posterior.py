@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,24 +29,27 @@ class Answer:
     error: float = 0.0
 
 
-class ExactPosterior(Stored, Mapping[str, Marginal]):
-    """The posterior of a spec's unknown parameters, reached without sampling.
+class NoExactPosterior(ValueError):
+    """No exact method applies, though an approximate one may."""
 
-    `exact["theta"]` is one parameter's marginal, with SciPy's verbs: `mean()`, `std()`, `pdf`,
-    `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
+    def __init__(self, why: str) -> None:
+        super().__init__(f"no exact posterior: {why.removeprefix('no exact posterior: ')}")
 
-    Examples
-    --------
-    >>> import bayesmodels as bm
-    >>> exact = bm.Coin().posterior("HHT")
-    >>> exact.method, round(exact.log_evidence, 3)
-    ('closed form', -2.485)
-    >>> exact.summary().round(2)
-           mean   sd  eti89_lb  eti89_ub
-    theta   0.6  0.2      0.26       0.9
-    >>> exact.sample(100)["posterior"]["theta"].shape
-    (1, 100)
+
+type _Covariance = Callable[..., np.ndarray]
+_COVARIANCES: dict[Callable[..., object], _Covariance] = {}
+
+
+def covariance_of(draw: Callable[..., object]) -> Callable[[_Covariance], _Covariance]:
+    """Mark a function as the covariance of what `draw` draws, given the same leading arguments.
+
+    An `Answer`, a pickled one too, holds its joint distribution only as a `partial` of `draw`.
     """
+    return partial(_COVARIANCES.setdefault, draw)
+
+
+class Posterior(Stored, Mapping[str, Marginal]):
+    """A posterior that was reached with no Markov chain. It maps each name to its marginal."""
 
     _observations: int | None = None  # how many values it was given, where that is known
     _given: Fingerprint | None = None  # of those values; an older pickle has only their number
@@ -60,12 +64,29 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
 
     @property
     def method(self) -> str:
-        """`"closed form"`, `"quadrature"` or `"enumeration"`."""
+        """`"closed form"`, `"quadrature"`, `"enumeration"` or `"importance sampling"`."""
         return self._answer.method
 
     @property
+    def is_exact(self) -> bool:
+        """Whether this is the posterior itself, to within `error`, and no estimate of it.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.Coin().posterior("HHT").is_exact
+        True
+        """
+        return True
+
+    @property
     def error(self) -> float:
-        """A cautious estimate of the quadrature's error, in posterior sds and in log evidence."""
+        """In posterior sds: a cautious bound if exact, or the largest standard error of a mean."""
+        return self._answer.error
+
+    @property
+    def log_evidence_error(self) -> float:
+        """A cautious bound on the error of `log_evidence`."""
         return self._answer.error
 
     @property
@@ -127,6 +148,50 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
         ]
         return pd.concat(parts)
 
+    def correlation(self) -> pd.DataFrame:
+        """The correlation of each pair of scalars, worked out as `method` says, with no draws.
+
+        Returns
+        -------
+        pd.DataFrame
+            Square, with the rows of `summary`. A scalar that is constant, or that has no finite
+            variance, has NaN throughout its row and column.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> exact = bm.LinearRegression(1, prior_sd=100).posterior([1, 3, 5], x=[0, 1, 2])
+        >>> exact.correlation().round(2)
+                            weights[intercept]  weights[x]
+        weights[intercept]                1.00       -0.77
+        weights[x]                       -0.77        1.00
+        """
+        names = self._scalar_names()
+        require_room(len(names) ** 2, f"the correlations of {len(names):,} scalars", "use sample")
+        # A sum over nodes cannot show that a variance is infinite or exactly 0. The marginals do.
+        variances = np.concatenate([np.ravel(marginal.var()) for marginal in self.values()])
+        varying = np.flatnonzero(np.isfinite(variances) & (variances > 0))
+        covariance = self._covariance()[np.ix_(varying, varying)]
+        sds = np.sqrt(np.diag(covariance))
+        within = covariance / sds / sds[:, None]
+        matrix = np.full((len(names), len(names)), np.nan)
+        matrix[np.ix_(varying, varying)] = np.clip((within + within.T) / 2, -1, 1)
+        matrix[varying, varying] = 1
+        return pd.DataFrame(matrix, names, names)
+
+    def _scalar_names(self) -> list[str]:
+        return [x for name in self for x in scalar_names(name, list(self._axes[name].values()))]
+
+    def _covariance(self) -> np.ndarray:
+        """Scalars by scalars, as `summary` orders them. Any number may stand for an infinity."""
+        variances = np.concatenate([np.ravel(marginal.var()) for marginal in self.values()])
+        if len(variances) == 1:
+            return variances[None]
+        draw = self._answer.draw
+        if not (isinstance(draw, partial) and draw.func in _COVARIANCES):
+            raise NotImplementedError(f"this {type(self).__name__} knows only its marginals")
+        return _COVARIANCES[draw.func](*draw.args)
+
     def sample(self, draws: int = 4000, *, random_seed: Seed = None) -> xr.DataTree:
         """Independent draws from the joint posterior.
 
@@ -161,11 +226,34 @@ class ExactPosterior(Stored, Mapping[str, Marginal]):
         evidence = "" if self._improper else f"; log evidence {self.log_evidence:.4f}"
         return f"Exact posterior ({self.method}{error}){evidence}"
 
+    def _shown(self) -> pd.DataFrame:
+        return self.summary()
+
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.summary().to_string(float_format='{:.6g}'.format)}"
+        return f"{self._heading()}\n{self._shown().to_string(float_format='{:.6g}'.format)}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._heading()}</p>{self.summary().to_html(float_format='{:.6g}'.format)}"
+        return f"<p>{self._heading()}</p>{self._shown().to_html(float_format='{:.6g}'.format)}"
+
+
+class ExactPosterior(Posterior):
+    """The posterior of a spec's unknown parameters, reached without sampling.
+
+    `exact["theta"]` is one parameter's marginal, with SciPy's verbs: `mean()`, `std()`, `pdf`,
+    `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> exact = bm.Coin().posterior("HHT")
+    >>> exact.method, round(exact.log_evidence, 3)
+    ('closed form', -2.485)
+    >>> exact.summary().round(2)
+           mean   sd  eti89_lb  eti89_ub
+    theta   0.6  0.2      0.26       0.9
+    >>> exact.sample(100)["posterior"]["theta"].shape
+    (1, 100)
+    """
 
 
 def with_row_labels[M: Marginal](predictive: M, x: object) -> M:

@@ -10,16 +10,16 @@ from scipy.stats.distributions import rv_frozen
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._core.fitting import LogLikelihood, log_prior, split
-from bayesmodels._core.posterior import Answer, ExactPosterior
-from bayesmodels._core.target import Target
+from bayesmodels._core.posterior import Answer, ExactPosterior, NoExactPosterior, covariance_of
+from bayesmodels._core.target import SpecTarget
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.integrate import quadrature
-from bayesmodels.exact.marginals import Family, Marginal, Stacked
+from bayesmodels.exact.marginals import Family, Marginal, Stacked, covariance
 
 _MOST_PEAKS = 16  # of one prior, that are tried in every combination with the other unknowns'
 
 
-def conjugate(target: Target, distribution: rv_frozen) -> ExactPosterior:
+def conjugate(target: SpecTarget, distribution: rv_frozen) -> ExactPosterior:
     """The posterior of a target's one unknown, if that is known to be a SciPy `distribution`."""
     (name,), marginal = target.priors, Family(distribution)
     # Bayes' rule gives the evidence from any one value, and a second value checks the first.
@@ -36,7 +36,7 @@ def _draw_one(name: str, marginal: Marginal, count: int, rng: np.random.Generato
     return {name: marginal.rvs(count, rng)}
 
 
-def by_quadrature(target: Target) -> tuple[Answer, quadrature.Quadrature]:
+def by_quadrature(target: SpecTarget) -> tuple[Answer, quadrature.Quadrature]:
     """The posterior of up to three unknowns, and the grid that it was worked out on."""
     target.check_proper()
     return integrate(
@@ -58,15 +58,15 @@ def integrate(
     shapes = {name: prior.shape for name, prior in priors.items()}
     sizes = {name: int(np.prod(shape)) for name, shape in shapes.items()}
     if sum(sizes.values()) > quadrature.MOST_UNKNOWNS:
-        raise ValueError(
-            f"no exact posterior: quadrature handles up to {quadrature.MOST_UNKNOWNS} unknown "
+        raise NoExactPosterior(
+            f"quadrature handles up to {quadrature.MOST_UNKNOWNS} unknown "
             f"numbers, and this spec has {sum(sizes.values())}, {sizes}. Fix some with given()"
         )
     intervals: list[Interval] = []
     for name, prior in priors.items():
         if not isinstance(prior.domain, Interval):
-            raise ValueError(
-                f"no exact posterior: quadrature needs each unknown to range over an interval, "
+            raise NoExactPosterior(
+                f"quadrature needs each unknown to range over an interval, "
                 f"and {name} ~ {prior!r} does not. Write it in terms of scalars, or fix it "
                 "with given()"
             )
@@ -121,3 +121,10 @@ def _draw_from_grid(
     rng: np.random.Generator,
 ) -> Stacks:
     return split(grid.sample(count, rng), shapes)
+
+
+@covariance_of(_draw_from_grid)
+def _grid_covariance(
+    grid: quadrature.Quadrature, _shapes: Mapping[str, tuple[int, ...]]
+) -> np.ndarray:
+    return covariance(grid.nodes, grid.weights)

@@ -1,6 +1,7 @@
 """The verbs that every model has, written once over the hooks of `contract.Model`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import xarray as xr
@@ -11,12 +12,13 @@ from bayesmodels._core.contract import Data, Model, data_keywords
 from bayesmodels._core.description import require_known, require_own, require_unknowns
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Priors, frozen
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior, Posterior
 from bayesmodels._core.quadrature import by_quadrature
 from bayesmodels._core.signatures import show_data_arguments
 from bayesmodels._core.target import SpecTarget
-from bayesmodels._input.arrays import Seed, as_count, as_generator
+from bayesmodels._input.arrays import Seed, as_count, as_flag, as_generator
 from bayesmodels._input.types import DataLike
+from bayesmodels.exact.integrate.grid import QuadratureError
 
 
 class Spec[T: SpecTarget](Model):
@@ -58,7 +60,12 @@ class Spec[T: SpecTarget](Model):
             return Priors(priors)
 
     def model(
-        self, y: DataLike | None = None, *, name: str | None = None, **data: object
+        self,
+        y: DataLike | None = None,
+        *,
+        name: str | None = None,
+        reparameterize: bool = True,
+        **data: object,
     ) -> PyMCModel:
         """A plain `pm.Model`, whose observed variable is `y`.
 
@@ -68,6 +75,9 @@ class Spec[T: SpecTarget](Model):
             The data, with the model's other data by keyword.
         name : str, optional
             A prefix for the variables and dimensions, as in `a::time`.
+        reparameterize : bool
+            If False, the model is as a textbook writes it, with no coordinates or starting point
+            chosen to help a sampler. The variables, the priors and the posterior are the same.
 
         Returns
         -------
@@ -79,14 +89,19 @@ class Spec[T: SpecTarget](Model):
         >>> import bayesmodels as bm
         >>> bm.Coin().model("HHT").free_RVs
         [theta]
+        >>> line = bm.LinearRegression(noise_sd=1, prior_sd=[10, 2.5])
+        >>> textbook = line.model([1, 3, 5], x=[0, 1, 2], reparameterize=False)
+        >>> textbook.value_vars, textbook["weights"].str_repr()
+        ([weights], 'weights ~ Normal([0, 0], [10, 2.5])')
         """
+        reparameterize = as_flag(reparameterize, "reparameterize")
         target = bind(self, y, data)
         from bayesmodels._backend.scope import as_constants, enclosing_model
 
         if (parent := enclosing_model()) is None:
             require_own(self, "model() outside `with pm.Model():`")
         with as_constants():
-            return target.model(target.priors, parent, name)
+            return target.model(target.priors, parent, name, reparameterize)
 
     def sample(
         self, y: DataLike | None = None, *, random_seed: Seed = None, **options: object
@@ -148,9 +163,62 @@ class Spec[T: SpecTarget](Model):
         """
         target = bind(self, y, data)
         require_unknowns(self, "posterior")
-        exact = self._posterior(target)
+        try:
+            exact = self._posterior(target)
+        except (NoExactPosterior, QuadratureError) as refusal:
+            refusal.args = (f"{refusal}. For an answer with a stated error, try spec.reference(y)",)
+            raise
         exact._given = target.data.fingerprint()
         return exact
+
+    def reference(
+        self,
+        y: DataLike | None = None,
+        *,
+        tolerance: float | None = None,
+        random_seed: Seed = None,
+        **data: object,
+    ) -> Posterior:
+        """The best answer within reach: `posterior` if there is one, or else importance sampling.
+
+        It uses the package's own likelihood, not the PyMC model's, so that `bm.verify` against it
+        tests that model as well as the sampler.
+
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        tolerance : float, optional
+            As for `bm.reference`.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        ExactPosterior or Reference
+            Its `method`, `is_exact` and `error` say how it was reached. If the error cannot be
+            made small, a `ValueError` says why.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.Coin().reference("HHT").is_exact
+        True
+        """
+        from bayesmodels._core.reference.answer import Reference
+        from bayesmodels._core.reference.solving import check_tolerance, solve
+        from bayesmodels._core.reference.spec_joint import SpecJoint
+
+        target = bind(self, y, data)
+        require_unknowns(self, "reference")
+        rng, tolerance = as_generator(random_seed), check_tolerance(tolerance)
+        answer: Posterior | None = None
+        with suppress(NoExactPosterior, QuadratureError):
+            answer = self._posterior(target)
+        if answer is None:
+            solution = solve(SpecJoint(target), rng, tolerance)
+            answer = Reference(solution, target.axes, target.why_no_evidence())
+        answer._given = target.data.fingerprint()
+        return answer
 
     def mle(self, y: DataLike | None = None, *, max_iterations: int = 500, **data: Any) -> Self:
         """The maximum likelihood estimate: the θ that maximises p(y | θ).

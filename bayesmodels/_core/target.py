@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -34,6 +34,15 @@ class Simulated(NamedTuple):
     truth: Stacks
 
 
+class Integrand(NamedTuple):
+    """Priors and a likelihood, which treat all `labellings` of the components alike."""
+
+    priors: Mapping[str, Prior]
+    log_likelihood: fitting.LogLikelihood
+    labellings: int = 1
+    relabel: Callable[[Stacks], Stacks] = dict  # puts values in the order that `sample` reports
+
+
 class Target(ABC):
     """A joint distribution of unknowns and data, with one set of those data."""
 
@@ -41,11 +50,6 @@ class Target(ABC):
     @abstractmethod
     def axes(self) -> dict[str, Coords]:
         """Each quantity of interest, with the labels along its axes."""
-
-    @property
-    @abstractmethod
-    def priors(self) -> Mapping[str, Prior]:
-        """The prior of each unknown. One may depend on the unknowns before it."""
 
     @abstractmethod
     def log_likelihood(self, stacks: Stacks) -> np.ndarray:
@@ -63,9 +67,9 @@ class Target(ABC):
     def sample(self, rng: np.random.Generator, options: Options) -> Groups:
         """The groups `posterior` and `sample_stats`, by NUTS."""
 
+    @abstractmethod
     def draw_prior(self, count: int, rng: np.random.Generator) -> Stacks:
         """Joint draws of the unknowns."""
-        return fitting.draw_priors(self.priors, count, rng)
 
     @property
     def sampled(self) -> list[str]:
@@ -75,22 +79,6 @@ class Target(ABC):
     def quantities(self, stacks: Stacks) -> list[np.ndarray]:
         """The values that `axes` label."""
         return [stacks[name] for name in self.axes]
-
-    def guesses(self) -> dict[str, np.ndarray]:
-        """Values of some unknowns at which the likelihood is high, to start searches from."""
-        return {}
-
-    def other_starts(self) -> Stacks:
-        """Values of the unknowns near each peak, if the likelihood can have several."""
-        return {}
-
-    def check_proper(self) -> None:  # noqa: B027 (most models have nothing to check)
-        """Refuse data that would make the posterior improper."""
-
-    def why_no_evidence(self) -> str | None:
-        """What to change for p(y) to exist, or None if it does."""
-        flat = [name for name, prior in self.priors.items() if not prior.proper]
-        return f"give {flat[0]} one in place of its flat prior" if flat else None
 
 
 class SpecTarget[D: Data, L: Likelihood](Target):
@@ -215,6 +203,21 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         count = len(next(iter(stacks.values())))
         return self.likelihood.log_density({**self.known, **stacks}, count)
 
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Stacks:
+        return fitting.draw_priors(self.priors, count, rng)
+
+    def integrand(self) -> Integrand:
+        """What `reference` integrates."""
+        return Integrand(self.priors, self.log_likelihood)
+
+    def check_proper(self) -> None:
+        """Refuse data that would make the posterior improper."""
+
+    def why_no_evidence(self) -> str | None:
+        """What to change for p(y) to exist, or None if it does."""
+        flat = [name for name, prior in self.priors.items() if not prior.proper]
+        return f"give {flat[0]} one in place of its flat prior" if flat else None
+
     def value_and_gradient(self, around: Stacks) -> tuple[float, np.ndarray]:
         """The log-likelihood and its gradient, given `coordinates(...).around(point)`."""
         return self.likelihood.value_and_gradient(self.known, around)
@@ -226,8 +229,13 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     # Point estimates.
 
     def guesses(self) -> dict[str, np.ndarray]:
+        """Values of some unknowns at which the likelihood is high, to start searches from."""
         guesses = {name: guess() for name in self.unknown if (guess := self.slots[name].guess)}
         return {k: np.asarray(x, float) for k, x in guesses.items() if np.isfinite(x).all()}
+
+    def other_starts(self) -> Stacks:
+        """Values of the unknowns near each peak, if the likelihood can have several."""
+        return {}
 
     def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
         """Coordinates over the support of `priors`, or over all that a parameter can be."""
@@ -254,26 +262,43 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     # PyMC.
 
     def model(
-        self, priors: Mapping[str, Prior], parent: PyMCModel | None = None, name: str | None = None
+        self,
+        priors: Mapping[str, Prior],
+        parent: PyMCModel | None = None,
+        name: str | None = None,
+        reparameterize: bool = True,
     ) -> PyMCModel:
-        """A new PyMC model with these priors, or `parent` with that one added."""
+        """A new PyMC model with these priors, or `parent` with that one added.
+
+        Without `reparameterize`, each prior is added as a textbook has it, and not by `register`.
+        """
         for prior in priors.values():
             prior.require_density()
             prior.warn_of_hole()
         self.check_proper()
         from bayesmodels._backend.scope import open_scope
 
-        with open_scope(parent, name) as scope:
+        with open_scope(parent, name, reparameterize) as scope:
             scope.add_coords(self.coords)
             variables: dict[str, Tensor] = dict(self.known)
             for key, value in self.spec.parameters.items():
                 if key in priors:
-                    variables[key] = self.register(scope, key, priors[key], variables)
+                    variables[key] = self._add_unknown(scope, key, priors[key], variables)
                 elif kind_of(value) is Kind.BORROWED:
                     slot = self.slots[key]
                     variables[key] = scope.borrowed(key, value, slot.shape, slot.dims)
             self.likelihood.add_to(scope, variables)
         return scope.model if parent is None else parent
+
+    def _add_unknown(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
+        """In either coordinates, it prints as the textbook's distribution."""
+        if scope.reparameterize:
+            variable = self.register(scope, name, prior, variables)
+        else:
+            plain, dims = prior.textbook(variables), self.slots[name].dims
+            variable = scope.variable(name, plain, dims, default_transform=prior.transform(plain))
+        scope.show(variable, lambda write: write.distribution(prior.textbook(variables)))
+        return variable
 
     def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
         """Add one unknown to the PyMC model, in whatever coordinates suit NUTS."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import Posterior
 from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels.bootstrap._layout import UNNAMED, Layout
@@ -31,8 +31,9 @@ def of_replicates(kind: str, layout: Layout, replicates: np.ndarray) -> Overlay:
 
 
 def of_posterior(source: object) -> Overlay:
-    if isinstance(source, ExactPosterior):
-        return Overlay("exact posterior", dict(source), lambda key: source.coords(key).values())
+    if isinstance(source, Posterior):
+        label = "exact posterior" if source.is_exact else "reference posterior"
+        return Overlay(label, dict(source), lambda key: source.coords(key).values())
     if not isinstance(source, xr.DataTree):
         raise TypeError(
             "plot takes exact posteriors, DataTrees and bootstrap results, and ax= by keyword; "

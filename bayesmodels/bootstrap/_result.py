@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import Posterior
 from bayesmodels._input.arrays import as_number
 from bayesmodels._runs.repeating import Refits
 from bayesmodels._warnings import warn
@@ -194,7 +194,7 @@ class Result:
 
     def plot(
         self,
-        *beside: "ExactPosterior | xr.DataTree | Result",
+        *beside: "Posterior | xr.DataTree | Result",
         var_name: str | None = None,
         ax: "AxesLike | None" = None,
     ) -> "list[Axes]":
@@ -202,7 +202,7 @@ class Result:
 
         Parameters
         ----------
-        *beside : exact posteriors, DataTrees with a posterior, or other results
+        *beside : exact or reference posteriors, DataTrees with a posterior, or other results
             Drawn over the histograms. Their variables are matched to the entries by name.
         var_name : str, optional
             Which of their variables an unnamed statistic estimates.

@@ -1,4 +1,4 @@
-"""Weighing models by their exact evidence."""
+"""Weighing models by their evidence."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
@@ -11,13 +11,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesmodels._core.posterior import ExactPosterior, with_row_labels
+from bayesmodels._core.posterior import Posterior, with_row_labels
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.marginal_base import MixtureMarginal
 from bayesmodels.exact.marginals import Marginal
 
-type Posteriors = Mapping[Any, ExactPosterior] | Sequence[ExactPosterior]
+type Posteriors = Mapping[Any, Posterior] | Sequence[Posterior]
 type Weights = Mapping[Any, float] | DataLike | None
 
 
@@ -26,15 +26,17 @@ def model_probabilities(posteriors: Posteriors, *, prior: Weights = None) -> pd.
 
     Parameters
     ----------
-    posteriors : list or dict of exact posteriors
-        All with proper priors, and given the same y.
+    posteriors : list or dict of posteriors
+        From `spec.posterior`, `spec.reference` or `bm.reference`. All with proper priors, and
+        given the same y.
     prior : array or dict, optional
         A weight for each model, in order or by name. By default they are equal.
 
     Returns
     -------
     DataFrame
-        One row for each model: its `log_evidence` and its `probability`.
+        One row for each model: its `log_evidence` and its `probability`. If any posterior is not
+        exact, `log_evidence_error` and `probability_error` hold their standard errors.
 
     Examples
     --------
@@ -49,10 +51,13 @@ def model_probabilities(posteriors: Posteriors, *, prior: Weights = None) -> pd.
     evidence = np.array([model.log_evidence for model in models.values()])
     with np.errstate(divide="ignore"):
         scores = evidence + np.log(_prior_weights(prior, list(models)))
-    return pd.DataFrame(
-        {"log_evidence": evidence, "probability": special.softmax(scores)},
-        pd.Index(list(models), name="model", tupleize_cols=False),
-    )
+    columns = {"log_evidence": evidence, "probability": (chances := special.softmax(scores))}
+    if not all(model.is_exact for model in models.values()):
+        errors = np.array([model.log_evidence_error for model in models.values()])
+        slopes = np.diag(chances) - np.outer(chances, chances)
+        columns["log_evidence_error"] = errors
+        columns["probability_error"] = np.linalg.norm(slopes * errors, axis=1)
+    return pd.DataFrame(columns, pd.Index(list(models), name="model", tupleize_cols=False))
 
 
 def average_predictive(
@@ -99,9 +104,9 @@ def average_predictive(
     return with_row_labels(mixed, new.get("x"))
 
 
-def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, ExactPosterior]:
+def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, Posterior]:
     """Exact posteriors under their names, or their positions in a list."""
-    if isinstance(posteriors, ExactPosterior) or not isinstance(posteriors, Mapping | list | tuple):
+    if isinstance(posteriors, Posterior) or not isinstance(posteriors, Mapping | list | tuple):
         raise TypeError(
             f"{name} must be a list or dict of exact posteriors; got a {type(posteriors).__name__}"
         )
@@ -109,7 +114,7 @@ def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, ExactPosterior]
     if not named:
         raise ValueError(f"{name} must hold at least one exact posterior; got none")
     for key, posterior in named.items():
-        if not isinstance(posterior, ExactPosterior):
+        if not isinstance(posterior, Posterior):
             raise TypeError(
                 f"{name} must hold what spec.posterior(y) returns; got a "
                 f"{type(posterior).__name__} at {key!r}"
@@ -117,7 +122,7 @@ def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, ExactPosterior]
     return named
 
 
-def _require_same_y(models: Mapping[Hashable, ExactPosterior]) -> None:
+def _require_same_y(models: Mapping[Hashable, Posterior]) -> None:
     given = {name: model._fingerprint() for name, model in models.items()}
     sizes = {name: y.count for name, y in given.items() if y.count is not None}
     if len(set(sizes.values())) > 1:

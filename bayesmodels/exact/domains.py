@@ -18,6 +18,9 @@ class Domain(Protocol):
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         """Coordinates, from values. The first axis counts points."""
 
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        """log |det dx/du| at each point."""
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -58,6 +61,9 @@ class Interval:
         inside = np.log(self.upper - self.lower) + special.log_expit(u) + special.log_expit(-u)
         return self._choose(inside, u, -u, np.log(self.scale))
 
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        return self.log_slope(u).reshape(len(u), -1).sum(axis=1)
+
     def resolves(self, u: np.ndarray) -> np.ndarray:
         """Whether floating point still tells the value at u from the bounds."""
         x = self.constrain(u)
@@ -94,3 +100,9 @@ class Covariances:
         root = np.linalg.cholesky(x) / self.scale[:, None]
         root[:, range(n), range(n)] = np.log(root[:, range(n), range(n)])
         return root[:, *np.tril_indices(n)]
+
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        """For a density of the entries on and below the diagonal."""
+        n = len(self.scale)
+        logs = u[:, np.equal(*np.tril_indices(n))]
+        return n * np.log(2) + (n + 1) * np.log(self.scale).sum() + logs @ (n + 1 - np.arange(n))

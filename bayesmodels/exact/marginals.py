@@ -271,7 +271,7 @@ def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
     origin = x[usable[np.argmax(weights)]]
     offset = x[usable] - origin
     first, second = weights * np.abs(offset), weights * offset**2
-    far = np.abs(offset[[0, -1]]) > 1e8 * np.abs(offset[weights > 1e-3 * weights.max()]).max()
+    far = np.abs(offset[[0, -1]]) > 1e6 * np.abs(offset[weights > 1e-3 * weights.max()]).max()
     down, up = far & (first[[0, -1]] > 1e-6 * first.sum())
     if down or up:
         return (np.nan if down and up else np.inf if up else -np.inf), np.inf
@@ -284,3 +284,11 @@ def moments(x: np.ndarray, log_mass: np.ndarray) -> tuple[float, float]:
 def with_ends(x: np.ndarray, q: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
     """Quantiles x, with the ends of the support at q = 0 and 1, and NaN beyond."""
     return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [lower, upper, x], np.nan)[()]
+
+
+def covariance(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """That of `points`, (point, scalar), whose weights sum to 1."""
+    with np.errstate(over="ignore", invalid="ignore"):  # in a scalar with no finite variance
+        offsets = points - points[np.argmax(weights)]
+        scaled = (offsets - weights @ offsets) * np.sqrt(weights)[:, None]
+        return scaled.T @ scaled

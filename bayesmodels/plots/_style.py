@@ -53,4 +53,4 @@ def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
 def show_verdict(panel: Axes, verdict: str, if_ok: str) -> None:
     """A check's verdict as the panel's title, in red if it failed."""
     title, color = (if_ok, GREY) if verdict == "ok" else (verdict, VERMILION)
-    panel.set_title(title, size="medium", color=color)
+    panel.set_title(title, size="medium", color=color, parse_math=False)

@@ -6,27 +6,21 @@ every constant. Two models share machine code only if they are the same function
 and the inputs are read afresh on each call, so no earlier data or prior can show through.
 """
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, Variable, clone_replace, rewrite_graph
-from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 
 from bayesmodels._backend.graphs import ArrayFunction, batched_function, numpy_function
 from bayesmodels._backend.sampler import internals
+from bayesmodels._backend.structure import LOCK, remember, structure_of, with_inputs
 from bayesmodels._backend.types import PyMCModel, Tensor
-
-_KEPT_MODELS = 64
-_KNOWN: OrderedDict[Hashable, object] = OrderedDict()
-_LOCK = threading.RLock()  # PyTensor's functions are not re-entrant
 
 
 class Compiled:
@@ -36,40 +30,31 @@ class Compiled:
         structure, shared = _structure(model)
         self.data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
         self.names = [v.name for v in (*model.free_RVs, *model.deterministics)]
-        with _LOCK:
+        with LOCK:
             given = {name: np.asarray(initvals[name], dtype=float) for name in sorted(initvals)}
             key = (structure, tuple((name, value.ndim) for name, value in given.items()))
-            start = _remember(key, lambda: _start_function(model, shared, given))
+            start = remember(key, lambda: _start_function(model, shared, given))
             parts = start(*given.values(), *self.data)
             shapes = tuple(part.shape for part in parts)
             self.start = np.concatenate([part.ravel() for part in parts]).astype(float)
-            self._functions = _remember(
+            self._functions = remember(
                 (structure, shapes), lambda: _Functions(model, shared, shapes)
             )
             self.density = self._functions.density
 
     def evaluate(self, point: np.ndarray) -> list[np.ndarray]:
         """The log-density and its gradient, as PyTensor itself calls the machine code."""
-        with _LOCK:
+        with LOCK:
             return self.density.function(point, *self.data)
 
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and deterministics at a stack of unconstrained points."""
-        with _LOCK:
+        with LOCK:
             stacks = list(self._functions.expand(points, *self.data))
         return {
             name: x if x.ndim > variable.ndim else np.repeat(x[None], len(points), axis=0)
             for name, x, variable in zip(self.names, stacks, self._functions.named, strict=True)
         }
-
-
-def _remember[T](key: Hashable, make: Callable[[], T]) -> T:
-    if key not in _KNOWN:
-        _KNOWN[key] = make()
-        if len(_KNOWN) > 2 * _KEPT_MODELS:
-            _KNOWN.popitem(last=False)
-    _KNOWN.move_to_end(key)
-    return cast(T, _KNOWN[key])
 
 
 def _structure(model: PyMCModel) -> tuple[tuple[object, ...], list[SharedVariable]]:
@@ -82,35 +67,10 @@ def _structure(model: PyMCModel) -> tuple[tuple[object, ...], list[SharedVariabl
         "deterministics": model.deterministics,
         "transforms": [graph for rv in model.free_RVs for graph in _transform_graphs(model, rv)],
     }
-    numbers: dict[Variable, int] = {}
-    steps: list[Hashable] = []
-    shared = []
-
-    def number(variable: Variable) -> int:
-        if variable not in numbers:
-            numbers[variable] = len(numbers)
-            if isinstance(variable, pt.TensorConstant):
-                steps.append((variable.type, variable.data.tobytes()))
-            elif isinstance(variable, Constant):
-                steps.append(variable.signature())
-            else:
-                steps.append(variable.type)
-            if _is_shared_array(variable):
-                shared.append(variable)
-                steps.append("shared")
-        return numbers[variable]
-
-    for node in toposort([variable for role in roles.values() for variable in role]):
-        steps.append((node.op, tuple(map(number, node.inputs))))
-        numbers.update({output: len(numbers) + i for i, output in enumerate(node.outputs)})
-    outputs = tuple(tuple(map(number, role)) for role in roles.values())
+    graphs, shared = structure_of(*roles.values())
     transforms = tuple(type(model.rvs_to_transforms[rv]) for rv in model.free_RVs)
     names = tuple(rv.name for rv in model.free_RVs)
-    return (tuple(steps), outputs, transforms, names), shared
-
-
-def _is_shared_array(variable: Variable) -> bool:
-    return isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
+    return (graphs, transforms, names), shared
 
 
 def _transform_graphs(model: PyMCModel, rv: Tensor) -> list[Tensor]:
@@ -125,24 +85,13 @@ def _transform_graphs(model: PyMCModel, rv: Tensor) -> list[Tensor]:
     ]
 
 
-def _with_inputs(
-    outputs: Sequence[Tensor], shared: Sequence[SharedVariable]
-) -> tuple[list[Tensor], list[Tensor]]:
-    """`outputs` with a new input in place of each shared variable; and those inputs."""
-    inputs = [variable.type() for variable in shared]
-    by_storage = dict(zip(map(internals.storage_id, shared), inputs, strict=True))
-    found = filter(_is_shared_array, graph_inputs(outputs))
-    swaps = {variable: by_storage[internals.storage_id(variable)] for variable in found}
-    return list(clone_replace(list(outputs), swaps)), inputs
-
-
 def _start_function(
     model: PyMCModel, shared: Sequence[SharedVariable], given: Mapping[str, np.ndarray]
 ) -> ArrayFunction:
     chosen = {
         model[name]: pt.tensor(dtype="float64", shape=(None,) * v.ndim) for name, v in given.items()
     }
-    parts, inputs = _with_inputs(internals.initial_point(model, chosen), shared)
+    parts, inputs = with_inputs(internals.initial_point(model, chosen), shared)
     return numpy_function([*chosen.values(), *inputs], parts)
 
 
@@ -165,7 +114,7 @@ class _Functions:
         )
         named = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
         outputs = clone_replace([logp, gradient, *named], parts, rebuild_strict=False)
-        (self._logp, self._gradient, *self.named), self._inputs = _with_inputs(outputs, shared)
+        (self._logp, self._gradient, *self.named), self._inputs = with_inputs(outputs, shared)
 
     @cached_property
     def density(self) -> internals.MachineCode:

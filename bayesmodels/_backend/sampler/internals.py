@@ -15,7 +15,6 @@ from numba import types
 from nutpie import compile_pymc
 from pymc.initial_point import make_initial_point_expression
 from pymc.progress_bar import NutpieProgressBarManager
-from pytensor.compile import SharedVariable
 
 from bayesmodels._backend.sampler import entry_points
 from bayesmodels._backend.sampler.pytensor_cache import despite_damaged_cache
@@ -55,11 +54,6 @@ def initial_point(model: PyMCModel, initvals: Mapping[Tensor, Tensor]) -> list[T
         initval_strategies=initvals,
         return_transformed=True,
     )
-
-
-def storage_id(variable: SharedVariable) -> int:
-    """The same for a shared variable and for the clones that PyMC makes of it."""
-    return id(variable.container)
 
 
 class MachineCode(NamedTuple):

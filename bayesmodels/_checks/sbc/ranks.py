@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 
 from bayesmodels._backend.sampler.types import Options
 from bayesmodels._backend.types import Stacks
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import Posterior
 from bayesmodels._core.target import Target
 from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels._runs.repeating import Failed
@@ -82,7 +82,7 @@ class Simulation:
 
 
 def _groups(answer: object, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-    if isinstance(answer, ExactPosterior):
+    if isinstance(answer, Posterior):
         posterior = read_group(answer.sample(KEPT, random_seed=rng), "posterior")
         return {"posterior": posterior.assign_attrs(independent=True)}
     if not isinstance(answer, xr.DataTree):

@@ -107,6 +107,44 @@ def _chunks(weights: np.ndarray) -> Iterator[slice]:
     return (slice(first, first + _CHUNK) for first in range(0, len(weights), _CHUNK))
 
 
+def _running_sum(size: int) -> np.ndarray:
+    """The matrix that takes the masses at some nodes to the mass below each node."""
+    nodes = np.arange(size)
+    # Integrating the sinc interpolant up to each node converges as fast as the whole sum does.
+    return 0.5 + special.sici(np.pi * (nodes - nodes[:, None]))[0] / np.pi
+
+
+def _in_order(
+    terms: Terms, line: Line, up_to: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each term's mass at each node, and the chances of order among those below it, and above."""
+    K = terms.a.shape[1]
+    masses = np.array([line.masses(terms[:, k]) for k in range(K)])
+    below, above = np.ones(masses.shape), np.ones(masses.shape)
+    for k in range(1, K):
+        below[k] = (masses[k - 1] * below[k - 1]) @ up_to
+        above[-1 - k] = (masses[-k] * above[-k]) @ up_to.T
+    return masses, below, above
+
+
+def ordered_moments(terms: Terms, center: float) -> np.ndarray:
+    """For each product of K terms X, E[v vᵀ; X is increasing], where v = (1, X − center)."""
+    K, line = terms.a.shape[1], Line(terms)
+    rows, kinds = np.unique(np.hstack([terms.a, terms.b]), axis=0, return_inverse=True)
+    distinct, up_to = replace(terms, a=rows[:, :K], b=rows[:, K:]), _running_sum(len(line.t))
+    x, upper = line.interval.constrain(line.z) - center, np.zeros((len(rows), K + 1, K + 1))
+    for chunk in _chunks(rows):
+        masses, below, above = _in_order(distinct[chunk], line, up_to)
+        upper[chunk, 0, 0] = (masses[0] * above[0]).sum(axis=1)
+        for k in range(K):
+            carried = masses[k] * below[k] * x
+            upper[chunk, 0, k + 1] = (carried * above[k]).sum(axis=1)
+            for later in range(k, K):
+                carried = carried if later == k else carried @ up_to * masses[later]
+                upper[chunk, k + 1, later + 1] = (carried * above[later]) @ x
+    return (upper + np.triu(upper, 1).swapaxes(1, 2))[kinds]
+
+
 class Ranking:
     """Sums of products of K independent terms, (product, K), restricted to increasing order.
 
@@ -118,10 +156,8 @@ class Ranking:
 
     def __init__(self, terms: Terms, weights: np.ndarray) -> None:
         self._terms, self._weights, self._line = terms, weights, Line(terms)
-        nodes = np.arange(len(self._line.t))
-        # Integrating the sinc interpolant up to each node converges as fast as the whole sum does.
-        self._up_to = 0.5 + special.sici(np.pi * (nodes - nodes[:, None]))[0] / np.pi
-        self.chance, mass = np.empty(len(weights)), np.zeros((terms.a.shape[1], len(nodes)))
+        self._up_to = _running_sum(nodes := len(self._line.t))
+        self.chance, mass = np.empty(len(weights)), np.zeros((terms.a.shape[1], nodes))
         for chunk in _chunks(weights):
             masses, in_order = self._masses_and_order(chunk)
             self.chance[chunk] = (masses[0] * in_order[0]).sum(axis=1)
@@ -130,12 +166,7 @@ class Ranking:
 
     def _masses_and_order(self, chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         """Each term's mass at each node, and the chance that the others are in order around it."""
-        terms, K = self._terms[chunk], self._terms.a.shape[1]
-        masses = np.array([self._line.masses(terms[:, k]) for k in range(K)])
-        below, above = np.ones(masses.shape), np.ones(masses.shape)
-        for k in range(1, K):
-            below[k] = (masses[k - 1] * below[k - 1]) @ self._up_to
-            above[-1 - k] = (masses[-k] * above[-k]) @ self._up_to.T
+        masses, below, above = _in_order(self._terms[chunk], self._line, self._up_to)
         return masses, np.maximum(below, 0) * np.maximum(above, 0)
 
     def beside(self, k: int, alpha: np.ndarray) -> Marginal:

@@ -58,3 +58,8 @@ class Simplex:
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(x)
             return (logs - np.take_along_axis(logs, first, axis=-1))[:, self.moving]
+
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        """For a density of all but one of each row's free entries."""
+        rests = self.rest[self.free.any(-1, keepdims=True)]
+        return np.log(self.constrain(u)[:, self.free]).sum(axis=1) - np.log(rests).sum()

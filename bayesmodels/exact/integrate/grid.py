@@ -83,7 +83,15 @@ class _Lattice:
     def marginal(self, j: int) -> np.ndarray:
         logs = self.without_nan()
         others = tuple(k for k in range(logs.ndim) if k != j)
-        return special.logsumexp(logs, axis=others) if others else logs
+        if not others:
+            return logs
+        sums = special.logsumexp(logs, axis=others)
+        if (unknown := np.isnan(self.log_mass)).any():
+            # Where another coordinate runs out first, a tail only seems to end. It is cut there.
+            edges = np.where(ndimage.binary_dilation(unknown), logs, -np.inf).max(axis=others)
+            if len(whole := np.flatnonzero(edges < sums - 5)):
+                sums[: whole[0]] = sums[whole[-1] + 1 :] = -np.inf
+        return sums
 
     def log_total(self) -> float:
         return float(special.logsumexp(self.without_nan()) + self.log_mass.ndim * np.log(self.step))

@@ -138,14 +138,14 @@ def _local_mode(f: LogDensity, start: np.ndarray) -> Mode:
         options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-5, "maxfev": 2000}
         found = optimize.minimize(loss, point, method="Nelder-Mead", options=options)
         gain, point, height = -found.fun - height, found.x, -found.fun
-        widths = _widths(f, point, height)
+        widths = axis_widths(f, point, height)
         if gain < 1e-3 or np.isnan(widths).any():
             break
         steps = widths
     return Mode(point, height, widths)
 
 
-def _widths(f: LogDensity, point: np.ndarray, height: float) -> np.ndarray:
+def axis_widths(f: LogDensity, point: np.ndarray, height: float) -> np.ndarray:
     """Bisect for the first distance with a fall of ½, on both sides of every axis at once."""
     d = len(point)
     directions = np.vstack([np.eye(d), -np.eye(d)])

@@ -169,6 +169,8 @@ def _split(partition: Partition, modes: list[Mode], problem: Problem) -> Quadrat
 
     def grid(group: np.ndarray) -> Grid:
         own = [m for m in partition.modes(group, least) if _importance(m, modes[0]) > slight]
+        if not own:  # as where the density has jumps
+            raise no_convergence(problem.names)
         weight = min(1.0, max(_importance(mode, modes[0]) for mode in own))
         return fit_grid(partition.part(group), _best_center_first(own), problem, weight)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.integrate.grid import Problem, QuadratureError, constrain, no_decay
-from bayesmodels.exact.integrate.modes import MOST_MODES, Mode, find_modes, with_spikes
+from bayesmodels.exact.integrate.modes import MOST_MODES, LogDensity, Mode, find_modes, with_spikes
 from bayesmodels.exact.integrate.multimodal import Quadrature, fit_grids
 from bayesmodels.exact.integrate.scans import peaks_along
 
@@ -45,7 +45,18 @@ def integrate(
                 out += sum(interval.log_slope(column) for interval, column in pairs)
         return np.where(out == np.inf, np.nan, out)
 
-    u = _unconstrain(intervals, starts)
+    return integrate_coordinates(f, intervals, _unconstrain(intervals, starts), names, goal, spikes)
+
+
+def integrate_coordinates(
+    f: LogDensity,
+    intervals: Sequence[Interval],
+    u: np.ndarray,
+    names: Sequence[str],
+    goal: float = 0.0,
+    spikes: Sequence[np.ndarray] = (),
+) -> Quadrature:
+    """The same for a density of the unconstrained coordinates, from the starts `u`."""
 
     def more_starts(mode: Mode) -> np.ndarray:
         nodes = 12 if goal else 48  # a density that is known only roughly is also slow

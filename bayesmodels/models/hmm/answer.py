@@ -10,14 +10,14 @@ import numpy as np
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks
 from bayesmodels._core import fitting
-from bayesmodels._core.posterior import Answer
+from bayesmodels._core.posterior import Answer, NoExactPosterior, covariance_of
 from bayesmodels._progress import progress
 from bayesmodels.exact.domains import POSITIVE, UNIT, Interval
 from bayesmodels.exact.hmm.mixture_marginals import Affine
 from bayesmodels.exact.hmm.path_enumeration import TooManyPaths
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.exact.integrate import quadrature
-from bayesmodels.exact.marginals import Marginal, Stacked
+from bayesmodels.exact.marginals import Marginal, Stacked, covariance
 from bayesmodels.models.hmm import em, enumeration, labels
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.target import DiscreteTarget
@@ -46,8 +46,8 @@ def solve(target: DiscreteTarget) -> Answer:
             except TooManyPaths:
                 pass
     if not few:
-        raise ValueError(
-            f"no exact posterior: enumeration needs {why}; quadrature handles up to "
+        raise NoExactPosterior(
+            f"enumeration needs {why}; quadrature handles up to "
             f"{quadrature.MOST_UNKNOWNS} unknown numbers, and this spec has "
             f"{sum(sizes.values())}, {sizes}. Fix some with given()"
         )
@@ -79,8 +79,8 @@ class _Chart:
                 for i, interval in enumerate(prior.domain.entries(prior.shape)):
                     self._add(name, np.array([i]), [interval])
             else:
-                raise ValueError(
-                    f"no exact posterior: quadrature needs each unknown to range over an interval, "
+                raise NoExactPosterior(
+                    f"quadrature needs each unknown to range over an interval, "
                     f"and {name} ~ {prior!r} does not. Fix it with given()"
                 )
         self.ranked = [i for i, name in enumerate(self.names) if key and name == key.name]
@@ -205,3 +205,10 @@ def draw_from_chart(
     coordinates: _Chart, grid: quadrature.Quadrature, count: int, rng: np.random.Generator
 ) -> Stacks:
     return coordinates.stacks(grid.sample(count, rng))[0]
+
+
+@covariance_of(draw_from_chart)
+def _chart_covariance(coordinates: _Chart, grid: quadrature.Quadrature) -> np.ndarray:
+    with np.errstate(divide="ignore"):  # in the Jacobian, which the weights hold already
+        stacks = coordinates.stacks(grid.nodes)[0]
+    return covariance(np.hstack([x.reshape(len(x), -1) for x in stacks.values()]), grid.weights)

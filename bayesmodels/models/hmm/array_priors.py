@@ -5,7 +5,7 @@ from scipy import special
 
 from bayesmodels._backend.priors import Prior, Wishart, brief
 from bayesmodels._backend.types import Tensor, Values
-from bayesmodels.exact.domains import Covariances, Domain
+from bayesmodels.exact.domains import Covariances, Domain, Interval
 from bayesmodels.exact.hmm.simplex import Simplex
 
 
@@ -44,6 +44,16 @@ class DirichletRows(Prior):
         if self.simplex.free.all():
             return pm.Dirichlet.dist(self.alpha)
         return partial_dirichlet(self.alpha, self.simplex.fixed)
+
+    def textbook(self, others: Values) -> Tensor:
+        """PyMC has no transform for rows with fixed entries, so those get plain log ratios."""
+        from bayesmodels._backend.start_transforms import LogRatios
+        from bayesmodels._backend.started_priors import with_start
+
+        if self.simplex.free.all():
+            return self.distribution()
+        even, no_data = self.simplex.share(np.ones(self.shape)), np.zeros(self.shape[:-1])
+        return with_start(self.distribution(), LogRatios(self.simplex, even, no_data))
 
     def __repr__(self) -> str:
         if self.simplex.free.all():
@@ -102,6 +112,9 @@ class StackedCovariances:
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         return self._one.unconstrain(x.reshape(-1, *x.shape[2:])).reshape(*x.shape[:2], -1)
 
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        return self._one.log_jacobian(u.reshape(-1, u.shape[-1])).reshape(u.shape[:2]).sum(axis=1)
+
 
 class Ordered(Prior):
     """A prior that treats all states alike, kept to where one `entry` rises from state to state."""
@@ -131,6 +144,21 @@ class Ordered(Prior):
     def distribution(self) -> Tensor:
         return self.base.distribution()
 
+    def textbook(self, others: Values) -> Tensor:
+        """Rows of probabilities have no order in any PyMC model; `sample` sorts their draws."""
+        import pytensor.tensor as pt
+        from pymc.distributions.distribution import support_point
+
+        from bayesmodels._backend.start_transforms import in_order
+        from bayesmodels._backend.started_priors import starting_at
+
+        if (interval := support(self.base)) is None:
+            return self.base.textbook(others)
+        base = self.distribution()
+        tied = self.typical() if self.base.stands_alone else support_point(base)
+        transform, start = in_order(interval, pt.specify_shape(tied, self.shape), self.entry)
+        return starting_at(base, pt.specify_shape(start, self.shape), transform, self.entry)
+
     def require_density(self) -> None:
         self.base.require_density()
 
@@ -140,3 +168,17 @@ class Ordered(Prior):
     def __repr__(self) -> str:
         by = f" of column {self.entry}" if len(self.shape) > 1 else ""
         return f"{self.base!r}, in increasing order{by}"
+
+
+def support(prior: Prior) -> Interval | None:
+    """The interval that every entry lies in, if all entries are bounded on the same sides."""
+    if prior.stands_alone:
+        domain = prior.domain
+        ends = (domain.lower, domain.upper) if isinstance(domain, Interval) else None
+    else:
+        from bayesmodels._backend.user_priors import bounds
+
+        ends = bounds(prior.distribution())
+    if ends is None or any(np.isfinite(end).any() != np.isfinite(end).all() for end in ends):
+        return None
+    return Interval(*ends)

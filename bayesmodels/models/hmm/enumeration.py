@@ -1,6 +1,6 @@
 """The exact posterior under conjugate priors: a sum over paths of the posterior given each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +8,14 @@ import numpy as np
 from scipy import special
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._core.posterior import Answer
-from bayesmodels.exact.hmm.mixture_marginals import Affine, Ranking, Terms, weighted_sum
+from bayesmodels._core.posterior import Answer, covariance_of
+from bayesmodels.exact.hmm.mixture_marginals import (
+    Affine,
+    Ranking,
+    Terms,
+    ordered_moments,
+    weighted_sum,
+)
 from bayesmodels.exact.hmm.path_enumeration import sum_paths
 from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.models.hmm import labels
@@ -149,3 +155,91 @@ def draw_given_paths(
             drawn = draw_rows(posterior.simplex, posterior.alpha[paths], rng)
         stacks[name] = drawn.reshape(count, *shapes[name])
     return stacks if key is None else labels.sorted_by(stacks, key)
+
+
+class _Factors(NamedTuple):
+    """Scalars that are each, given a path, a factor times a multiplier that is independent of it.
+
+    The multiplier is 1 or, in a state whose key is X, X − center, X or 1 − X. Factors of different
+    `_Factors` are independent given the path. These have the covariance diag(own) − shared sharedᵀ.
+    """
+
+    places: np.ndarray  # among all the scalars
+    multiplier: np.ndarray  # its coefficients on 1, and on each state's X − center
+    means: np.ndarray  # (path, scalar), like the next two
+    own: np.ndarray
+    shared: np.ndarray
+
+
+@covariance_of(draw_given_paths)
+def _covariance(
+    posteriors: Mapping[str, Dirichlets | Terms],
+    weights: np.ndarray,
+    _shapes: Mapping[str, tuple[int, ...]],
+    key: Key | None,
+) -> np.ndarray:
+    """From each path's moments, over the part of its posterior that is in order already."""
+    moments, center = np.ones((len(weights), 1, 1)), 0.0
+    if key is not None:
+        ranked = _entry(posteriors[key.name], key.entry)
+        center = float(weights @ ranked.evaluate("mean").mean(axis=1))
+        moments = ordered_moments(ranked, center)
+    moments = moments * (weights / (weights @ moments[:, 0, 0]))[:, None, None]
+    basis, size, parts = np.eye(moments.shape[1]), 0, list[_Factors]()
+    for name, posterior in posteriors.items():
+        entry = key.entry if key and key.name == name else None
+        if isinstance(posterior, Terms):
+            parts += _term_factors(posterior, size, entry, basis, moments[:, 0, 0])
+            size += posterior.a[0].size
+        else:
+            parts += _row_factors(posterior, size, entry, basis, center)
+            size += posterior.alpha[0].size
+    first, second = np.zeros(size), np.zeros((size, size))
+    for a in parts:
+        against = moments @ a.multiplier
+        first[a.places] = against[:, 0] @ a.means
+        for b in parts:
+            second[np.ix_(a.places, b.places)] = (a.means.T * (against @ b.multiplier)) @ b.means
+        squares = against @ a.multiplier
+        within = np.diag(squares @ a.own) - (a.shared.T * squares) @ a.shared
+        second[np.ix_(a.places, a.places)] += within
+    return second - np.outer(first, first)
+
+
+def _certain(place: int, multiplier: np.ndarray, paths: int) -> _Factors:
+    """A scalar that is its multiplier."""
+    zeros = np.zeros((paths, 1))
+    return _Factors(np.array([place]), multiplier, zeros + 1, zeros, zeros)
+
+
+def _term_factors(
+    posterior: Terms, first: int, entry: int | None, basis: np.ndarray, shares: np.ndarray
+) -> Iterator[_Factors]:
+    """Each scalar less a constant near its mean, so that a large mean costs no digits."""
+    means, variances = posterior.evaluate("mean"), posterior.evaluate("var")
+    places = first + np.arange(means[0].size).reshape(means.shape[1:])
+    loose = np.broadcast_to(np.arange(means.shape[-1]) != entry, places.shape)
+    means, variances = means[:, loose], variances[:, loose]
+    yield _Factors(places[loose], basis[0], means - shares @ means, variances, 0 * means)
+    for k, place in enumerate(places[~loose]):
+        yield _certain(place, basis[k + 1], len(shares))
+
+
+def _row_factors(
+    posterior: Dirichlets, first: int, entry: int | None, basis: np.ndarray, center: float
+) -> Iterator[_Factors]:
+    """Beside a key X, the rest of a row is 1 − X times a Dirichlet that is independent of X."""
+    simplex, width = posterior.simplex, posterior.alpha.shape[-1]
+    for k, row in enumerate(np.ndindex(simplex.free.shape[:-1])):
+        rest, multiplier = simplex.rest[*row, 0], basis[0]
+        free = np.flatnonzero(simplex.free[row] & (np.arange(width) != entry))
+        if entry is not None:
+            x = center * basis[0] + basis[k + 1]
+            yield _certain(first + k * width + entry, rest * x, len(posterior.alpha))
+            multiplier = basis[0] - x
+        if len(free):
+            alpha = posterior.alpha[:, *row][:, free]
+            total = alpha.sum(axis=1, keepdims=True)
+            means = alpha / total
+            own, shared = means / (total + 1), means / np.sqrt(total + 1)
+            yield _Factors(first + k * width + free, rest * multiplier, means, own, shared)

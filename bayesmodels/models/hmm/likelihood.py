@@ -20,6 +20,7 @@ from bayesmodels.models.hmm.one_step import one_step_terms
 from bayesmodels.models.hmm.problem import Problem
 
 if TYPE_CHECKING:
+    from bayesmodels._backend.printing import Call, Writer
     from bayesmodels._backend.scope import Scope
 
 _STATE_DIMS = ("sample", "time")
@@ -85,7 +86,17 @@ class HiddenStates(SeriesLikelihood[Observations]):
         transition = transition[None] if transition.ndim == 2 else transition
         chain = transition, inputs.get(problem.start_name, np.empty(0)), *rows
         y = series(self.emission, inputs, observed, chain, problem.independent)
-        scope.variable("y", y, dims, observed=observed)
+        y = scope.variable("y", y, dims, observed=observed)
+        scope.show(y, lambda write: self._written(write, variables))
+
+    def _written(self, write: "Writer", variables: Values) -> "Call":
+        own = {name: variables[name] for name in self.emission.parameters}
+        chain = {name: value for name, value in variables.items() if name not in own}
+        if isinstance(initial := getattr(self.spec, "initial", None), str):
+            chain["initial"] = repr(initial)
+        family = "Mixture" if self.problem.independent else "HiddenMarkov"
+        emission = write.of_parameters(type(self.emission).__name__, own)
+        return write.of_parameters(family, chain | {"emission": emission})
 
     def most_probable_path(self, values: Values) -> tuple[float, np.ndarray]:
         """log p(path, y) and the path, by Viterbi's algorithm."""

@@ -6,7 +6,7 @@ import xarray as xr
 
 from bayesmodels._core.description import require_known, setting
 from bayesmodels._core.inference import Estimate, Search
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
 from bayesmodels._core.sequence import SequenceSpec
 from bayesmodels._core.spec import bind
 from bayesmodels._input.arrays import as_count
@@ -124,8 +124,8 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
     def _posterior(self, target: DiscreteTarget) -> ExactPosterior:
         target.check_proper()
         if target.key is None and target.exchangeable and target.problem.emission_unknown:
-            raise ValueError(
-                "no exact posterior: no single number orders these states, so their labels come "
+            raise NoExactPosterior(
+                "no single number orders these states, so their labels come "
                 "from matching draws to a fit. Give the states priors that tell them apart"
             )
         return ExactPosterior(answer.solve(target), target.axes, target.why_no_evidence())

@@ -11,7 +11,7 @@ from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm import em, labels
-from bayesmodels.models.hmm.array_priors import Ordered
+from bayesmodels.models.hmm.array_priors import Ordered, support
 from bayesmodels.models.hmm.problem import Point, Problem
 
 if TYPE_CHECKING:
@@ -103,20 +103,6 @@ def _within_support(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.
         if not inside.all():
             return np.where(inside.reshape(value.shape), value, typical)
     return typical
-
-
-def support(prior: Prior) -> Interval | None:
-    """The interval that every entry lies in, if all entries are bounded on the same sides."""
-    if prior.stands_alone:
-        domain = prior.domain
-        ends = (domain.lower, domain.upper) if isinstance(domain, Interval) else None
-    else:
-        from bayesmodels._backend.user_priors import bounds
-
-        ends = bounds(prior.distribution())
-    if ends is None or any(np.isfinite(end).any() != np.isfinite(end).all() for end in ends):
-        return None
-    return Interval(*ends)
 
 
 def register(

@@ -1,5 +1,6 @@
 """An `HMM` or a `Mixture` bound to its data: its modes, and which state is called what."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -8,17 +9,18 @@ import xarray as xr
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.sampler.types import Groups, Options
-from bayesmodels._backend.types import PyMCModel, Tensor, Values
+from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.results import count_draws
 from bayesmodels._core.sequence import SeriesTarget
+from bayesmodels._core.target import Integrand
 from bayesmodels._input.precision import restore_sums
 from bayesmodels._warnings import warn
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm import labels, start
-from bayesmodels.models.hmm.array_priors import DirichletRows, Ordered
+from bayesmodels.models.hmm.array_priors import DirichletRows, Ordered, support
 from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.likelihood import HiddenStates
@@ -115,7 +117,7 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         orderable = [
             name
             for name, prior in self.plain_priors.items()
-            if name in self.spec.emission._ROWS or start.support(prior) is not None
+            if name in self.spec.emission._ROWS or support(prior) is not None
         ]
         return labels.keys(self.problem, self.patterns, orderable)
 
@@ -146,6 +148,31 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         order = self.order_of(point, self.key)
         return start.Mode(labels.relabelled(point, order), counts[order], log_mass)
 
+    def _in_order(self, values: Values) -> Stacks:
+        """Stacks of the unknowns, with the states of each draw sorted, or else matched to a fit."""
+        count = len(values[self.unknown[0]])
+        stacks = self.problem.stacks(values, count)
+        if self.key is not None:
+            orders = labels.sorting(stacks, self.key)
+        else:
+            reference = self.main_mode.point
+            known = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in reference.items()}
+            orders = labels.matching(self.spec.emission, known | stacks, reference)
+        return {
+            name: labels.permuted(name, stack, orders).reshape(count, *self.problem.shapes[name])
+            for name, stack in stacks.items()
+        }
+
+    def integrand(self) -> Integrand:
+        if not (self.exchangeable and self.problem.emission_unknown):
+            return Integrand(self.plain_priors, self.log_likelihood)
+        labellings = math.factorial(self.problem.states)
+        return Integrand(self.plain_priors, self.log_likelihood, labellings, self._in_order)
+
+    def other_starts(self) -> Stacks:
+        points = [self.problem.values(mode.point) for mode in self.modes]
+        return {name: np.array([point[name] for point in points]) for name in self.unknown}
+
     @staticmethod
     def realigned(fit: Model, reference: Model) -> Values:
         known, emission = require_known(fit, "aligning"), fit.emission
@@ -173,15 +200,8 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         groups = super().sample(rng, options)
         posterior, count = groups["posterior"], count_draws(groups["posterior"])
         if self.exchangeable:
-            stacks = self.problem.stacks(self.values_in(posterior, self.spec), count)
-            if self.key is not None:
-                orders = labels.sorting(stacks, self.key)
-            else:
-                reference = self.main_mode.point
-                known = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in reference.items()}
-                orders = labels.matching(self.spec.emission, known | stacks, reference)
-            for name, stack in stacks.items():
-                moved = labels.permuted(name, stack, orders).reshape(posterior[name].shape)
+            for name, stack in self._in_order(self.values_in(posterior, self.spec)).items():
+                moved = stack.reshape(posterior[name].shape)
                 posterior = posterior.assign({name: posterior[name].copy(data=moved)})
         if options.get("compute_convergence_checks", True):
             self._report_modes(posterior)

@@ -99,7 +99,9 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
             if self.data.groups is None
             else (as_input(self.data.order), as_input(self.data.bounds))
         )
-        scope.variable("y", LinearGaussian.rv_op(observed, *system, *rows), dims, observed=observed)
+        y = LinearGaussian.rv_op(observed, *system, *rows)
+        y = scope.variable("y", y, dims, observed=observed)
+        scope.show(y, lambda write: write.of_parameters(type(self.spec).__name__, variables))
 
     def _moments(self, system: System, smoothed: bool) -> square_root.States:
         run = square_root.smooth_states if smoothed else square_root.filter_states

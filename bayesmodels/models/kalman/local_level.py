@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels._backend.priors import Standard
-from bayesmodels._backend.symbolic import as_input_if_symbolic
 from bayesmodels._backend.types import Parameter, Values
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import declare, optional, parameter
@@ -16,6 +15,7 @@ from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
+from bayesmodels.models.kalman.pieces import as_input_if_symbolic
 
 
 def _check_initial_sd(value: object, name: str) -> object:

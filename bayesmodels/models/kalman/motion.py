@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from bayesmodels._backend.symbolic import as_input_if_symbolic, is_symbolic
+from bayesmodels._backend.symbolic import is_symbolic
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import Description
@@ -20,6 +20,7 @@ from bayesmodels._core.series import SeriesData
 from bayesmodels._input.series import Series
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
+from bayesmodels.models.kalman.pieces import as_input_if_symbolic
 
 _MOTION = (
     np.array([[1, 1, 1 / 2], [0, 1, 1], [0, 0, 0]]),

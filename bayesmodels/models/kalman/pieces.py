@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from bayesmodels._backend.symbolic import as_input_if_symbolic, has_tensor, is_symbolic
+from bayesmodels._backend.symbolic import has_tensor, is_symbolic
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core.description import known_values, unknown_names
 from bayesmodels._core.parameters import Kind, check_parameter, frozen, kind_of, shape_of
@@ -107,3 +107,12 @@ class Pieces:
         stacks = [np.broadcast_to(x, (*(lead or (1,)), *shapes[k])) for k, x in arguments.items()]
         piece = self._traced[name, given](*stacks)
         return piece[0] if not lead and piece.ndim > ndim else piece
+
+
+def as_input_if_symbolic(array: np.ndarray, *partners: object) -> Operand:
+    """`array` as an input of the compiled model if it is to meet a PyTensor variable."""
+    if not is_symbolic(*partners):
+        return array
+    from bayesmodels._backend.scope import as_model_input
+
+    return as_model_input(array)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels._backend.priors import Prior, Standard
-from bayesmodels._backend.symbolic import as_input_if_symbolic, has_tensor
+from bayesmodels._backend.symbolic import has_tensor
 from bayesmodels._backend.types import Parameter, Tensor, Values
 from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
@@ -22,6 +22,7 @@ from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.models.kalman import system_matrices as layout
 from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence, KalmanTarget
 from bayesmodels.models.kalman.motion import Motion, rough_scales, steps_between
+from bayesmodels.models.kalman.pieces import as_input_if_symbolic
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope

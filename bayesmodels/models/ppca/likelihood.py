@@ -54,7 +54,9 @@ class LowRankRows(SeriesLikelihood[SeriesData]):
         if isinstance(mu := variables["mu"], np.ndarray):
             variables = {**variables, "mu": mu * np.ones(self.data.values.shape[1])}
         parameters = [scope.input(variables[name]) for name in Point._fields]
-        scope.variable("y", LowRankNormal.dist([observed, *parameters]), dims, observed=observed)
+        y = LowRankNormal.dist([observed, *parameters])
+        y = scope.variable("y", y, dims, observed=observed)
+        scope.show(y, lambda write: write.distribution(y))
 
     def states(self, values: Values, smoothed: bool) -> Variables:
         scores = low_rank.scores(self.data.values, next(self._points(values, 1)))

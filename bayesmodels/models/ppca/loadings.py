@@ -1,6 +1,7 @@
 """A Gaussian prior on loadings, with their rotation removed. This module does not load PyMC."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.ppca.principal_axes import Frame, canonical
+
+if TYPE_CHECKING:
+    from pymc.logprob.transforms import Transform
 
 
 @dataclass(eq=False)
@@ -57,6 +61,21 @@ class PrincipalLoadings(Prior):
 
         identity = Frame(np.zeros(self.shape), np.zeros(self.shape), self.sd)
         return LoadingsRV.dist([self.typical(), self.sd, self.reference, *identity])
+
+    def textbook(self, others: Values) -> Tensor:
+        """With the columns of y as its basis, `transform` is the usual lower triangular form."""
+        from bayesmodels.models.ppca._pymc.loadings_rv import LoadingsRV
+
+        columns, k = self.shape
+        start = np.eye(columns, k) * self.sd.mean() / np.arange(1, k + 1)
+        identity = Frame(np.zeros(self.shape), np.zeros(self.shape), np.ones(columns))
+        return LoadingsRV.dist([start, self.sd, self.reference, *identity])
+
+    def transform(self, textbook: Tensor) -> "Transform | None":
+        """It removes the rotation, as an order removes the switching of labels."""
+        from bayesmodels.models.ppca._pymc.loadings_rv import Triangular
+
+        return Triangular() if self.shape[1] < self.shape[0] else None
 
     def __repr__(self) -> str:
         return f"Normal(mu=0, sigma={brief(self.sd)}) by row, rotated to its principal axes"

@@ -10,8 +10,10 @@ from bayesmodels._backend.types import Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
 from bayesmodels._core.parameters import Kind, kind_of, shape_of
+from bayesmodels._core.reference.joint import NoReference
 from bayesmodels._core.sequence import SeriesTarget
 from bayesmodels._core.series import SeriesData
+from bayesmodels._core.target import Integrand
 from bayesmodels.exact.ppca import ppca_estimates, principal_axes
 from bayesmodels.models.ppca.likelihood import LowRankRows
 from bayesmodels.models.ppca.loadings import PrincipalLoadings
@@ -67,6 +69,16 @@ class PPCATarget(SeriesTarget[SeriesData, LowRankRows]):
     @staticmethod
     def realigned(fit: Model, reference: Model) -> Values:
         return {"loadings": principal_axes.signed(fit.loadings, reference.loadings)}
+
+    def integrand(self) -> Integrand:
+        if self.spec.n_components > 1 and isinstance(
+            self.priors.get("loadings"), PrincipalLoadings
+        ):
+            raise NoReference(
+                "the loadings of two or more components can be rotated freely, so the posterior "
+                "is a curved ridge. Use one component, fix the loadings, or check with bm.sbc"
+            )
+        return super().integrand()
 
     def check_proper(self) -> None:
         y, k = self.data.values, self.spec.n_components

@@ -43,6 +43,17 @@ class ContrastWeights(Prior):
 
         return weights_distribution(self.flattened.rows, self.typical())
 
+    def textbook(self, others: Values) -> Tensor:
+        from bayesmodels.models.regression._pymc import weights_rv
+
+        (mean, scale), rows = self._column.in_model(others), self._column.rows
+        mean = mean[..., None] if mean.ndim else mean
+        plain = weights_rv.textbook_weights(rows, mean, scale, self.shape, self._correlation)
+        if plain is not None:
+            return plain
+        mean = mean + np.zeros(self.shape)
+        return weights_rv.weights_distribution(self.flattened.rows, mean, scale)
+
     def __repr__(self) -> str:
         return f"{self._column!r}, for each contrast, with correlation 0.5 between contrasts"
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesmodels._backend.priors import Prior, brief
-from bayesmodels._backend.types import Tensor, Values
+from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels.exact.domains import Interval
 
 
@@ -88,6 +88,22 @@ class GaussianWeights(Prior):
             return pm.Normal.dist(self.mean, np.abs(np.diag(root)))
         lower = np.linalg.qr(root.T, mode="r").T
         return pm.MvNormal.dist(self.mean, chol=lower * np.sign(np.diag(lower)))
+
+    def textbook(self, others: Values) -> Tensor:
+        from bayesmodels.models.regression._pymc import weights_rv
+
+        mean, scale = self.in_model(others)
+        plain = weights_rv.textbook_weights(self.rows, mean, scale, self.shape)
+        if plain is not None:
+            return plain
+        return weights_rv.weights_distribution(self.rows, mean + np.zeros(self.shape), scale)
+
+    def in_model(self, others: Values) -> tuple[Operand, Operand]:
+        """`at`, for the variables of a PyMC model."""
+        mean = self.mean
+        if self.shifted:
+            mean = others["prior_mean"] + mean if mean.any() else others["prior_mean"]
+        return mean, others["prior_sd"] if self.scaled else np.ones(())
 
     def __repr__(self) -> str:
         mean = "prior_mean" if self.shifted else brief(self.mean)

@@ -90,5 +90,13 @@ class Horseshoe(GaussianWeights):
         needed = [scales[name] for name in self.NEEDS]
         return horseshoe_distribution(self.rows, self.mean, self.ratios, needed, data)
 
+    def textbook(self, others: Values) -> Tensor:
+        from bayesmodels.models.regression._pymc import weights_rv
+
+        scales, size = [others[name] for name in self.NEEDS], len(self.mean)
+        shares = 1 / weights_rv.horseshoe_factors(self.ratios, scales, size)
+        plain = weights_rv.textbook_weights(self.rows, self.mean, shares, self.shape)
+        return self.distribution_given(others, Factor.empty(size)) if plain is None else plain
+
     def __repr__(self) -> str:
         return f"regularised horseshoe, given the scales, within the slab {super().__repr__()}"

@@ -18,7 +18,7 @@ from bayesmodels._core.quadrature import integrate
 from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
-from bayesmodels.exact.marginals import Family, GridMixture, Marginal
+from bayesmodels.exact.marginals import Family, GridMixture, Marginal, covariance
 from bayesmodels.exact.regression.least_squares import Factor
 from bayesmodels.models.regression.base import RegressionData, later_design
 from bayesmodels.models.regression.conjugate_weights import Conjugate
@@ -87,6 +87,21 @@ class RegressionPosterior(ExactPosterior):
         each = self._conjugate.each(self._nodes) if self._nodes else [self._conjugate.at({})]
         means, sds = zip(*((matrix @ w.mean, w.spread(matrix)) for w in each), strict=True)
         return np.array(means), np.array(sds)
+
+    def _covariance(self) -> np.ndarray:
+        """That of the scales and the weights' means at the nodes, plus the weights' own there."""
+        if self._conjugate is None:
+            return super()._covariance()
+        size = len(self._conjugate.prior.mean)
+        each = self._conjugate.each(self._nodes) if self._nodes else [self._conjugate.at({})]
+        means, within = [], np.zeros((size, size))
+        for mass, weights in zip(self._masses, each, strict=True):
+            root = np.sqrt(mass) * weights.root()
+            within += root @ root.T
+            means.append(weights.mean)
+        total = covariance(np.column_stack([*self._nodes.values(), means]), self._masses)
+        total[-size:, -size:] += within
+        return total
 
     def _mixture(self, x: DataLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """At each node: its mass, the mean and sd of the fit at each row of `x`, and the noise."""

@@ -131,6 +131,9 @@ class Whitened:
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         return (x - self.near.mean) @ self.near.triangle.T
 
+    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
+        return np.full(len(u), np.linalg.slogdet(self.near.root())[1])
+
 
 class StudentPosterior(ExactPosterior):
     """By quadrature over every unknown, the weights too. It keeps the rows, to `update` with."""

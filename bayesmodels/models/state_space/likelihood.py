@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from bayesmodels._backend.printing import Writer
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.scope import Scope
 from bayesmodels._backend.types import Tensor, Values
@@ -27,6 +28,7 @@ from bayesmodels.models.state_space._pymc.state_graphs import StateGraphs
 from bayesmodels.models.state_space._pymc.state_transforms import (
     Centered,
     NonCentered,
+    Textbook,
     Whitened,
     WhitenedShocks,
 )
@@ -157,10 +159,14 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
 
     def add_to(self, scope: Scope, variables: Values) -> None:
         g, grouped = self.graphs, self.data.groups is not None
-        choice = self.spec.parameterization
+        choice = self.spec.parameterization if scope.reparameterize else "centered"
         if choice == "auto":
             choice = _choose(g, self.initial_fit)
-        transform = _TRANSFORMS[choice](g, grouped, self.initial_fit.frame)
+        transform = (
+            _TRANSFORMS[choice](g, grouped, self.initial_fit.frame)
+            if scope.reparameterize
+            else Textbook(g, grouped, ())
+        )
 
         unknowns = [scope.input(variables[name]).astype("float64") for name in g.unknowns]
         steps = scope.input(steps_of(self.data), dynamic_axes=1)
@@ -174,7 +180,20 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
             default_transform=None if choice == "centered" else transform,
         )
         y = state_path.observations(g, unknowns, path.scattered(steps), states, len(dims) == 1)
-        scope.variable("y", y, dims, observed=observed)
+        y = scope.variable("y", y, dims, observed=observed)
+
+        def within(write: Writer) -> Writer:
+            """For the graphs of one step."""
+            names = {x: write.text(variables[name]) for name, x in g.unknowns.items()}
+            return Writer(names | {g.state: states.name})
+
+        pieces = {
+            "initial": g.initial.distribution,
+            "transition": g.moved,
+            "state_noise": g.noise.distribution,
+        }
+        scope.show(states, lambda write: within(write).call("StatePath", **pieces))
+        scope.show(y, lambda write: within(write).distribution(g.observation))
 
     # Draws, given those of a fit.
 

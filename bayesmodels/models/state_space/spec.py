@@ -18,7 +18,7 @@ from bayesmodels._core.description import (
 )
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot
-from bayesmodels._core.posterior import ExactPosterior
+from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
 from bayesmodels._core.quadrature import integrate
 from bayesmodels._core.sequence import SequenceSpec
 from bayesmodels._core.series import SeriesData
@@ -310,24 +310,23 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
 
     def _posterior(self, target: StateTarget) -> ExactPosterior:
         if not ((graphs := self._arrays.graphs).linear or graphs.m == 1):
-            raise ValueError(
-                "no exact posterior: the states can be integrated out only where they are one "
+            raise NoExactPosterior(
+                "the states can be integrated out only where they are one "
                 f"number, or linear and Gaussian; this model has a state of {graphs.m} and "
                 "is not. Use sample(), and check it with bm.sbc"
             )
         try:
             likelihood = target.likelihood.marginal("posterior")
         except GridError as refusal:
-            raise ValueError(f"no exact posterior: {refusal}") from None
+            raise NoExactPosterior(f"{refusal}") from None
         try:
             goal = 1e-4 if likelihood.method == "grid" else 0.0
             answer, _ = integrate(likelihood, target.priors, likelihood.typical, goal)
         except QuadratureError:
             if likelihood.refusal is None:
                 raise
-            raise ValueError(
-                f"no exact posterior: at plausible values of {', '.join(target.unknown)}, "
-                f"{likelihood.refusal}"
+            raise NoExactPosterior(
+                f"at plausible values of {', '.join(target.unknown)}, {likelihood.refusal}"
             ) from None
         answer = replace(answer, error=max(answer.error, likelihood.error))
         return ExactPosterior(answer, target.axes, target.why_no_evidence())

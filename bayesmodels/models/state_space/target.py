@@ -10,9 +10,10 @@ from bayesmodels._backend.sampler import nuts
 from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import Stacks
 from bayesmodels._core.contract import Model
+from bayesmodels._core.reference.joint import NoReference
 from bayesmodels._core.sequence import SeriesTarget
 from bayesmodels._core.series import SeriesData
-from bayesmodels._core.target import Simulated
+from bayesmodels._core.target import Integrand, Simulated
 from bayesmodels._input.trees import read_draws
 from bayesmodels._input.types import Coords
 from bayesmodels.models.state_space.likelihood import PathLikelihood
@@ -21,6 +22,14 @@ from bayesmodels.models.state_space.likelihood import PathLikelihood
 class StateTarget(SeriesTarget[SeriesData, PathLikelihood]):
     def with_states(self) -> "JointTarget":
         return JointTarget(self.spec, self.data, self.keywords)
+
+    def integrand(self) -> Integrand:
+        if not self.spec._arrays.graphs.linear:
+            raise NoReference(
+                "with more than three unknowns, or more than one state, the states can be "
+                "integrated out only where they are linear and Gaussian. Check with bm.sbc"
+            )
+        return Integrand(self.priors, self.likelihood.marginal("reference"))
 
     def sampled_sizes(self) -> dict[str, int]:
         return super().sampled_sizes() | {"state": len(self.data) * self.likelihood.state_size}

@@ -4,6 +4,7 @@ import pytensor.tensor as pt
 from numba.core.dispatcher import Dispatcher
 
 from bayesmodels._backend.density_op import DensityOp
+from bayesmodels._backend.printing import Call, Writer
 from bayesmodels._backend.random_variables import Normals, NormalsRV, print_name
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.ppca import low_rank
@@ -30,6 +31,11 @@ class LowRankNormal(NormalsRV):
         like, loadings, mu, noise_sd = parameters
         signal = normals(like.shape[0], loadings.shape[1]) @ loadings.T
         return mu + signal + noise_sd * normals(*like.shape)
+
+    def written(self, write: Writer, *inputs: Tensor) -> Call:
+        """The distribution of each row."""
+        loadings, mu, noise_sd = map(write.text, inputs[3:])
+        return write.call("MvNormal", mu, f"{loadings} @ {loadings}.T + {noise_sd}**2 * I")
 
     def support_point(self, rv: Tensor, *parameters: Tensor) -> Tensor:
         return pt.full_like(rv, parameters[2])  # mu

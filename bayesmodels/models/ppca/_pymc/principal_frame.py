@@ -9,13 +9,12 @@ badly chosen, sampling would be slower, and the posterior the same.
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
-from scipy import special
 
 from bayesmodels._backend.random_variables import Normals, NormalsRV, print_name
 from bayesmodels._backend.scope import Scope
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.ppca.principal_axes import Frame
-from bayesmodels.models.ppca._pymc.loadings_rv import LoadingsRV, normal_logp, principal
+from bayesmodels.models.ppca._pymc.loadings_rv import LoadingsRV, Triangular, normal_logp, reflect
 from bayesmodels.models.ppca.loadings import PrincipalLoadings
 
 
@@ -34,11 +33,6 @@ class _MeanRV(NormalsRV):
         return normal_logp(value, mean, sd).sum(axis=-1)
 
 
-def _reflect(left: Tensor, right: Tensor, x: Tensor) -> Tensor:
-    """B @ x; with `left` and `right` swapped, Bᵀ @ x."""
-    return x - pt.dot(left, pt.dot(right.T, x))
-
-
 class Rotated(Transform):
     """mu = start + B @ (steps · u)."""
 
@@ -47,53 +41,14 @@ class Rotated(Transform):
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         start, _, _, left, right, steps = inputs[2:]
-        return start + _reflect(left, right, steps * value)
+        return start + reflect(left, right, steps * value)
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         start, _, _, left, right, steps = inputs[2:]
-        return _reflect(right, left, value - start) / steps
+        return reflect(right, left, value - start) / steps
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return pt.log(inputs[-1]).sum()
-
-
-class Triangular(Transform):
-    """loadings = the principal axes of B @ diag(steps) @ L.
-
-    The coordinates are L's diagonal, through a softplus, and then the entries below it.
-    """
-
-    name = "triangular"
-    ndim_supp = 2
-
-    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        start, _, reference, left, right, steps = inputs[2:]
-        d, k = start.type.shape
-        places = np.zeros((d, k), dtype=np.int64)
-        places[np.diag_indices(k)] = 1 + np.arange(k)
-        places[np.tril_indices(d, -1, k)] = 1 + np.arange(k, d * k - k * (k - 1) // 2)
-        entries = pt.concatenate([pt.zeros(1), pt.softplus(value[:k]), value[k:]])
-        lower = entries[places.ravel()].reshape((d, k))
-        loadings = principal(_reflect(left, right, steps[:, None] * lower), reference)
-        return pt.specify_shape(loadings, (d, k))
-
-    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        start, _, _, left, right, steps = inputs[2:]
-        d, k = start.type.shape
-        rotated = _reflect(right, left, value) / steps[:, None]
-        lower = rotated @ pt.linalg.qr(rotated[:k].T, mode="economic")[0]
-        lower = lower * pt.sign(pt.diagonal(lower[:k]))
-        diagonal = pt.diagonal(lower[:k])
-        below = lower[np.tril_indices(d, -1, k)]
-        coordinates = pt.concatenate([diagonal + pt.log(-pt.expm1(-diagonal)), below])
-        return pt.specify_shape(coordinates, (d * k - k * (k - 1) // 2,))
-
-    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        k, steps = inputs[2].type.shape[1], inputs[-1]
-        rotations = k * np.log(2) + k * k / 2 * np.log(np.pi) - special.multigammaln(k / 2, k)
-        powers = k - 1.0 - np.arange(k)
-        diagonal = powers * pt.log(pt.softplus(value[:k])) - pt.softplus(-value[:k])
-        return rotations + k * pt.log(steps).sum() + diagonal.sum()
 
 
 def add_loadings(scope: Scope, prior: PrincipalLoadings, start: np.ndarray, frame: Frame) -> Tensor:

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 from scipy import linalg
 
+from bayesmodels._backend.printing import Call, Writer
 from bayesmodels._backend.random_variables import Normals, NormalsRV, print_name
 from bayesmodels._backend.scope import as_model_input
 from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels.exact.regression.least_squares import Factor
+
+# A covariance matrix holds a weight's sd given the others only if that is this share of its sd.
+_LEAST_OWN_SPREAD = 1e-4
 
 
 class Frame(NamedTuple):
@@ -47,6 +52,13 @@ class _WeightsRV(NormalsRV):
 
     def support_point(self, rv: Tensor, *parameters: Tensor) -> Tensor:
         return parameters[-1][0]
+
+    def written(self, write: Writer, *inputs: Tensor) -> Call:
+        """By its precision, which a flat entry has too."""
+        mean, scale, rows = inputs[2:5]
+        if mean.ndim > 1 or not isinstance(rows, pt.TensorConstant) or np.triu(rows.data, 1).any():
+            return write.call("MvNormal", mean, tau=rows.T @ rows / scale**2)
+        return write.call("Normal", mean, scale / abs(pt.diagonal(rows)))
 
 
 class _WeightMatrixRV(_WeightsRV):
@@ -85,9 +97,42 @@ def weights_distribution(
     frame: Frame | None = None,
 ) -> Tensor:
     """The Gaussian prior as an unnamed distribution, over a vector or a matrix as `mean` is."""
-    frame = frame or Frame(rows[None], mean.reshape(1, -1))
+    frame = frame or Frame(rows[None], mean.reshape((1, -1)))
     rv = _WeightsRV if mean.ndim == 1 else _WeightMatrixRV
     return rv.dist([mean, scale, rows, np.abs(np.diag(rows)), noise_sd, *frame])
+
+
+def textbook_weights(
+    rows: np.ndarray,
+    mean: Operand,
+    scale: Operand,
+    shape: tuple[int, ...],
+    correlation: np.ndarray | None = None,
+) -> Tensor | None:
+    """The Gaussian prior as PyMC's own distribution, or None if none of those can hold it.
+
+    `scale` multiplies each row's sd. The columns of a matrix of weights have this `correlation`.
+    """
+    if not (proper := np.diag(rows) != 0).all():
+        return None if proper.any() else pm.Flat.dist(shape=shape)
+    root = linalg.solve_triangular(rows, np.eye(len(rows)))
+    if correlation is None and not np.triu(rows, 1).any():
+        sds = np.abs(np.diag(root))
+        return pm.Normal.dist(mean, scale if np.all(sds == 1) else sds * scale, shape=shape)
+    if np.min(np.abs(np.diag(root)) / np.linalg.norm(root, axis=1)) < _LEAST_OWN_SPREAD:
+        return None
+    cov = (root * scale**2) @ root.T
+    if correlation is None:
+        return pm.MvNormal.dist(mean, cov, shape=shape)
+    mean = pt.broadcast_to(mean, shape)
+    return pm.MatrixNormal.dist(mean, rowcov=cov, colcov=correlation, shape=shape)
+
+
+def horseshoe_factors(ratios: np.ndarray, scales: Sequence[Operand], size: int) -> Tensor:
+    """The slab's sd over each weight's, given (noise_sd, global_scale, local_scale)."""
+    noise_sd, overall, local = map(as_model_input, scales)
+    slopes = pt.sqrt(1 + (as_model_input(ratios) / (noise_sd * overall * local)) ** 2)
+    return pt.concatenate([pt.ones(size - len(ratios)), slopes])
 
 
 def horseshoe_distribution(
@@ -106,8 +151,7 @@ def horseshoe_distribution(
     matrices = as_model_input([root, rows, scaled_design.T @ scaled_design])
     vectors = as_model_input([mean, linear, np.abs(np.diag(rows))])
 
-    noise_sd, overall, local = map(as_model_input, scales)
-    slopes = pt.sqrt(1 + (as_model_input(ratios) / (noise_sd * overall * local)) ** 2)
-    factors = pt.concatenate([pt.ones(len(mean) - len(ratios)), slopes])
+    scales = [as_model_input(scale) for scale in scales]
+    noise_sd, factors = scales[0], horseshoe_factors(ratios, scales, len(mean))
     shrunk_rows, precisions = matrices[1] * factors[:, None], vectors[2] * factors
     return _WeightsRV.dist([mean, 1.0, shrunk_rows, precisions, noise_sd, matrices, vectors])

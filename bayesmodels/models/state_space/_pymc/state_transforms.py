@@ -43,6 +43,15 @@ def gaussian_rows(path: Path, frame: Frame) -> list[Tensor]:
     )
 
 
+class Textbook(Parameterization):
+    """No transform, and a start that knows nothing of the data: each shock is at its center."""
+
+    def start(self, *inputs: Tensor) -> Tensor:
+        path, _ = self._unpack(inputs)
+        first, later = path.at([path.graphs.initial.center, path.graphs.noise.center])
+        return self._shaped(path.scattered(path.accumulate(path.by_row(first, later, 1))))
+
+
 class Centered(Parameterization):
     """No transform; only a path to start from."""
 

@@ -1,0 +1,1 @@
+"""Anyone's PyMC model as functions of many points at once."""

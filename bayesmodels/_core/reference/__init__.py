@@ -1,0 +1,1 @@
+"""The best answer within reach for any joint density: by quadrature, or importance sampling."""

@@ -1,0 +1,1 @@
+"""Adaptive importance sampling on scrambled Sobol points, for a density on the whole space."""
