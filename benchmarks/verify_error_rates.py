@@ -20,7 +20,10 @@ FAULTS = {
 
 
 def failures(exact, rho, fault, trials, rng):
-    """The share of runs that fail, for four AR(1) chains of 1,000 draws with exact marginals."""
+    """The share of runs that fail, for four AR(1) chains of 1,000 draws with exact marginals.
+
+    They are compared with those marginals alone. `verify_joint_rates` has the checks of dependence.
+    """
     grid = np.linspace(-7, 7, 4001)
     tables = {name: marginal.ppf(special.ndtr(grid)) for name, marginal in exact.items()}
     failed = 0
@@ -32,7 +35,7 @@ def failures(exact, rho, fault, trials, rng):
             draws[name] = fault(
                 np.interp(scores, grid, tables[name]), marginal.mean(), marginal.std()
             )
-        failed += not bm.verify(az.from_dict({"posterior": draws}), exact).passed
+        failed += not bm.verify(az.from_dict({"posterior": draws}), dict(exact)).passed
     return failed / trials
 
 
