@@ -59,6 +59,7 @@ nav:
       - ppca.md
   - Checking and deciding:
       - verify.md
+      - reference.md
       - sbc.md
       - calibration.md
       - bootstrap.md
