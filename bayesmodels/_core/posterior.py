@@ -184,9 +184,8 @@ class Posterior(Stored, Mapping[str, Marginal]):
 
     def _covariance(self) -> np.ndarray:
         """Scalars by scalars, as `summary` orders them. Any number may stand for an infinity."""
-        variances = np.concatenate([np.ravel(marginal.var()) for marginal in self.values()])
-        if len(variances) == 1:
-            return variances[None]
+        if len(self._scalar_names()) == 1:
+            return np.concatenate([np.ravel(marginal.var()) for marginal in self.values()])[None]
         draw = self._answer.draw
         if not (isinstance(draw, partial) and draw.func in _COVARIANCES):
             raise NotImplementedError(f"this {type(self).__name__} knows only its marginals")

@@ -16,6 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesmodels._backend.extension_points import default_transform
 from bayesmodels._backend.graphs import numpy_function, random_ancestors
+from bayesmodels._backend.scope import enclosing_model
 from bayesmodels._backend.types import Tensor
 from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._input.types import Coords
@@ -31,7 +32,7 @@ _FIXED_RANGES = {
 
 def the_model(model: object) -> pm.Model:
     """The model that was passed, or else that of the enclosing `with` block."""
-    found = pm.Model.get_context(error_if_none=False) if model is None else model
+    found = enclosing_model() if model is None else model
     if not isinstance(found, pm.Model):
         kind = f"a {type(found).__name__} from {type(found).__module__.partition('.')[0]}"
         raise TypeError(

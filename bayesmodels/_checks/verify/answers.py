@@ -50,20 +50,19 @@ class AnswerKey:
         if self.posterior.is_exact:
             errors[:2] = self.posterior.error
         if self.cloud is not None and self.has_points(name) and sd != 0:
-            x = self.cloud.values[scalar_owners(self.posterior._axes).index(name) + entry]
+            scalar = scalar_owners(self.posterior._axes).index(name) + entry
+            x = self.cloud.values[scalar]
             with np.errstate(invalid="ignore", over="ignore"):
                 z = np.nan_to_num((x - mean) / sd)
                 spread = self.cloud.errors(np.vstack([z, z * z / 2, x <= cuts[:, None]]))
             errors = np.hypot(errors, spread * (1 if isinstance(self.cloud, Chains) else _CAUTION))
-            errors[:2] = np.maximum(errors[:2], self._error_of_mean(name, entry, sd))
+            errors[:2] = np.maximum(errors[:2], self._error_of_mean(scalar, sd))
         return errors
 
-    def _error_of_mean(self, name: str, entry: int, sd: float) -> float:
+    def _error_of_mean(self, scalar: int, sd: float) -> float:
         """Importance sampling's own figure, which allows for regions that it has not reached."""
         known = self.posterior._standard_errors if isinstance(self.posterior, Reference) else None
-        if known is None:
-            return 0.0
-        return np.nan_to_num(known[scalar_owners(self.posterior._axes).index(name) + entry] / sd)
+        return 0.0 if known is None else np.nan_to_num(known[scalar] / sd)
 
     def joint_draws(self) -> tuple[Stacks, float | None]:
         """Draws as (chain, draw, entry), and the `pool` of `joint.compare`."""

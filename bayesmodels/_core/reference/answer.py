@@ -13,9 +13,9 @@ from bayesmodels._core.posterior import Answer, Posterior
 from bayesmodels._core.reference.joint import Joint, scalar_count
 from bayesmodels._core.reference.weighing import Weighing
 from bayesmodels._input.types import Coords
-from bayesmodels.exact.importance.weighted import Cloud, Weighted, weighted_covariance
+from bayesmodels.exact.importance.weighted import Cloud, Weighted
 from bayesmodels.exact.integrate.multimodal import Quadrature
-from bayesmodels.exact.marginals import Marginal, Stacked
+from bayesmodels.exact.marginals import Marginal, Stacked, covariance
 
 IMPORTANCE = "importance sampling"
 _MOST_SHOWN = 20
@@ -111,8 +111,8 @@ class Reference(Posterior):
         if self._known_covariance is not None:
             return self._known_covariance
         points = self._points
-        values = points.values if isinstance(points, Cloud) else points.nodes.T
-        return weighted_covariance(values, points.weights)
+        values = points.values.T if isinstance(points, Cloud) else points.nodes
+        return covariance(values, points.weights)
 
     def _long(self) -> list[str]:
         """The Deterministics that would crowd the unknowns out of a printed table."""

@@ -19,16 +19,11 @@ from bayesmodels.exact.importance.peaks import Peak, find_peaks
 from bayesmodels.exact.importance.sampler import SCRAMBLINGS
 from bayesmodels.exact.importance.states import with_uncovered
 from bayesmodels.exact.importance.tails import Fence
-from bayesmodels.exact.importance.weighted import (
-    Cloud,
-    Weighted,
-    weighted_covariance,
-    weighted_moments,
-)
+from bayesmodels.exact.importance.weighted import Cloud, Weighted, weighted_moments
 from bayesmodels.exact.integrate.grid import TOLERATED, QuadratureError
 from bayesmodels.exact.integrate.multimodal import Quadrature
 from bayesmodels.exact.integrate.quadrature import integrate_coordinates
-from bayesmodels.exact.marginals import Marginal
+from bayesmodels.exact.marginals import Marginal, covariance
 
 _MOST_NUMBERS = 2**26  # at all nodes together
 _RIM = 1e-12  # of the greatest weight
@@ -100,7 +95,7 @@ def _with_exact_moments(
     """Each scalar from the best source. `nodes` are the grid's, and the same moved a little."""
     sampled, owners = Solution.of(found, joint), scalar_owners(joint.axes)
     marginals, errors = list(sampled.marginals), found.estimates.relative_errors.copy()
-    covariance = weighted_covariance(found.cloud.values, found.cloud.weights)
+    cov = covariance(found.cloud.values.T, found.cloud.weights)
     if nodes[0] is not None and nodes[1] is not None:
         (means, sds), moved = (weighted_moments(x.values, x.weights) for x in (nodes[0], nodes[1]))
         # The trapezoid rule is exact only for smooth functions, whose sums a move does not change.
@@ -115,8 +110,7 @@ def _with_exact_moments(
             discrete = owners[i] in joint.whole_numbers
             cloud, row = (nodes[0].tally(i), 0) if owners[i] in joint.summed else (found.cloud, i)
             marginals[i], errors[i] = Weighted(cloud, row, means[i], sds[i], discrete), changes[i]
-        exact = weighted_covariance(nodes[0].values[smooth], nodes[0].weights)
-        covariance[np.ix_(smooth, smooth)] = exact
+        cov[np.ix_(smooth, smooth)] = covariance(nodes[0].values[smooth].T, nodes[0].weights)
     for i, x in enumerate(sampled.marginals):
         if marginals[i] is x and x.std() > 0 and owners[i] not in joint.whole_numbers:
             scores = (found.cloud.values[i] - x.mean()) / x.std()
@@ -125,9 +119,7 @@ def _with_exact_moments(
         marginals[i], errors[i] = marginal, 0
     if (error := max(grid.error, errors.max())) > TOLERATED:
         raise QuadratureError("a Deterministic is too rough")
-    return Solution(
-        "quadrature", marginals, found.cloud, grid.log_evidence, error, grid.error, covariance
-    )
+    return Solution("quadrature", marginals, found.cloud, grid.log_evidence, error, grid.error, cov)
 
 
 def _at_nodes(

@@ -69,7 +69,7 @@ class ModelJoint(Joint):
 
     def restricted_prior(self) -> "ModelJoint | None":
         """The prior, if transforms such as `ordered` cut some of it off and do not rescale it."""
-        changed = variables.with_other_transforms(self.model)
+        changed = self._transformed
         if not any(variables.may_restrict(self.model.rvs_to_transforms[rv]) for rv in changed):
             return None
         needed = set(ancestors(changed))
@@ -133,10 +133,14 @@ class ModelJoint(Joint):
 
     def _coordinates(self, stacks: Stacks) -> np.ndarray:
         """Values that an ordering transform does not reach are sorted first."""
-        for rv in variables.with_other_transforms(self.model):
+        for rv in self._transformed:
             if variables.orders(self.model.rvs_to_transforms[rv]):
                 stacks = stacks | {rv.name: np.sort(stacks[rv.name], axis=-1)}
         return self.density.coordinates(stacks)
+
+    @cached_property
+    def _transformed(self) -> list[Tensor]:
+        return variables.with_other_transforms(self.model)
 
     @cached_property
     def _states(self) -> np.ndarray:

@@ -59,12 +59,6 @@ def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     return np.where(constant, origin, means), np.where(constant, 0, sds)
 
 
-def weighted_covariance(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore", over="ignore"):
-        scaled = (values - weighted_moments(values, weights)[0][:, None]) * np.sqrt(weights)
-        return scaled @ scaled.T
-
-
 class Weighted(Marginal):
     """One scalar, from its weighted values. Its mean and sd are given, and NaN if not known."""
 
