@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 import numpy as np
 import nutpie
+import pymc as pm
 import pytest
 import xarray as xr
 from numba import types
@@ -143,3 +144,13 @@ def test_ctrl_c_that_a_library_turns_into_an_error_blames_no_library(monkeypatch
         sample_coin()
     assert not nuts._changes
     assert not pm_sample_calls
+
+
+@pytest.mark.long
+def test_reference_evaluates_one_point_at_a_time_without_the_machine_code(monkeypatch):
+    monkeypatch.setattr(structure, "_KNOWN", OrderedDict())
+    monkeypatch.delattr(internals, "machine_code")
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 2])
+    with pytest.warns(UserWarning, match="one point at a time"):
+        assert bm.reference(model)["rate"].mean() == pytest.approx(3)

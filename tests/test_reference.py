@@ -10,6 +10,8 @@ import pytest
 from scipy import special, stats
 
 import bayesmodels as bm
+from bayesmodels._core.reference import solving
+from bayesmodels._core.reference.model_joint import ModelJoint
 
 COUNTS = np.array([4, 6, 3, 5, 1, 0, 2, 1])
 MEANS = np.array([0.5, -1.0, 2.0, 0.0])
@@ -133,6 +135,44 @@ def test_a_model_that_is_too_large_is_refused_at_once():
         pm.Normal("x", shape=61)
     with pytest.raises(ValueError, match=r"61 continuous unknowns.*at most 60.*bm\.sbc"):
         bm.reference(model)
+
+
+@pytest.mark.parametrize(
+    ("unknown", "reason"),
+    [
+        (lambda: pm.Censored("x", pm.Normal.dist(), 0, None), "x's prior has a point mass"),
+        (lambda: pm.Poisson("x", 3), "cannot be summed out: x has no finite range"),
+        (lambda: pm.Bernoulli("x", 0.5, shape=13), "x can take more than 4,096 values"),
+        (
+            lambda: pm.DiscreteUniform("x", 0, pm.HalfNormal("end").astype("int64")),
+            "range of x depends on a continuous unknown",
+        ),
+    ],
+)
+def test_an_unknown_that_cannot_be_integrated_is_named(unknown, reason):
+    with pm.Model() as model:
+        pm.Normal("y", unknown().sum(), observed=1)
+    with pytest.raises(ValueError, match=reason):
+        bm.reference(model)
+
+
+def test_a_long_deterministic_is_left_out_unless_it_is_named():
+    with pm.Model() as model:
+        pm.Deterministic("curve", pm.Normal("slope") * np.arange(2000))
+    with pytest.warns(UserWarning, match="curve is left out of the answer"):
+        assert list(ModelJoint.posterior_of(model, None).axes) == ["slope"]
+    assert list(ModelJoint.posterior_of(model, ["curve"]).axes) == ["slope", "curve"]
+
+
+def test_a_tolerance_that_is_not_reached_warns(normals, monkeypatch):
+    monkeypatch.setattr(solving, "MOST_POINTS", 2**15)
+    with pytest.warns(UserWarning, match="over tolerance=1e-06"):
+        assert bm.reference(normals, tolerance=1e-6, random_seed=1).error > 1e-6
+
+
+def test_loadings_that_can_be_rotated_are_refused():
+    with pytest.raises(ValueError, match="can be rotated freely"):
+        bm.PPCA(2).reference(bm.datasets.stack_loss())
 
 
 def test_collinear_flat_weights_are_improper():

@@ -110,6 +110,20 @@ def test_a_missing_count_under_a_log_link_is_drawn():
     assert abs(miss) < 4 * answer.error * answer["y_unobserved"].std()[0]
 
 
+def test_impossible_data_are_named():
+    with pm.Model() as model:
+        pm.Exponential("y", pm.HalfNormal("rate"), observed=-1)
+    with pytest.raises(ValueError, match=r"density is zero.*model\.debug"):
+        bm.reference(model)
+
+
+def test_too_many_modes_are_refused():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x", shape=6) ** 2, 0.1, observed=np.ones(6))  # 64 modes
+    with pytest.raises(ValueError, match="more than 48 modes"):
+        bm.reference(model, random_seed=1)
+
+
 def test_a_minibatch_is_refused():
     with pm.Model() as model:
         batch = pm.Minibatch(np.arange(30.0), batch_size=10)

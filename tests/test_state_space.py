@@ -33,6 +33,11 @@ def pendulum(noise=None, **options):
     )
 
 
+def test_a_nonlinear_model_of_two_states_has_no_reference():
+    with pytest.raises(ValueError, match=r"no reference:.*linear and Gaussian"):
+        pendulum().reference(np.zeros(5))
+
+
 def drifting_counts():
     return bm.StateSpace(
         transition=lambda state, t: state,

@@ -5,6 +5,7 @@ import pickle
 import arviz as az
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 import bayesmodels as bm
@@ -70,6 +71,29 @@ def test_the_answers_own_error_enters_the_distance():
 def test_trusted_draws_must_have_mixed():
     with pytest.raises(ValueError, match="at least 100 effective draws"):
         bm.verify(trusted(shapes.ridge), tree(shapes.ridge(scores(1, rho=0.995))))
+
+
+def test_draws_that_are_clipped_far_out_pile_up():
+    """Clipping beyond the 1% and 99% quantiles leaves every compared number about right."""
+    z, answer = scores(1, rho=0)[0], {"a": stats.norm()}
+    assert bm.verify(tree({"a": z}), answer)
+    assert "draws pile up at a limit: a" in bm.verify(tree({"a": z.clip(max=2.5)}), answer).verdict
+
+
+def test_bad_answers_and_names_are_refused():
+    draws = tree({"a": (z := scores(1)[0])})
+    with pytest.raises(ValueError, match="trusted draws of a must be finite"):
+        bm.verify(draws, tree({"a": np.where(z > 2, np.nan, z)}))
+    with pytest.raises(ValueError, match="must hold a variable"):
+        bm.verify(draws, xr.DataTree.from_dict({"posterior": xr.Dataset()}))
+    with pytest.raises(ValueError, match="'a' must have valid arguments"):
+        bm.verify(draws, {"a": stats.norm(0, -1)})
+    with pytest.raises(TypeError, match="names must be a dict that pairs"):
+        bm.verify(draws, draws, names=["a"])
+    with pytest.raises(ValueError, match=r"to the answer's, \['a'\]; got 'b'"):
+        bm.verify(draws, draws, names={"a": "b"})
+    with pytest.raises(KeyError, match="no sampler is called 'ADVI'"):
+        bm.verify({"NUTS": draws}, {"a": stats.norm()})["ADVI"]
 
 
 def test_distributions_say_nothing_of_dependence():
