@@ -11,7 +11,7 @@ import xarray as xr
 from bayesmodels._core.contract import Keywords
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
-from bayesmodels._core.series import SeriesData, Variables
+from bayesmodels._core.series.data import SeriesData, Variables
 from bayesmodels._input.labels import decode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series

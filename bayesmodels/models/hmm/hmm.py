@@ -10,7 +10,7 @@ from bayesmodels._backend.types import Parameter
 from bayesmodels._core import provenance
 from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Kind, Slot, as_prior, frozen, kind_of
-from bayesmodels._core.sequence import Future
+from bayesmodels._core.series.target import Future
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import read_series
 from bayesmodels._input.trees import read_draws, read_group

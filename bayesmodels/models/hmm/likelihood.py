@@ -10,7 +10,8 @@ import xarray as xr
 from bayesmodels._backend.types import Values
 from bayesmodels._core.contract import Model, Sampler
 from bayesmodels._core.description import known_values
-from bayesmodels._core.series import Y_DIMS, SeriesLikelihood, Variables
+from bayesmodels._core.series.data import Variables
+from bayesmodels._core.series.likelihood import Y_DIMS, SeriesLikelihood
 from bayesmodels._input.types import Coords
 from bayesmodels._progress import progress
 from bayesmodels.exact.hmm import density, logspace, simulation

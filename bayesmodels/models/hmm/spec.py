@@ -7,7 +7,7 @@ import xarray as xr
 from bayesmodels._core.description import require_known, setting
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
-from bayesmodels._core.sequence import SequenceSpec
+from bayesmodels._core.series.spec import SequenceSpec
 from bayesmodels._core.spec import bind
 from bayesmodels._input.arrays import as_count
 from bayesmodels._input.types import DataLike

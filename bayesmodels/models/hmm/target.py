@@ -14,7 +14,7 @@ from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.results import count_draws
-from bayesmodels._core.sequence import SeriesTarget
+from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.target import Integrand
 from bayesmodels._input.precision import restore_sums
 from bayesmodels._warnings import warn

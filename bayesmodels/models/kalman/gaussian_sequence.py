@@ -9,8 +9,9 @@ from bayesmodels._core.description import names_of
 from bayesmodels._core.fitting import snap_to_bounds
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind
-from bayesmodels._core.sequence import SequenceSpec, SeriesTarget
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.spec import SequenceSpec
+from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.spec import bind
 from bayesmodels._input.types import DataLike
 from bayesmodels.models.kalman.gaussian_em import run_em

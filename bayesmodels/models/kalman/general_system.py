@@ -9,8 +9,8 @@ from bayesmodels._backend.priors import brief
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core import provenance
 from bayesmodels._core.fitting import Coordinates
-from bayesmodels._core.sequence import Future
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.target import Future
 from bayesmodels._core.unknowns import WithUnknowns
 from bayesmodels._input.types import Coords
 from bayesmodels._warnings import warn

@@ -11,7 +11,8 @@ import pandas as pd
 from bayesmodels._backend.symbolic import is_symbolic
 from bayesmodels._backend.types import Operand, Stacks, Tensor, Values
 from bayesmodels._core.description import Description, unknown_names
-from bayesmodels._core.series import STATE_DIMS, Y_DIMS, SeriesData, SeriesLikelihood, Variables
+from bayesmodels._core.series.data import SeriesData, Variables
+from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
 from bayesmodels._input.series import Series
 from bayesmodels._progress import progress
 from bayesmodels.exact.kalman import likelihood, simulation, square_root

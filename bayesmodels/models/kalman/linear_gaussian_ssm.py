@@ -7,7 +7,7 @@ from bayesmodels._backend.priors import brief
 from bayesmodels._backend.types import Parameter
 from bayesmodels._core.description import Description, declare, parameter
 from bayesmodels._core.parameters import Slot
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.unknowns import OWN_UNKNOWNS, Unknowns, WithUnknowns
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike

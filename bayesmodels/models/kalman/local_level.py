@@ -8,7 +8,7 @@ from bayesmodels._backend.types import Parameter, Values
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Slot, check_parameter, data_scale
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE

@@ -16,7 +16,7 @@ from bayesmodels._backend.symbolic import is_symbolic
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import Description
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
 from bayesmodels._input.series import Series
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood

@@ -12,7 +12,7 @@ from bayesmodels._backend.types import Parameter, Tensor, Values
 from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot, data_scale, frozen
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
 from bayesmodels._input.arrays import as_floats, as_number
 from bayesmodels._input.axes import require_aligned
 from bayesmodels._input.series import read_series

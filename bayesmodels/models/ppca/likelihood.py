@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._core.contract import Sampler
-from bayesmodels._core.series import STATE_DIMS, Y_DIMS, SeriesData, SeriesLikelihood, Variables
+from bayesmodels._core.series.data import SeriesData, Variables
+from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
 from bayesmodels._progress import progress
 from bayesmodels.exact.optimize.maximize import slopes
 from bayesmodels.exact.ppca import low_rank, ppca_estimates

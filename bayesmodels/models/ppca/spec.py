@@ -13,7 +13,7 @@ from bayesmodels._core import inference
 from bayesmodels._core.description import declare, known_values, parameter, require_known, setting
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind, Slot, check_parameter, data_scale, frozen, kind_of
-from bayesmodels._core.sequence import SequenceSpec
+from bayesmodels._core.series.spec import SequenceSpec
 from bayesmodels._core.spec import bind, bind_checked
 from bayesmodels._input.arrays import (
     Seed,

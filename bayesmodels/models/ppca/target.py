@@ -11,8 +11,8 @@ from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
 from bayesmodels._core.parameters import Kind, kind_of, shape_of
 from bayesmodels._core.reference.joint import NoReference
-from bayesmodels._core.sequence import SeriesTarget
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.target import Integrand
 from bayesmodels.exact.ppca import ppca_estimates, principal_axes
 from bayesmodels.models.ppca.likelihood import LowRankRows

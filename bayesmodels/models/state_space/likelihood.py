@@ -16,7 +16,8 @@ from bayesmodels._core import provenance
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import known_values, names_of, unknown_names
 from bayesmodels._core.parameters import Kind, as_prior, describe
-from bayesmodels._core.series import STATE_DIMS, Y_DIMS, SeriesData, SeriesLikelihood, Variables
+from bayesmodels._core.series.data import SeriesData, Variables
+from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
 from bayesmodels._core.unknowns import WithUnknowns
 from bayesmodels._progress import progress
 from bayesmodels._warnings import warn

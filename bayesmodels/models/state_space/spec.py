@@ -20,8 +20,8 @@ from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
 from bayesmodels._core.quadrature import integrate
-from bayesmodels._core.sequence import SequenceSpec
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.spec import SequenceSpec
 from bayesmodels._core.spec import bind
 from bayesmodels._core.unknowns import OWN_UNKNOWNS, Unknowns, WithUnknowns
 from bayesmodels._input.arrays import Seed, place

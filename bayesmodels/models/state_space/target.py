@@ -11,8 +11,8 @@ from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import Stacks
 from bayesmodels._core.contract import Model
 from bayesmodels._core.reference.joint import NoReference
-from bayesmodels._core.sequence import SeriesTarget
-from bayesmodels._core.series import SeriesData
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.target import Integrand, Simulated
 from bayesmodels._input.trees import read_draws
 from bayesmodels._input.types import Coords

@@ -1,0 +1,1 @@
+"""Models with a hidden state for each row: their data, likelihoods, targets and verbs."""

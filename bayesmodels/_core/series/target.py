@@ -1,0 +1,54 @@
+"""A spec bound to a series, which it can carry on into the future."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+
+from bayesmodels._core.contract import Keywords, Model
+from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.likelihood import SeriesLikelihood
+from bayesmodels._core.target import SpecTarget
+from bayesmodels._input.arrays import require_column_order
+from bayesmodels._input.axes import axes_of, require_aligned
+from bayesmodels._input.label_order import require_label_order
+from bayesmodels._input.types import DataLike
+
+type Future = Mapping[str, object]
+"""The coming values of the arguments that vary in time, by name."""
+
+
+class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
+    """A spec with a series, which it can carry on into the future."""
+
+    @classmethod
+    def read(cls, spec: Model[D, L], y: object, keywords: Keywords) -> Self:
+        require_column_order(y, "y", fitted := spec._column_order, "the fit")
+        target = super().read(spec, y, keywords)
+        if fitted is not None and target.data.columns is not None:
+            require_label_order(target.data.columns, fitted, "y", "the fitted columns", same=True)
+        return target
+
+    def remembering_data(self) -> Model[D, L]:
+        return self.spec._with({}, _column_order=self.data.columns)
+
+    def ahead(self, steps: int | None, times: DataLike | None, future: Future | None) -> Self:
+        """This target with the coming rows added to its series, as gaps."""
+        series = self.data.extended(steps, times)
+        self.likelihood.require_room_for_states(len(series))
+        longer = self.continued(series, future or {})
+        coming = longer.data.labels[len(self.data) :]
+        for name, value in (future or {}).items():
+            if axes := axes_of(value):
+                key, dims = f"future[{name!r}]", self.argument_dims()[name]
+                rows = coming[: len(np.asarray(value))] if len(axes) == len(dims) else coming
+                require_aligned({key: axes}, {key: dims}, {**self.coords, "time": rows})
+        return longer
+
+    def continued(self, longer: D, future: Future) -> Self:
+        """The target of the `longer` series."""
+        if future:
+            raise TypeError(
+                f"future is for time-varying pieces, and this spec has none; got {list(future)}"
+            )
+        return type(self)(self.spec, longer)
