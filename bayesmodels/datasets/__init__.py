@@ -4,7 +4,7 @@ from importlib import resources
 
 import pandas as pd
 
-__all__ = ["earthquakes", "election", "grunfeld", "longley", "nile", "stack_loss"]
+__all__ = ["air_passengers", "earthquakes", "election", "grunfeld", "longley", "nile", "stack_loss"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -24,6 +24,23 @@ def nile() -> pd.Series:
     [1120.0, 1160.0, 963.0]
     """
     return _read("nile").set_index("year")["flow"].astype(float)
+
+
+def air_passengers() -> pd.Series:
+    """International airline passengers, in thousands, for each month from 1949 to 1960.
+
+    Series G of Box and Jenkins (1970), Time Series Analysis: Forecasting and Control. As shipped
+    by statsmodels, under its BSD licence.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.air_passengers().loc["1949-01":"1949-03"].tolist()
+    [112.0, 118.0, 132.0]
+    """
+    table = _read("air_passengers")
+    months = pd.DatetimeIndex(table["month"], freq="MS")
+    return table["passengers"].set_axis(months).astype(float)
 
 
 def longley() -> pd.DataFrame:
