@@ -150,3 +150,24 @@ def transposed(_typing: object, rows: Type) -> _Definition:
         return block
 
     return _define(rows(rows), emit)
+
+
+@intrinsic
+def multiply_add_each(_typing: object, total: Type, a: Type, b: Type) -> _Definition:
+    """total + a · b, entry by entry."""
+
+    def emit(builder: ir.IRBuilder, y: ir.Value, u: ir.Value, v: ir.Value) -> ir.Value:
+        return builder.fadd(y, builder.fmul(u, v, flags=["contract"]), flags=["contract"])
+
+    return _define(_VECTOR(_VECTOR, _VECTOR, _VECTOR), emit)
+
+
+@intrinsic
+def summed(_typing: object, vector: Type) -> _Definition:
+    """The sum of the four entries."""
+
+    def emit(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+        x = builder.fadd(x, _shuffle(builder, x, x, [2, 3, 0, 1]))
+        return builder.fadd(*(builder.extract_element(x, ir.IntType(32)(i)) for i in (0, 1)))
+
+    return _define(types.float64(_VECTOR), emit)
