@@ -13,7 +13,9 @@ from bayesmodels._backend.types import Tensor
 
 
 class DensityOp(KernelOp):
-    """Inputs are float arrays, then integer arrays. Outputs are the value, then gradients.
+    """Inputs are float arrays, then fixed ones, then integer arrays.
+
+    Outputs are the value, then its gradients in the first kind.
 
     `pullback` only scales those outputs, so the kernel runs once for a value with its gradient.
     Bit i of `wanted` asks for the gradient in input i; a rewrite clears the bits nobody uses.
@@ -22,6 +24,7 @@ class DensityOp(KernelOp):
 
     __props__ = ("sizes", "wanted")
     float_ndims: ClassVar[tuple[int, ...]]
+    fixed_ndims: ClassVar[tuple[int, ...]] = ()
     integer_ndims: ClassVar[tuple[int, ...]] = ()
 
     def __init__(self, sizes: tuple[int | None, ...] = (), wanted: int | None = None) -> None:
@@ -37,7 +40,7 @@ class DensityOp(KernelOp):
 
     @property
     def layout(self) -> list[tuple[str, int]]:
-        floats = [("float64", ndim) for ndim in self.float_ndims]
+        floats = [("float64", ndim) for ndim in (*self.float_ndims, *self.fixed_ndims)]
         return floats + [("int64", ndim) for ndim in self.integer_ndims]
 
     def options(self) -> tuple[int, ...]:
@@ -63,10 +66,12 @@ class DensityOp(KernelOp):
         return [[dtype == "float64"] * len(node.outputs) for dtype, _ in self.layout]
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Tensor]:
-        rest = [disconnected_type() for _ in self.integer_ndims]
+        count = len(self.float_ndims)
+        fixed = range(count, count + len(self.fixed_ndims))
+        rest = [grad_not_implemented(self, i, inputs[i], "it is data") for i in fixed]
+        rest += [disconnected_type() for _ in self.integer_ndims]
         if any(not isinstance(c.type, DisconnectedType) for c in cotangents[1:]):
             why = "its kernel has first derivatives only"
-            count = len(self.float_ndims)
             return [grad_not_implemented(self, i, inputs[i], why) for i in range(count)] + rest
         full = type(self)(self.sizes)
         gradients = outputs[1:] if self == full else full(*inputs)[1:]

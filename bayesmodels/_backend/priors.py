@@ -85,6 +85,7 @@ _FAMILIES: dict[str, Callable[..., _Frozen]] = {
     "HalfNormal": lambda sigma: (stats.halfnorm(scale=sigma), POSITIVE),
     "LogNormal": lambda mu, sigma: (stats.lognorm(sigma, scale=np.exp(mu)), POSITIVE),
     "Normal": lambda mu, sigma: (stats.norm(mu, sigma), Interval(center=mu, scale=sigma)),
+    "Uniform": lambda lower, upper: (stats.uniform(lower, upper - lower), Interval(lower, upper)),
 }
 
 

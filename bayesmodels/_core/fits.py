@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmodels import _progress
-from bayesmodels._backend.sampler.types import Options
+from bayesmodels._backend.sampler.types import Groups, Options
+from bayesmodels._backend.types import Values
 from bayesmodels._core import provenance, results
 from bayesmodels._core.contract import Model, data_keywords
 from bayesmodels._core.description import unknown_names
@@ -34,7 +35,16 @@ def sample(target: SpecTarget, rng: np.random.Generator, options: Options) -> xr
         advice, quiet = likelihood.sampler.advice, bool(options.get("quiet"))
         diagnostics.report_trouble(posterior, groups["sample_stats"], advice, quiet)
 
-    values = target.values_in(posterior, spec)
+    return completed(target, groups, target.values_in(posterior, spec), rng, options)
+
+
+def completed(
+    target: SpecTarget, groups: Groups, values: Values, rng: np.random.Generator, options: Options
+) -> xr.DataTree:
+    """A fit, from the sampler's groups and the parameters' `values` in them."""
+    from bayesmodels._backend.sampler import sampler_options
+
+    spec, likelihood, posterior = target.spec, target.likelihood, groups["posterior"]
     groups["constant_data"] = target.data.store()
     groups["observed_data"] = likelihood.observed(values).to_dataset(name="y")
     with _progress.hidden(not sampler_options.shows_progress(options)):

@@ -97,6 +97,10 @@ class Coordinates:
         with np.errstate(all="ignore"):
             return {name: domain.constrain(parts[name]) for name, domain in self.domains.items()}
 
+    def entries(self, point: np.ndarray) -> Stacks:
+        """One number for each coordinate, cut into an array for each parameter."""
+        return {name: part[0] for name, part in split(point[None], self._shapes).items()}
+
     def points(self, stacks: Stacks) -> np.ndarray:
         """The coordinates of values. Any that is left out or out of range takes the start's."""
         count = len(next(iter(stacks.values())))

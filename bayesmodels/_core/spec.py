@@ -137,7 +137,7 @@ class Spec[T: SpecTarget](Model):
         """
         data = {key: options.pop(key) for key in data_keywords(self) if key in options}
         target = bind(self, y, data)
-        (require_own if target.with_states() else require_unknowns)(self, "sample")
+        (require_own if target.with_states() else require_unknowns)(target.spec, "sample")
         target.require_observations("sample")
         return fits.sample(target, as_generator(random_seed), options)
 
@@ -162,7 +162,7 @@ class Spec[T: SpecTarget](Model):
         0.6
         """
         target = bind(self, y, data)
-        require_unknowns(self, "posterior")
+        require_unknowns(target.spec, "posterior")
         try:
             exact = self._posterior(target)
         except (NoExactPosterior, QuadratureError) as refusal:
@@ -209,7 +209,7 @@ class Spec[T: SpecTarget](Model):
         from bayesmodels._core.reference.spec_joint import SpecJoint
 
         target = bind(self, y, data)
-        require_unknowns(self, "reference")
+        require_unknowns(target.spec, "reference")
         rng, tolerance = as_generator(random_seed), check_tolerance(tolerance)
         answer: Posterior | None = None
         with suppress(NoExactPosterior, QuadratureError):
@@ -285,8 +285,9 @@ class Spec[T: SpecTarget](Model):
         >>> round(bm.Coin(theta=0.5).log_likelihood("HT"), 3)
         -1.386
         """
-        likelihood = bind(self, y, data).likelihood
-        return float(likelihood.log_density(require_known(self, "log_likelihood"), 1)[0])
+        target = bind(self, y, data)
+        values = require_known(target.spec, "log_likelihood")
+        return float(target.likelihood.log_density(values, 1)[0])
 
     def simulate(
         self,

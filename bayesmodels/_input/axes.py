@@ -15,6 +15,7 @@ _MEANINGS = {
     "series": "the columns of y",
     "component": "the states",
     "term": "the terms",
+    "predictor": "the columns of x",
     "slope": "the slopes",
     "contrast": "the classes after the first",
     "category": "the categories",

@@ -1,7 +1,7 @@
 """A checked series, as a fit stores it and as later rows continue it."""
 
 from collections.abc import Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._input.labels import decode, encode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
+from bayesmodels._input.times import clock, spacing
+from bayesmodels._input.times.continuation import continued
 from bayesmodels._input.types import Coords, DataLike
 
 if TYPE_CHECKING:
@@ -61,6 +63,47 @@ class SeriesData(Series, Data):
         if self.groups is not None:
             coords["sequence"] = self.groups.unique()
         return coords
+
+    def rows(self, rows: slice) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, values=self.values[rows], labels=self.labels[rows], groups=groups)
+
+    def hiding(self, first: int) -> Self:
+        """The same rows, with y unobserved from row `first` on."""
+        values = self.values.copy()
+        values[first:] = np.nan
+        return replace(self, values=values)
+
+    def ahead(self, steps: object, times: object, x: object, name: str) -> Self:
+        """This series with the coming rows as gaps. The user calls their covariates `name`."""
+        if x is not None:
+            raise TypeError(f"{name} is for a fit with covariates, and this one has none")
+        return self.extended(steps, times)
+
+    def joined(self, later: Self, name: str) -> Self:
+        """This series followed by the rows that the user calls `name`."""
+        if later.values.shape[1] != (width := self.values.shape[1]):
+            raise ValueError(f"{name} must have {width} column(s); got {later.values.shape[1]}")
+        had, has = ({"times": x.timed, "groups": x.groups is not None} for x in (self, later))
+        if unlike := [key for key in had if had[key] != has[key]]:
+            raise TypeError(f"{name} must come with {unlike[0]}= if, and only if, the fit had them")
+        owners, groups = np.zeros(len(later), np.int64), self.groups
+        if groups is not None and later.groups is not None:
+            owners, groups = groups.unique().get_indexer(later.groups), groups.append(later.groups)
+            if (owners < 0).any():
+                raise ValueError(
+                    f"groups must be among those fitted; got {later.groups[owners < 0][0]!r}. To "
+                    "add a sequence, call sample on all of the data"
+                )
+        if self.timed:
+            labels = self.labels.append(clock.in_same_zone(later.labels, self.labels))
+        else:
+            labels = continued(self.labels, [*self.sequences()], owners, later.labels, name)
+        values = np.vstack([self.values, later.values])
+        longer = replace(self, values=values, labels=labels, groups=groups)
+        for rows in longer.sequences() if self.timed else ():
+            spacing.require_order(labels[rows], f"the fit's times followed by those of {name}")
+        return longer
 
     def labelled(
         self, variables: Variables, coords: Coords, first: int = 0, portable: bool = False

@@ -1,7 +1,6 @@
 """What the likelihood of a model with hidden states supplies."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,6 @@ from bayesmodels._core.series.data import SeriesData, Variables
 from bayesmodels._input.labels import encode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Coords
-
-if TYPE_CHECKING:
-    pass
 
 STATE_DIMS, Y_DIMS = ("sample", "time", "component"), ("sample", "time", "series")
 THIN_FIRST = "thin idata first, as in idata.sel(draw=slice(None, None, 10))"

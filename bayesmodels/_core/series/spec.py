@@ -5,7 +5,10 @@ from typing import Any, ClassVar
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._core.description import require_known
+from bayesmodels._core.contract import data_keywords
+from bayesmodels._core.description import require_known, require_own
+from bayesmodels._core.series import updating
+from bayesmodels._core.series.covariates import split_coming
 from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.series.likelihood import THIN_FIRST
 from bayesmodels._core.series.target import Future, SeriesTarget
@@ -70,6 +73,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         steps: int | None = None,
         *,
         future_times: DataLike | None = None,
+        future_x: DataLike | None = None,
         future: Future | None = None,
         **data: Any,
     ) -> xr.Dataset:
@@ -83,6 +87,9 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
             How many rows ahead. A regular index continues; uneven times go on by their median step.
         future_times : array-like, optional
             The coming time stamps, in place of `steps`, if the series was given `times=`.
+        future_x : table, optional
+            The coming covariates, if the series was given `x=`. Its rows can stand for `steps`.
+            They may instead be left at the end of `x`.
         future : dict, optional
             The coming values of the arguments that vary in time, by name.
 
@@ -97,8 +104,11 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         >>> bm.LocalLevel(1, 1).forecast([0, 3], 2)["y_mean"].values.round(6)
         array([2., 2.])
         """
+        if future_x is None and "x" in data and data.get("groups") is None:
+            data["x"], future_x = split_coming(y, data["x"])
         target = bind(self, y, data)
-        longer, first = target.ahead(steps, future_times, future), len(target.data)
+        longer = target.ahead(steps, future_times, future, future_x, "future_x")
+        first = len(target.data)
         variables = longer.likelihood.forecast(require_known(longer.spec, "forecast"), first)
         return longer.likelihood.labelled(variables, first)
 
@@ -136,6 +146,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         idata: xr.DataTree,
         steps: int | None = None,
         *,
+        x: DataLike | None = None,
         future_times: DataLike | None = None,
         future: Future | None = None,
         name: str | None = None,
@@ -149,6 +160,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
             As for `sample_predictive`.
         steps, future_times, future
             As for `forecast`.
+        x : table, optional
+            The coming covariates, if the fit has any. Its rows can stand for `steps`.
 
         Returns
         -------
@@ -163,7 +176,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         (4, 1000, 10)
         """
         fit = self._read_fit(idata, name)
-        longer, first = fit.target.ahead(steps, future_times, future), len(fit.target.data)
+        longer, first = fit.target.ahead(steps, future_times, future, x), len(fit.target.data)
         likelihood, (rows, columns) = longer.likelihood, longer.data.values.shape
         size = fit.count * (rows - first) * (likelihood.state_size + columns)
         require_room(size, "the forecast draws", THIN_FIRST)
@@ -171,7 +184,52 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         variables = likelihood.draw_future(values, fit.count, rng, first)
         return fit.adding(likelihood.labelled(variables, first, portable=True))
 
+    def sample_update(
+        self, idata: xr.DataTree, y_new: DataLike, *, random_seed: Seed = None, **keywords: object
+    ) -> xr.DataTree:
+        """The fit with later rows added: what `sample` would give on all the rows, but sooner.
+
+        It reweights the draws that it has. If too few would carry weight, it samples again.
+
+        Parameters
+        ----------
+        idata : xr.DataTree
+            A fit of this spec.
+        y_new : array-like
+            The rows that follow the fitted ones. If it has an index, that is checked.
+        random_seed : int or Generator, optional
+        **keywords
+            The model's other data for the new rows, such as `x=` or `groups=`, and options of
+            `sample` for when it samples again.
+
+        Returns
+        -------
+        xr.DataTree
+            As from `sample`. `posterior.attrs["update"]` is `"reweighted"` or `"refitted"`.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> flow, spec = bm.datasets.nile(), bm.LocalLevel()
+        >>> idata = spec.sample(flow.loc[:1968], random_seed=1, quiet=True)
+        >>> spec.sample_update(idata, flow.loc[1969:])["posterior"].attrs["update"]
+        'reweighted'
+        """
+        require_own(self, "sample_update")
+        fit = self._read_fit(idata, None)
+        data = {key: keywords.pop(key) for key in data_keywords(self) if key in keywords}
+        longer = fit.target.followed_by(y_new, data)
+        return updating.updated(fit, longer, as_generator(random_seed), keywords)
+
+    def _takes_x(self) -> bool:
+        """Whether it has a use for covariates."""
+        return "x" in data_keywords(self)
+
+    def _periods(self) -> list[float]:
+        """The lengths of its seasons, in rows."""
+        return []
+
     def _states(self, target: T, verb: str) -> xr.Dataset:
         target.likelihood.require_room_for_states(len(target.data))
-        variables = target.likelihood.states(require_known(self, verb), verb == "smooth")
+        variables = target.likelihood.states(require_known(target.spec, verb), verb == "smooth")
         return target.likelihood.labelled(variables)

@@ -32,9 +32,34 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
     def remembering_data(self) -> Model[D, L]:
         return self.spec._with({}, _column_order=self.data.columns)
 
-    def ahead(self, steps: int | None, times: DataLike | None, future: Future | None) -> Self:
+    def require_any_length(self, verb: str) -> None:
+        """Refuse a spec that is tied to the number of rows."""
+
+    def followed_by(self, y: object, keywords: Keywords) -> Self:
+        """This target with the user's later rows added to its series."""
+        self.require_any_length("sample_update")
+        spec = self.remembering_data()
+        require_column_order(y, "y_new", self.data.columns, "the fit")
+        later = spec._read(y, **keywords)
+        if self.data.columns is not None and later.columns is not None:
+            fitted = self.data.columns
+            require_label_order(later.columns, fitted, "y_new", "the fitted columns", same=True)
+        return type(self)(self.spec, self.data.joined(later, "y_new"))
+
+    def can_reweight(self, earlier: Self) -> bool:
+        """Whether draws for the `earlier` rows are values of the same unknowns."""
+        return self.with_states() is None
+
+    def ahead(
+        self,
+        steps: int | None,
+        times: DataLike | None,
+        future: Future | None,
+        x: DataLike | None = None,
+        x_name: str = "x",
+    ) -> Self:
         """This target with the coming rows added to its series, as gaps."""
-        series = self.data.extended(steps, times)
+        series = self.data.ahead(steps, times, x, x_name)
         self.likelihood.require_room_for_states(len(series))
         longer = self.continued(series, future or {})
         coming = longer.data.labels[len(self.data) :]
