@@ -1,6 +1,7 @@
 from . import basis as basis
 from . import bootstrap as bootstrap
 from . import calibration as calibration
+from . import components as components
 from . import datasets as datasets
 from . import decide as decide
 from . import distributions as distributions
@@ -23,3 +24,5 @@ from .models.ppca.spec import PPCA as PPCA
 from .models.regression.linear import LinearRegression as LinearRegression
 from .models.regression.logistic import LogisticRegression as LogisticRegression
 from .models.state_space.spec import StateSpace as StateSpace
+from .models.structural.arima import ARIMA as ARIMA
+from .models.structural.structural import Structural as Structural

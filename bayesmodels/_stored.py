@@ -15,10 +15,11 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MethodType, ModuleType
 
 _HOMES = {
-    "": "Coin HMM LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture PPCA "
-    "StateSpace Tracking",
+    "": "ARIMA Coin HMM LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture "
+    "PPCA StateSpace Structural Tracking",
     "basis": "Gaussian Polynomial Sigmoid",
     "calibration": "BayesianTemperature",
+    "components": "ARMA Cycle Level Regression Season Trend",
     "distributions": "HiddenMarkov LinearGaussian",
     "emissions": "Categorical Exponential MvNormal Normal Poisson",
     "_backend.priors": "Standard Wishart",
@@ -38,6 +39,7 @@ _HOMES = {
     "_input.predictors": "Columns Predictors",
     "_runs.repeating": "Refits",
     "calibration._repair": "TemperatureScaler VectorScaler",
+    "exact.autoregression": "StationaryRegion",
     "exact.counts.binomial": "BetaBinomial BinomialMixture",
     "exact.domains": "Covariances Interval",
     "exact.hmm.mixture_marginals": "Affine Blend Line Ranking Terms",
@@ -73,8 +75,14 @@ _HOMES = {
     "models.state_space._pymc.state_arrays": "StateArrays",
     "models.state_space._pymc.state_graphs": "StateGraphs StateLaw",
     "models.state_space.methods": "Approximate",
+    "models.structural.lag_priors": "UniformOverRegion",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_QUALIFIED = ("components",)  # whose names are stored with the module's, as others may share them
+_HOME_OF = {
+    f"{home}.{name}" if home in _QUALIFIED else name: home
+    for home, names in _HOMES.items()
+    for name in names.split()
+}
 
 # Format 1 gave each class's path. These are its modules that are gone, and its changed names.
 _OLD_MODULES = {
@@ -107,16 +115,18 @@ def find(name: str) -> type | FunctionType:
         raise pickle.UnpicklingError(
             f"this pickle holds a {name}, which this version of bayesmodels lacks. Upgrade it"
         )
-    return getattr(import_module(f"bayesmodels.{_HOME_OF[name]}".rstrip(".")), name)
+    home = import_module(f"bayesmodels.{_HOME_OF[name]}".rstrip("."))
+    return getattr(home, name.rpartition(".")[2])
 
 
 def name_of(value: object) -> str | None:
     """The name that `find` knows a class or function by, if any."""
-    if not isinstance(value, type | FunctionType) or (name := value.__name__) not in _HOME_OF:
+    if not isinstance(value, type | FunctionType):
         return None
-    return (
-        name if str(value.__module__).startswith("bayesmodels.") and find(name) is value else None
-    )
+    if not str(value.__module__).startswith("bayesmodels."):
+        return None
+    names = [value.__name__, *(f"{home}.{value.__name__}" for home in _QUALIFIED)]
+    return next((name for name in names if name in _HOME_OF and find(name) is value), None)
 
 
 class Stored:

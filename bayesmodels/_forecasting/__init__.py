@@ -1,0 +1,1 @@
+"""Judging forecasts against what happened: backtests, and the impact of an event."""

@@ -1,0 +1,54 @@
+"""Coordinates about the posterior's mode, for the parameters of a model of blocks."""
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.start_transforms import Centered, StartTransform
+from bayesmodels._backend.started_priors import with_start
+from bayesmodels._backend.types import Tensor
+from bayesmodels.exact.autoregression import StationaryRegion
+from bayesmodels.exact.domains import Interval
+from bayesmodels.models.structural._pymc.lag_variables import Partials
+
+
+class Softplus(StartTransform):
+    """Positive numbers: like their logarithm below `knee`, and like themselves above it.
+
+    A scale that may be zero has, on the log scale, a long flat tail and then a wall that grows as
+    exp(2u). No one step size suits both, and NUTS diverges. Here the wall is only quadratic.
+    """
+
+    name = "softplus"
+
+    def __init__(self, start: np.ndarray, spread: np.ndarray) -> None:
+        self.ndim_supp, self.start, knee = start.ndim, start, KNEE * spread
+        center = start / knee + np.log(-np.expm1(-start / knee))
+        self.numbers = {"knee": knee, "center": center}
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        c = self._read(inputs)
+        return c.knee * pt.softplus(c.center + value)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        c = self._read(inputs)
+        return value / c.knee + pt.log1mexp(-value / c.knee) - c.center
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        c = self._read(inputs)
+        return (pt.log(c.knee) - pt.softplus(-c.center - value)).sum(self._axes)
+
+
+KNEE = 1.0
+
+
+def started(prior: Prior, center: np.ndarray, spread: np.ndarray) -> Tensor:
+    """The prior, in coordinates about a `center` and a `spread` that are in its domain's own."""
+    domain, transform = prior.domain, None
+    if isinstance(domain, StationaryRegion):
+        return with_start(prior.distribution(), Partials(domain, center, spread))
+    assert isinstance(domain, Interval)
+    start, spread = np.asarray(domain.constrain(center)), spread * np.exp(domain.log_slope(center))
+    if np.all(domain.lower == 0) and np.all(domain.upper == np.inf):
+        transform = Softplus(start, spread)
+    return with_start(prior.distribution(), transform or Centered(domain, start, spread, None))

@@ -1,0 +1,1 @@
+"""The components of a structural model. `bayesmodels.components` makes them public."""

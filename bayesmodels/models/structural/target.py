@@ -1,0 +1,71 @@
+"""A model of blocks bound to its data, with the coordinates in which NUTS finds it easy."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.types import Stacks, Tensor, Values
+from bayesmodels._core import fitting
+from bayesmodels._core.contract import Model
+from bayesmodels._core.description import names_of
+from bayesmodels._core.parameters import Kind
+from bayesmodels._core.series.covariates import CovariateData
+from bayesmodels._core.series.target import SeriesTarget
+from bayesmodels.exact.optimize.maximize import maximize, neighbours, slopes
+from bayesmodels.models.structural.likelihood import BlockLikelihood
+
+if TYPE_CHECKING:
+    from bayesmodels._backend.scope import Scope
+
+
+class Peak(NamedTuple):
+    """The posterior's mode in unconstrained coordinates, and its sds there, by parameter."""
+
+    center: Stacks
+    spread: Stacks
+
+
+class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
+    def remembering_data(self) -> Model[CovariateData, L]:
+        columns = self.data.predictors
+        return self.spec._with({}, _predictors=columns) if columns.names else self.spec
+
+    def why_no_evidence(self) -> str | None:
+        if self.likelihood.blocks.diffuse.any():
+            return "a diffuse start has none. Compare such models by bm.backtest"
+        return super().why_no_evidence()
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        """None if the posterior depends on an enclosing model, or has no mode to be found."""
+        priors = self.priors
+        if names_of(self.spec, Kind.BORROWED) or not all(x.stands_alone for x in priors.values()):
+            return None
+        coordinates = self.coordinates(priors)
+
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            stacks = coordinates.stacks(points := neighbours(point))
+            value, gradient = self.value_and_gradient(stacks)
+            rest = fitting.log_prior(priors, stacks) + coordinates.log_jacobian(points)
+            return value + rest[0], gradient + slopes(rest)
+
+        found = maximize(objective, [coordinates.start], 100, coordinates.logs)
+        if not np.isfinite(found.value):
+            return None
+        steps = 1e-4 * np.eye(len(found.point))
+        with np.errstate(all="ignore"):
+            gradients = np.array([objective(u)[1] for u in (found.point, *(found.point + steps))])
+        curvature = (gradients[0] - gradients[1:]) / 1e-4
+        sizes, axes = np.linalg.eigh(np.nan_to_num(curvature + curvature.T) / 2)
+        spread = np.sqrt(axes**2 @ (1 / np.maximum(sizes, 0.25)))
+        return Peak(*(coordinates.entries(x) for x in (found.point, spread)))
+
+    def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
+        from bayesmodels.models.structural._pymc.transforms import started
+
+        if self.peak is None:
+            return super().register(scope, name, prior, variables)
+        variable = started(prior, self.peak.center[name], self.peak.spread[name])
+        return scope.variable(name, variable, self.slots[name].dims)
