@@ -4,11 +4,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg  # noqa: F401  (loads the BLAS that is limited below)
+import xarray as xr
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
+
+from bayesmodels._core import fits
+from bayesmodels._core.spec import bind
 
 matplotlib.use("Agg")
 threadpool_limits(1, "blas")  # the tests already run on every core
@@ -42,3 +47,20 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def fit_at():
+    """A fit of one chain whose draws are the given stacks, made with no sampler."""
+
+    def make(spec, y, data, **stacks):
+        target = bind(spec, y, data)
+        variables = {
+            k: (("chain", "draw", *target.slots[k].dims), x[None]) for k, x in stacks.items()
+        }
+        draws = np.arange(len(next(iter(stacks.values()))))
+        posterior = xr.Dataset(variables, {"chain": [0], "draw": draws})
+        values, rng = {**target.known, **stacks}, np.random.default_rng(0)
+        return fits.completed(target, {"posterior": posterior}, values, rng, {"quiet": True})
+
+    return make
