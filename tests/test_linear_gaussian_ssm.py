@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -14,6 +15,7 @@ SSM = bm.LinearGaussianSSM
 UNIT = pm.Uniform.dist(-1, 1)
 RNG = np.random.default_rng(0)
 NOISE, X = RNG.normal(size=60), RNG.normal(size=63)
+NAMES = ["level", "slope"]
 
 
 def ar1(**options):
@@ -217,6 +219,59 @@ def test_a_maximum_at_a_singular_covariance_is_returned():
     assert small < 1e-9 * large
 
 
+def trend(transition=((1, 1), (0, 1)), states=NAMES):
+    return SSM(transition, [1, 0], None, 1, states=states)
+
+
+def test_names_label_the_states_everywhere(fit_at):
+    known = trend().given(transition_cov=[0.3, 0.1])
+    numbered = trend(states=None).given(transition_cov=[0.3, 0.1])
+    smoothed = pickle.loads(pickle.dumps(known)).smooth(NOISE)
+    np.testing.assert_array_equal(
+        smoothed["state_mean"].sel(component="slope"),
+        numbered.smooth(NOISE)["state_mean"].sel(component=1),
+    )
+    fit = fit_at(trend(), NOISE, {}, transition_cov=np.tile(np.eye(2), (3, 1, 1)))
+    for result in (
+        smoothed,
+        known.filter(NOISE),
+        known.forecast(NOISE, 2),
+        known.simulate(like=NOISE, random_seed=1),
+        trend().sample_states(fit)["posterior"],
+        trend().sample_forecast(fit, 2)["predictions"],
+    ):
+        assert result["component"].values.tolist() == NAMES
+    model = trend().model(NOISE)
+    assert [list(model.coords[dim]) for dim in model.named_vars_to_dims["transition_cov"]] == [
+        NAMES,
+        NAMES,
+    ]
+    assert bm.plots.states(smoothed, component="slope").get_ylabel().startswith("slope,")
+    with pytest.raises(ValueError, match=r"states was \['level', 'slope'\], and is \['slope', "):
+        trend(states=NAMES[::-1]).sample_states(fit)
+
+
+def test_labelled_matrices_are_held_to_the_names():
+    table = pd.DataFrame([[1, 1], [0, 1]], NAMES, NAMES)
+    spec = trend(table, table.columns).given(transition_cov=1)
+    assert spec.log_likelihood(NOISE) == trend().given(transition_cov=1).log_likelihood(NOISE)
+    with pytest.raises(ValueError, match="transition is paired with the states by position"):
+        spec.given(transition=table.iloc[::-1, ::-1]).smooth(NOISE)
+    with pytest.warns(UserWarning, match="has 'drift' in place of 'slope'"):
+        spec.given(transition_cov=pd.Series(1.0, ["level", "drift"])).smooth(NOISE)
+
+
+def test_pieces_that_vary_in_time_cannot_take_more_rows(fit_at):
+    def update(observation):
+        spec = SSM(1, observation, 1, None)
+        fit = fit_at(spec, NOISE, {}, observation_cov=np.linspace(1, 1.1, 20)[:, None, None])
+        return spec.sample_update(fit, [0.0], random_seed=1)
+
+    assert update(1)["constant_data"].sizes["time"] == 61
+    with pytest.raises(ValueError, match=r"sample_update needs .* observation for each of 60 rows"):
+        update(X[:60])
+
+
 def test_lambdas_pickle():
     spec = pickle.loads(pickle.dumps(ar1(initial_cov="stationary")))
     assert spec.mle(NOISE).parameters["phi"] == ar1(initial_cov="stationary").mle(NOISE).phi
@@ -272,6 +327,11 @@ def test_lambdas_pickle():
             "for groups to share",
         ),
         (lambda: ar1().mle(NOISE, method="newton"), ValueError, "method must be"),
+        (lambda: trend(states=["level"]), ValueError, r"each of the 2 state\(s\) .* got 1"),
+        (lambda: trend(states=["a", "a"]), ValueError, "states must all differ; got 'a'"),
+        (lambda: trend(states=["a", 0]), TypeError, "states must hold only text; got 0"),
+        (lambda: trend(states="ab"), TypeError, "states must be a list"),
+        (lambda: trend(states={"a", "b"}), TypeError, "states must be a list"),
     ],
 )
 def test_bad_input(call, error, words):

@@ -26,7 +26,8 @@ from bayesmodels.models.kalman.pieces import Pieces, is_function
 
 class GeneralSystem(KalmanLikelihood):
     def __init__(self, spec: WithUnknowns, data: SeriesData, shapes: Shapes) -> None:
-        super().__init__(spec, data, pd.RangeIndex(layout.sizes(shapes)[0]))
+        numbers = pd.RangeIndex(layout.sizes(shapes)[0])
+        super().__init__(spec, data, pd.Index(spec.states, object) if spec.states else numbers)
         self.pieces, self.shapes = Pieces(spec), shapes
         # For a forecast: each piece's coming values, their shape, and which is for each new row.
         self.future: dict[str, tuple[object, tuple[int, ...], np.ndarray]] = {}
@@ -65,15 +66,28 @@ class GeneralSystem(KalmanLikelihood):
                 record[name] = layout.expand(name, piece, shape, *layout.sizes(self.shapes))
         if (start := pieces.start) is not None:
             record["initial_cov"] = ", ".join(start if len(set(start)) > 1 else start[:1])
-        return record
+        return record | {"states": str(self.components.tolist())}
 
 
 class GeneralTarget(KalmanTarget[GeneralSystem]):
+    def _varying(self) -> list[str]:
+        """The pieces that have an entry for each row."""
+        m, p = layout.sizes(shapes := self.likelihood.shapes)
+        return [name for name, shape in shapes.items() if layout.time_steps(name, shape, m, p)]
+
+    def require_any_length(self, verb: str) -> None:
+        if varying := self._varying():
+            raise ValueError(
+                f"{verb} needs a spec that suits any number of rows; got one with an entry of "
+                f"{' and '.join(varying)} for each of {len(self.data)} rows. Build a spec for each "
+                "length or, for covariates, use Structural or ARIMA with x="
+            )
+
     def continued(self, longer: SeriesData, future: Future) -> Self:
         data, (m, p) = self.data, layout.sizes(shapes := self.likelihood.shapes)
         new = len(longer) - len(data)
         steps = new // (len(data.bounds) - 1)
-        varying = [name for name, shape in shapes.items() if layout.time_steps(name, shape, m, p)]
+        varying = self._varying()
         if len(data) == 1:  # with one row, a piece that varies in time looks like a constant one
             either = [k for k, shape in shapes.items() if layout.may_be_one_step(k, shape, m, p)]
             varying = [name for name in either if name in future]

@@ -1,11 +1,14 @@
 """Any linear Gaussian state-space model."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
+
+import xarray as xr
 
 from bayesmodels._backend.priors import brief
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.description import Description, declare, parameter
+from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.unknowns import OWN_UNKNOWNS, Unknowns, WithUnknowns
@@ -25,6 +28,21 @@ type Piece = Parameter | Callable[..., Parameter]
 def _is_parameter(spec: Description, name: str) -> bool:
     value = spec._arguments[name]
     return not (is_function(value) or (name == "initial_cov" and layout.read_start(value)))
+
+
+def _check_names(value: object, name: str) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    value = value.values.tolist() if isinstance(value, xr.DataArray) else value
+    if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list with a name for each state; got {value!r}")
+    given = list(value)
+    if others := [entry for entry in given if not isinstance(entry, str)]:
+        raise TypeError(f"{name} must hold only text; got {others[0]!r}")
+    names = tuple(map(str, given))
+    if repeated := [entry for entry, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{name} must all differ; got {repeated[0]!r} more than once")
+    return names
 
 
 class _Series(SeriesData):
@@ -57,6 +75,8 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         or a list of those words, one for each state. `np.inf` on its diagonal is diffuse too.
     parameters : dict, optional
         Your own unknowns, each a prior or a value. Functions take them by argument name.
+    states : list of str, optional
+        A name for each state. They label the dimension `component`, which otherwise counts from 0.
 
     References
     ----------
@@ -73,11 +93,15 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
     >>> y = ar1.given(phi=0.8).simulate(2000, random_seed=1)["y"]
     >>> round(ar1.mle(y).phi, 1)
     0.8
+    >>> trend = bm.LinearGaussianSSM([[1, 1], [0, 1]], [1, 0], 0, 1, states=["level", "slope"])
+    >>> trend.smooth([1, 3, 5])["state_mean"].sel(component="slope").values.round(6)
+    array([2., 2., 2.])
     """
 
     _ARGUMENTS = declare(
         parameters=OWN_UNKNOWNS,
         **dict.fromkeys(System._fields, parameter(check_piece, when=_is_parameter)),
+        states=setting(_check_names, recorded=False),
     )
     _DATA, _TARGET = _Series, GeneralTarget
     _shapes: Shapes  # of each piece as given; for one series, where y is to tell how many
@@ -93,6 +117,8 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         transition_offset: Piece = 0,
         observation_offset: Piece = 0,
         parameters: Mapping[str, Parameter] | None = None,
+        *,
+        states: Sequence[str] | None = None,
     ) -> None:
         super().__init__(
             parameters=Unknowns.of(parameters, type(self)),
@@ -104,7 +130,12 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
             initial_cov=initial_cov,
             transition_offset=transition_offset,
             observation_offset=observation_offset,
+            states=states,
         )
+
+    def __setstate__(self, state: bytes | dict[str, object]) -> None:
+        super().__setstate__(state)
+        self._arguments.setdefault("states", None)  # which older pickles lack
 
     def _check_together(self) -> None:
         pieces, own = Pieces(self), self._own
@@ -112,6 +143,11 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         own._require_used({key for name, f in functions.items() for key in own._taken_by(f, name)})
         self.__dict__["_shapes"] = shapes = pieces.shapes(None)
         m = layout.sizes(shapes)[0]
+        if self.states is not None and len(self.states) != m:
+            raise ValueError(
+                f"states must have one name for each of the {m} state(s) that the matrices' "
+                f"shapes give; got {len(self.states)}"
+            )
         fixed = pieces.fixed(
             {k: x for k, x in shapes.items() if not k.startswith("observation")}, m
         )
