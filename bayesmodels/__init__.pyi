@@ -11,6 +11,7 @@ from . import testing as testing
 from ._checks.reference import reference as reference
 from ._checks.sbc import sbc as sbc
 from ._checks.verify import verify as verify
+from ._runs.back_transform import back_transform as back_transform
 from ._saving import load as load
 from ._saving import save as save
 from ._version import __version__ as __version__

@@ -44,7 +44,10 @@ def test_a_released_fit_gives_its_numbers(file, tmp_path):
     spec = pickle.loads(saved(file.replace(".nc", ".spec.pickle")))
     (tmp_path / file).write_bytes(saved(file))
     with az.from_netcdf(tmp_path / file) as idata:
-        assert_same(numbers.of_fit(spec, idata), GIVEN[file])
+        found = numbers.of_fit(spec, idata)
+    if "sample_forecast" in found:  # which has the law of y too
+        found["sample_forecast"] = {name: found["sample_forecast"][name] for name in ("y", "state")}
+    assert_same(found, GIVEN[file])
 
 
 @pytest.mark.parametrize("case", ["line", "logistic_three", "ppca", "ar1"])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmodels._core.series import laws
 from bayesmodels._input.arrays import as_floats, require_same_index, row_labels
 from bayesmodels._input.classes import read_classes
 from bayesmodels._input.label_order import axis_labels, require_label_order
@@ -109,11 +110,18 @@ def predictive_draws(
     if var_name is None:
         found = [str(key) for key in dataset.data_vars]
         seen = idata["observed_data"].data_vars if "observed_data" in idata.children else ()
-        candidates = [key for key in found if key in seen] or found
+        series = [key for key in found if is_series(dataset[key])]
+        candidates = [key for key in found if key in seen] or series or found
         if len(candidates) != 1:
             raise ValueError(f"pass var_name=, to say which of {candidates} in {group!r} is meant")
         var_name = candidates[0]
     return group, read_draws(dataset, var_name if held_out else _observed_part(idata, var_name))
+
+
+def is_series(variable: xr.DataArray) -> bool:
+    """Whether it is named as a sequence model's `y` is, with or without a prefix."""
+    prefix, _, name = str(variable.name).rpartition("::")
+    return name == "y" and (f"{prefix}::time" if prefix else "time") in variable.dims
 
 
 def predicted(
@@ -126,7 +134,7 @@ def predicted(
     """
     group, drawn = predictive_draws(idata, var_name, held_out=y is not None)
     name, first = str(drawn.name), drawn.isel(chain=0, draw=0, drop=True)
-    values = _observed_like(idata, first) if y is None else _given_like(y, first, group)
+    values = _observed_like(idata, first) if y is None else given_like(y, first, f"idata's {group}")
     layout = first.copy(data=values)
     kept = ~np.isnan(values.ravel())
     if not kept.any():
@@ -197,6 +205,8 @@ def candidate_probabilities(
         for name, variable in idata[group].data_vars.items():
             if name == y.name or variable.dtype.kind != "f" or "draw" not in variable.dims:
                 continue
+            if is_series(y) and laws.is_law_variable(str(name).rpartition("::")[2]):
+                continue
             p = _aligned(variable.transpose("chain", "draw", ...), y)
             if p is None or not (p.min() >= 0 and p.max() <= 1):
                 continue
@@ -243,26 +253,25 @@ def _observed_like(idata: xr.DataTree, first: xr.DataArray) -> np.ndarray:
     return y.values
 
 
-def _given_like(y: DataLike, first: xr.DataArray, group: str) -> np.ndarray:
+def given_like(y: DataLike, first: xr.DataArray, source: str) -> np.ndarray:
     """The user's values, laid out like the draw `first`, whose labels they must agree with."""
     if isinstance(y, xr.DataArray) and set(y.dims) == set(first.dims):
         y = y.transpose(*first.dims)
     values = as_floats(y, "y", gaps=True)
     if values.squeeze().shape != first.values.squeeze().shape:
         raise ValueError(
-            f"y must have the shape {first.shape} of each draw in idata's {group}; "
-            f"got {values.shape}"
+            f"y must have the shape {first.shape} of each draw in {source}; got {values.shape}"
         )
     ours = row_labels(y)
     if ours is not None and first.ndim and first.dims[0] in first.coords:
         rows = (read_index(ours), read_index(decode(first[first.dims[0]])))
         if not rows[0].map(str).equals(rows[1].map(str)):
             given, drawn = (pd.Series(0, index) for index in rows)
-            require_same_index(given, drawn, "y", f"the rows of idata's {group}")
+            require_same_index(given, drawn, "y", f"the rows of {source}")
     given_axes, drawn_axes = (
         [labels for labels, n in zip(axis_labels(part), shape, strict=False) if n > 1]
         for part, shape in ((y, values.shape), (first, first.shape))
     )
     for found, expected in zip(given_axes, drawn_axes, strict=False):
-        require_label_order(found, expected, "y", f"idata's {group}")
+        require_label_order(found, expected, "y", source)
     return values.reshape(first.shape)

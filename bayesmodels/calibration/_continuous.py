@@ -5,11 +5,12 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesmodels._input.arrays import Seed, as_floats, as_generator, as_number
+from bayesmodels._input.arrays import Seed, as_flag, as_floats, as_generator, as_number
 from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._predictive import (
+    Entries,
     Predictions,
     Predictive,
     Ranks,
@@ -29,16 +30,16 @@ def pit(
     """The probability integral transform, P(prediction ≤ y): uniform, if the model is calibrated.
 
     Where y has mass of its own, as a count does, the value is drawn evenly from the step of the
-    cdf. For a sequence model of this package each value is one step ahead.
+    cdf. For the fitted rows of this package's sequence models each value is one step ahead.
 
     Parameters
     ----------
-    predictive : DataTree, array or distribution
-        A fit of any PyMC model; draws, with the draws' axes first; or an exact predictive, from
-        `exact.predictive(x=)` or SciPy.
+    predictive : DataTree, Dataset, array or distribution
+        A fit of any PyMC model; what `forecast` or `sample_forecast` returns; draws, with the
+        draws' axes first; or an exact predictive, from `exact.predictive(x=)` or SciPy.
     y : array, optional
         What happened. With a DataTree, the held-out values of its `predictions`; without them it
-        is scored on the rows that it was fitted to.
+        is scored on the rows that it was fitted to. A forecast matches them by their time labels.
     var_name : str, optional
         The observed variable, if a DataTree has several.
     loo : bool
@@ -75,7 +76,8 @@ def coverage(
     *,
     var_name: str | None = None,
     loo: bool = False,
-) -> float:
+    pointwise: bool = False,
+) -> float | xr.DataArray:
     """The share of y inside its central predictive interval.
 
     A count on the interval's end counts for the part of its mass that lies inside, so a calibrated
@@ -87,10 +89,12 @@ def coverage(
         As for `pit`.
     prob : float
         The level of the interval.
+    pointwise : bool
+        Give a value for each entry of y, such as each step of a forecast, in place of their mean.
 
     Returns
     -------
-    float
+    float or DataArray
 
     Examples
     --------
@@ -100,7 +104,8 @@ def coverage(
     0.75
     """
     prob = as_number(prob, "prob", above=0, below=1)
-    return float(covered(read_predictive(predictive, y, var_name, loo).ranks(), prob).mean())
+    data = read_predictive(predictive, y, var_name, loo)
+    return _summed_up(data, covered(data.ranks(), prob), "coverage", pointwise)
 
 
 def coverage_curve(
@@ -149,7 +154,8 @@ def crps(
     *,
     var_name: str | None = None,
     loo: bool = False,
-) -> float:
+    pointwise: bool = False,
+) -> float | xr.DataArray:
     """The mean continuous ranked probability score, E|X − y| − E|X − X′| / 2.
 
     X and X′ are independent draws from the predictive. S draws take S log S time.
@@ -158,10 +164,12 @@ def crps(
     ----------
     predictive, y, var_name, loo
         As for `pit`.
+    pointwise : bool
+        Give a value for each entry of y, such as each step of a forecast, in place of their mean.
 
     Returns
     -------
-    float
+    float or DataArray
         In the units of y. Smaller is better.
 
     References
@@ -173,8 +181,12 @@ def crps(
     >>> import bayesmodels as bm
     >>> bm.calibration.crps([[0.0], [2.0]], [1.0])  # two draws for one row
     0.5
+    >>> ahead = bm.LocalLevel(1, 1).forecast([0, 3], 2)
+    >>> bm.calibration.crps(ahead, [2.0, 5.0], pointwise=True).values.round(2).tolist()
+    [0.38, 2.02]
     """
-    return float(read_predictive(predictive, y, var_name, loo).crps().mean())
+    data = read_predictive(predictive, y, var_name, loo)
+    return _summed_up(data, data.crps(), "crps", pointwise)
 
 
 def log_score(
@@ -183,19 +195,22 @@ def log_score(
     *,
     var_name: str | None = None,
     loo: bool = False,
-) -> float:
+    pointwise: bool = False,
+) -> float | xr.DataArray:
     """The mean of −log(predictive density at y).
 
-    It needs an exact predictive or a tree's `log_likelihood`; for counts, draws will do.
+    It needs an exact predictive, a forecast or a tree's `log_likelihood`. For counts, draws do.
 
     Parameters
     ----------
     predictive, y, var_name, loo
         As for `pit`.
+    pointwise : bool
+        Give a value for each entry of y, such as each step of a forecast, in place of their mean.
 
     Returns
     -------
-    float
+    float or DataArray
         In nats. Smaller is better. If it is not finite, a warning says why.
 
     Examples
@@ -212,24 +227,28 @@ def log_score(
         terms = reading.pointwise_log_likelihood(fit, observed)
         terms = _weighting.require_terms(fit, terms, observed.name, None, "log_score")
         weights = _weighting.loo_weights(terms) if left_out else None
-        return float(mixed_log_scores(terms, weights).mean())
-    scores = read_predictive(predictive, y, var_name, loo).log_scores()
-    if scores is None:
+        where = _weighting.LEFT_OUT if left_out else _weighting.IN_SAMPLE
+        entries = Entries(observed, where)
+        return _summed_up(entries, mixed_log_scores(terms, weights), "log_score", pointwise)
+    data = read_predictive(predictive, y, var_name, loo)
+    if (scores := data.log_scores()) is None:
         how = f". {reading.how_to_add(fit, 'log_likelihood')}" if fit is not None else ""
-        raise ValueError(
-            "log_score needs a density, which draws of a continuous y do not give: pass an exact "
-            f"predictive, or a tree with a pointwise log_likelihood and no y; or use crps{how}"
-        )
+        raise ValueError(f"log_score needs a density, {data.why_no_density}{how}")
+    return _summed_up(data, scores, "log_score", pointwise)
+
+
+def _summed_up(
+    data: Entries, scores: np.ndarray, name: str, pointwise: bool
+) -> float | xr.DataArray:
+    if as_flag(pointwise, "pointwise"):
+        return data.labelled(scores, name)
     return float(scores.mean())
 
 
 def labelled_pit(data: Predictive, ranks: Ranks, rng: np.random.Generator) -> xr.DataArray:
     """A uniform draw between each entry's two ranks, labelled like y."""
     below, through = ranks
-    values = np.full(data.layout.shape, np.nan)
-    values[data.kept] = below + rng.random(len(below)) * (through - below)
-    result = data.layout.copy(data=values).rename("pit")
-    result.attrs = {"scored_on": data.scored_on, "gaps": data.gaps}
+    result = data.labelled(below + rng.random(len(below)) * (through - below), "pit")
     return result[data.kept] if result.ndim == 1 else result
 
 

@@ -18,14 +18,20 @@ from bayesmodels._input.arrays import (
 )
 from bayesmodels._input.label_order import are_positions, axis_labels, require_label_order
 from bayesmodels._input.types import DataLike
-from bayesmodels._runs import reading
+from bayesmodels._runs import forecasts, reading
 from bayesmodels._warnings import warn
 from bayesmodels.calibration import _weighting
 from bayesmodels.calibration._proper import warn_if_not_finite
+from bayesmodels.exact.mixtures import MixtureLaw
 
 _BLOCK = 2**18
 _TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile
 _MOST_TERMS = 2e8
+_FEWEST_STATES = 10  # effective draws, at which a density is off by about a third
+_OUT_OF_RANGE = (
+    "y lies outside the predictive's range, or so far in its tail that the density rounds to 0. "
+    "Check y's units, or use crps"
+)
 _NO_LIKELIHOOD = (
     "the log_likelihood of y is −inf under every draw, so the model rules that value out. Check "
     "the data against the model's range, or use crps"
@@ -40,12 +46,12 @@ class Distribution(Protocol):
     def ppf(self, q: ArrayLike, /) -> ArrayLike: ...
 
 
-type Predictions = xr.DataTree | Distribution | DataLike
+type Predictions = xr.DataTree | xr.Dataset | Distribution | DataLike
 type Ranks = tuple[np.ndarray, np.ndarray]
 
 
-class Predictive(ABC):
-    """Each method gives one number for each observed entry of `layout`."""
+class Entries:
+    """The values that are scored, as `layout` labels them."""
 
     def __init__(self, layout: xr.DataArray, scored_on: str) -> None:
         self.layout, self.scored_on = layout, scored_on
@@ -54,6 +60,24 @@ class Predictive(ABC):
         self.gaps = layout.size - len(self.y)
         if not len(self.y):
             raise ValueError("y must have an observed value; got none")
+
+    def labelled(self, values: np.ndarray, name: str) -> xr.DataArray:
+        """One number for each observed entry, laid out like y, with NaN at its gaps."""
+        full = np.full(self.layout.shape, np.nan)
+        full[self.kept] = values
+        result = self.layout.copy(data=full).rename(name)
+        result.attrs = {"scored_on": self.scored_on, "gaps": self.gaps}
+        return result
+
+
+class Predictive(Entries, ABC):
+    """Each method gives one number for each observed entry of `layout`."""
+
+    is_forecast = False
+    why_no_density = (
+        "which draws of a continuous y do not give: pass an exact predictive, a forecast that "
+        "carries its law, or a tree with a pointwise log_likelihood and no y; or use crps"
+    )
 
     @abstractmethod
     def ranks(self) -> Ranks:
@@ -139,11 +163,8 @@ class Exact(Predictive):
         self._median = self._quantile(0.5)
         if not np.isfinite(self._median).all():
             raise ValueError("the predictive must have valid parameters; its median is NaN")
-        if self._discrete and (wrong := self.kept & (layout.values % 1 != 0)).any():
-            raise ValueError(
-                "y must hold whole numbers, for a predictive of counts; "
-                f"got {layout.values[wrong][0]:g}{place(wrong)}"
-            )
+        if self._discrete:
+            _require_whole(layout)
 
     def _quantile(self, q: float) -> np.ndarray:
         values = np.broadcast_to(self._distribution.ppf(q), self.layout.shape)
@@ -161,11 +182,7 @@ class Exact(Predictive):
 
     def log_scores(self) -> np.ndarray:
         method = "logpmf" if hasattr(self._distribution, "logpmf") else "logpdf"
-        cause = (
-            "y lies outside the predictive's range, or so far in its tail that the density rounds "
-            "to 0. Check y's units, or use crps"
-        )
-        return warn_if_not_finite(-self._at(method, self.y), "log_score", cause)
+        return warn_if_not_finite(-self._at(method, self.y), "log_score", _OUT_OF_RANGE)
 
     def crps(self) -> np.ndarray:
         """∫ (F(x) − [x ≥ y])² dx."""
@@ -207,12 +224,80 @@ class Exact(Predictive):
         return area * size * scale
 
 
+class Mixed(Predictive):
+    """A forecast's own law, for the observed entries. `of_states` if each draw's is given one."""
+
+    def __init__(
+        self, layout: xr.DataArray, scored_on: str, law: MixtureLaw, of_states: bool
+    ) -> None:
+        super().__init__(layout, scored_on)
+        self._law, self._of_states = law, of_states
+        if law.discrete:
+            _require_whole(layout)
+
+    def ranks(self) -> Ranks:
+        through = self._law.cdf(self.y)
+        return self._law.cdf(self.y - 1) if self._law.discrete else through, through
+
+    def crps(self) -> np.ndarray:
+        if (scores := self._law.crps(self.y)) is not None:
+            return scores
+        return Exact(xr.DataArray(self.y), self._law).crps()
+
+    def log_scores(self) -> np.ndarray:
+        terms = self._law.log_density_by_draw(self.y)
+        scores = np.log(len(terms)) - special.logsumexp(terms, axis=0)
+        if self._of_states and (finite := np.isfinite(scores)).any():
+            effective = 1 / np.sum(special.softmax(terms[:, finite], axis=0) ** 2, axis=0)
+            if few := int(np.sum(effective < _FEWEST_STATES)):
+                warn(
+                    f"log_score is unreliable for {few} of {len(scores)} entries, since fewer "
+                    f"than {_FEWEST_STATES} of the {len(terms):,} drawn states could have given "
+                    "that y. Forecast from more draws, or use crps"
+                )
+        return warn_if_not_finite(scores, "log_score", _OUT_OF_RANGE)
+
+
+def _require_whole(layout: xr.DataArray) -> None:
+    if (wrong := layout.values % 1 > 0).any():
+        raise ValueError(
+            "y must hold whole numbers, for a predictive of counts; "
+            f"got {layout.values[wrong][0]:g}{place(wrong)}"
+        )
+
+
+def _of_forecast(forecast: forecasts.Forecast, y: DataLike) -> Predictive:
+    """By the forecast's law if it has a usable one, and otherwise by its draws."""
+    layout, scored_on = forecast.beside(y), _weighting.HELD_OUT
+    kept = ~np.isnan(layout.values.ravel())
+    law = None if forecast.law is None else forecast.law.at(kept)
+    read: Predictive
+    if law is not None and law.proper().all():
+        read = Mixed(layout, scored_on, law, forecast.given_states)
+    elif forecast.draws is not None:
+        read = Sampled(layout, scored_on, forecast.draws[:, kept], None)
+        if forecast.stale:
+            read.why_no_density = f"but {forecasts.STALE}"
+    else:
+        raise ValueError(
+            "the forecast's y_sd must be positive and finite wherever y is observed. It is "
+            "infinite if too few values pin down a diffuse start, and 0 if the model has no noise"
+        )
+    read.is_forecast = True
+    return read
+
+
 def read_predictive(
     first: Predictions, y: DataLike | None, var_name: str | None, loo: bool
 ) -> Predictive:
     """Check the arguments that `pit` and its siblings share."""
     scored_on = _weighting.scored_on(first, y, loo, var_name)
     if isinstance(first, xr.DataTree):
+        if y is not None and scored_on == _weighting.HELD_OUT:
+            drawn_y = reading.predictive_draws(first, var_name, held_out=True)[1]
+            if reading.is_series(drawn_y):
+                name = str(drawn_y.name).rpartition("::")[0] or None
+                return _of_forecast(forecasts.read_forecast(first, name), y)
         found = reading.predicted(first, var_name, y)
         terms = reading.pointwise_log_likelihood(first, found.layout) if y is None else None
         if scored_on == _weighting.LEFT_OUT:
@@ -222,6 +307,8 @@ def read_predictive(
         return sampled
     if y is None:
         raise TypeError("y is needed: the values that were predicted; got None")
+    if isinstance(first, xr.Dataset):
+        return _of_forecast(forecasts.read_forecast(first), y)
     if hasattr(first, "cdf"):
         return _exact(cast(Distribution, first), y)
     if isinstance(first, xr.DataArray) and (named := reading.by_chain_and_draw(first)) is not None:

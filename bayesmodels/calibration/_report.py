@@ -2,7 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -12,8 +12,8 @@ from scipy import stats
 
 from bayesmodels._input.arrays import Seed, as_generator, as_number
 from bayesmodels._input.types import DataLike
-from bayesmodels._runs import uniformity
-from bayesmodels.calibration import _continuous, _proper, _weighting
+from bayesmodels._runs import reading, uniformity
+from bayesmodels.calibration import _continuous, _independence, _proper, _weighting
 from bayesmodels.calibration._classified import (
     Classified,
     Probabilities,
@@ -21,6 +21,7 @@ from bayesmodels.calibration._classified import (
     read_classified,
 )
 from bayesmodels.calibration._ece import EceTest, ece_test_of_bins
+from bayesmodels.calibration._independence import Independence, Places
 from bayesmodels.calibration._predictive import Predictions, Predictive, read_predictive
 
 if TYPE_CHECKING:
@@ -37,11 +38,13 @@ class Report(ABC):
     """What `report` returns."""
 
     table: pd.DataFrame  # one row for each score: its value, standard error and interval
-    p_value: float  # of the hypothesis that the predictions are calibrated
+    p_value: float  # of the hypothesis that the predictions are calibrated, over all tests
     scored_on: str  # "in-sample", "leave-one-out", "held-out" or "as given"
     rows: int
     gaps: int
     prob: float
+    independence: Independence | None = field(default=None, kw_only=True)  # of one-step errors
+    _is_forecast: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def _wording(self) -> tuple[str, str]:
@@ -52,8 +55,15 @@ class Report(ABC):
         gaps = f", {self.gaps:,} gap(s) left out" if self.gaps else ""
         heading = f"{subject}: {self.rows:,} rows{gaps}, {self.scored_on}"
         verdict = "miscalibrated" if self.p_value <= 0.05 else "no sign of miscalibration"
-        p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
-        footer = f"{finding}: {verdict} ({p}). Intervals are {100 * self.prob:g}%."
+        if (serial := self.independence) is not None:
+            finding += (
+                f". Independence of the one-step errors (lag-1 correlation "
+                f"{serial.autocorrelation:.2f}, {_written(serial.p_value)}). Both together"
+            )
+        footer = f"{finding}: {verdict} ({_written(self.p_value)}). "
+        footer += f"Intervals are {100 * self.prob:g}%."
+        if self._is_forecast:
+            footer += " A forecast's steps err together, so the test and intervals overstate."
         if self.scored_on == _weighting.IN_SAMPLE:
             footer += " In-sample scores flatter a model; see loo=True."
         return heading, footer
@@ -67,6 +77,10 @@ class Report(ABC):
         heading, footer = map(html.escape, self._lines())
         table = self.table.to_html(float_format="{:.4g}".format, na_rep="")
         return f"<p>{heading}</p>{table}<p>{footer}</p>"
+
+
+def _written(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,6 +140,9 @@ def report(
 ) -> ClassReport | ValueReport:
     """Every score with its uncertainty, and a test of calibration. Print it, or call `.plot()`.
 
+    On the fitted rows of a sequence model, it also tests that the one-step errors are independent.
+    So it does for `report(scipy.stats.norm(), spec.residuals(y))`. `p_value` is then of both tests.
+
     Parameters
     ----------
     predictions, y, var_name, loo
@@ -138,13 +155,13 @@ def report(
     prob : float
         The level of intervals and bands, and the one at which coverage is given.
     random_seed : int or Generator
-        For the test of the ECE and a count's PIT. It is fixed, so that a report repeats.
+        For the tests and a count's PIT. It is fixed, so that a report repeats.
 
     Returns
     -------
     ClassReport or ValueReport
-        With `table`, `p_value`, `scored_on`, `rows` and `gaps`; and `reliability` for classes, or
-        `pit` and `curve` for values.
+        With `table`, `p_value`, `scored_on`, `rows`, `gaps` and `independence`; and `reliability`
+        for classes, or `pit` and `curve` for values.
 
     Examples
     --------
@@ -159,12 +176,41 @@ def report(
     if kind is None and classes is None:
         if isinstance(predictions, xr.DataTree):
             kind = "classes" if holds_classes(predictions, y, var_name) else "values"
-        elif hasattr(predictions, "cdf") or "draw" in getattr(predictions, "dims", ()):
+        elif (
+            isinstance(predictions, xr.Dataset)
+            or hasattr(predictions, "cdf")
+            or "draw" in getattr(predictions, "dims", ())
+        ):
             kind = "values"
     if kind == "values":
-        return _of_values(read_predictive(predictions, y, var_name, loo), prob, rng)
+        made = _of_values(read_predictive(predictions, y, var_name, loo), prob, rng)
+        if (places := _places(predictions, y, var_name)) is None:
+            return made
+        return _with_independence(made, made.pit.values[~np.isnan(made.pit.values)], places, rng)
     data = read_classified(cast(Probabilities, predictions), y, classes, var_name, loo)
-    return of_classes(data, bins, strategy, prob, rng)
+    of_labels = of_classes(data, bins, strategy, prob, rng)
+    if (places := _places(predictions, y, var_name)) is None:
+        return of_labels
+    own = np.arange(len(data.codes)), data.codes
+    pit = data.probabilities.cumsum(axis=1)[own] - rng.random(len(own[0])) * data.probabilities[own]
+    return _with_independence(of_labels, pit, places, rng)
+
+
+def _places(predictions: object, y: object, var_name: str | None) -> Places | None:
+    """Where the entries lie in their sequences, if they were predicted one step ahead."""
+    if isinstance(predictions, xr.DataTree) and y is None:
+        return _independence.places_in_fit(predictions, reading.observed(predictions, var_name))
+    return _independence.places_in_residuals(y) if isinstance(y, xr.DataArray) else None
+
+
+def _with_independence[R: Report](
+    made: R, pit: np.ndarray, places: Places, rng: np.random.Generator
+) -> R:
+    """One test looks at the errors' values and the other at their order, so Šidák's rule holds."""
+    if (serial := _independence.serial_test(pit, places, rng)) is None:
+        return made
+    least = min(made.p_value, serial.p_value)
+    return replace(made, p_value=least * (2 - least), independence=serial)
 
 
 def of_classes(
@@ -198,7 +244,8 @@ def _of_values(data: Predictive, prob: float, rng: np.random.Generator) -> Value
     if (log_scores := data.log_scores()) is not None:
         scores["log_score"] = _mean(log_scores, prob, -np.inf)
     common = (_table(scores), p_value, data.scored_on, len(data.y), data.gaps, prob)
-    return ValueReport(*common, pit, _continuous.curve(ranks, np.arange(1, 50) / 50, prob))
+    curve = _continuous.curve(ranks, np.arange(1, 50) / 50, prob)
+    return ValueReport(*common, pit, curve, _is_forecast=data.is_forecast)
 
 
 def _table(scores: dict[str, list[float]]) -> pd.DataFrame:

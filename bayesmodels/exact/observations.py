@@ -11,6 +11,8 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import special, stats
 
+from bayesmodels.exact import normal_scores
+
 
 class Distribution(ABC):
     """One family of observations. Its class has the name of the PyMC distribution."""
@@ -19,6 +21,7 @@ class Distribution(ABC):
     multivariate: ClassVar[bool] = False  # whether one observation is a vector, along the last axis
     lower: ClassVar[float] = -np.inf  # where the support begins
     upper: ClassVar[float] = np.inf
+    scipy_name: ClassVar[str | None] = None  # the family of each entry in scipy.stats, if any
 
     @abstractmethod
     def log_density(self, y: np.ndarray) -> np.ndarray:
@@ -45,6 +48,17 @@ class Distribution(ABC):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         """The parameters under PyMC's names."""
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        """The parameters of `scipy_name`, entry by entry."""
+        return {}
+
+    def log_tails(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """log P(Y < y) and log P(Y > y). Without a `scipy_name`, the second ends near 1e-16."""
+        if self.scipy_name is not None:
+            return normal_scores.log_tails(self.scipy_name, self.scipy_arguments(), y)
+        with np.errstate(divide="ignore"):
+            return np.log(self.cdf(y - self.discrete)), np.log1p(-self.cdf(y))
+
 
 def _mean(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.sum(weights * y, axis=-1) / np.sum(weights, axis=-1)
@@ -54,6 +68,7 @@ def _mean(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class Normal(Distribution):
     mu: np.ndarray
     sd: np.ndarray
+    scipy_name = "norm"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return -0.5 * ((y - self.mu) / self.sd) ** 2 - np.log(self.sd * np.sqrt(2 * np.pi))
@@ -75,6 +90,9 @@ class Normal(Distribution):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"mu": self.mu, "sigma": self.sd}
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        return {"loc": self.mu, "scale": self.sd}
+
 
 @dataclass(frozen=True)
 class MvNormal(Distribution):
@@ -83,6 +101,7 @@ class MvNormal(Distribution):
     mu: np.ndarray
     cov: np.ndarray  # with one more axis at the end
     multivariate = True
+    scipy_name = "norm"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         root = np.linalg.cholesky(self.cov)
@@ -109,12 +128,16 @@ class MvNormal(Distribution):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"mu": self.mu, "cov": self.cov}
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        return {"loc": self.mu, "scale": np.sqrt(np.linalg.diagonal(self.cov))}
+
 
 @dataclass(frozen=True)
 class StudentT(Distribution):
     mu: np.ndarray
     sd: np.ndarray  # the scale, which is less than the standard deviation
     df: np.ndarray
+    scipy_name = "t"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         peak = stats.t.logpdf(0, self.df) - np.log(self.sd)
@@ -139,11 +162,15 @@ class StudentT(Distribution):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"mu": self.mu, "sigma": self.sd, "nu": self.df}
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        return {"df": self.df, "loc": self.mu, "scale": self.sd}
+
 
 @dataclass(frozen=True)
 class Exponential(Distribution):
     rate: np.ndarray
     lower = 0
+    scipy_name = "expon"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return np.where(y < 0, -np.inf, np.log(self.rate) - self.rate * y)
@@ -164,12 +191,16 @@ class Exponential(Distribution):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"lam": self.rate}
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        return {"scale": 1 / self.rate}
+
 
 @dataclass(frozen=True)
 class Poisson(Distribution):
     rate: np.ndarray
     discrete = True
     lower = 0
+    scipy_name = "poisson"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return stats.poisson.logpmf(y, self.rate)
@@ -190,6 +221,9 @@ class Poisson(Distribution):
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"mu": self.rate}
 
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        return {"mu": self.rate}
+
 
 @dataclass(frozen=True)
 class Bernoulli(Distribution):
@@ -197,6 +231,7 @@ class Bernoulli(Distribution):
     upper = 1
     discrete = True
     lower = 0
+    scipy_name = "bernoulli"
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return np.where(y == 1, special.xlogy(1, self.p), special.xlog1py(1, -self.p))
@@ -215,6 +250,9 @@ class Bernoulli(Distribution):
         return cls(_mean(y, weights))
 
     def pymc_arguments(self) -> dict[str, np.ndarray]:
+        return {"p": self.p}
+
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
         return {"p": self.p}
 
 
@@ -257,3 +295,8 @@ class Categorical(Distribution):
 
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         return {"logit_p": self.log_probs}
+
+    def log_tails(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        beyond = np.arange(self.log_probs.shape[-1]) - np.asarray(y)[..., None]
+        below, above = (np.where(x, self.log_probs, -np.inf) for x in (beyond < 0, beyond > 0))
+        return special.logsumexp(below, axis=-1), special.logsumexp(above, axis=-1)

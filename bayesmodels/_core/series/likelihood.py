@@ -8,10 +8,12 @@ import xarray as xr
 
 from bayesmodels._backend.types import Values
 from bayesmodels._core.contract import Keywords, Likelihood
+from bayesmodels._core.series import laws
 from bayesmodels._core.series.data import SeriesData, Variables
 from bayesmodels._input.labels import encode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Coords
+from bayesmodels.exact.mixtures import NORMAL
 
 STATE_DIMS, Y_DIMS = ("sample", "time", "component"), ("sample", "time", "series")
 THIN_FIRST = "thin idata first, as in idata.sel(draw=slice(None, None, 10))"
@@ -20,6 +22,8 @@ THIN_FIRST = "thin idata first, as in idata.sel(draw=slice(None, None, 10))"
 class SeriesLikelihood[D: SeriesData](Likelihood[D]):
     """A likelihood with hidden states. Arrays of y are (time, series), whatever its own shape."""
 
+    family: str | None = NORMAL  # of a forecast's law, as `laws` has it; None if it has none
+
     def __init__(self, data: D, components: pd.Index) -> None:
         """`components` names the state's entries, or the values that it can take."""
         self.data, self.components = data, components
@@ -27,11 +31,18 @@ class SeriesLikelihood[D: SeriesData](Likelihood[D]):
 
     @abstractmethod
     def states(self, values: Values, smoothed: bool) -> Variables:
-        """Each state given the rows up to its own or, if `smoothed`, given all."""
+        """Each state given the rows up to its own or, if `smoothed`, given all.
+
+        With them come `y_mean` and `y_sd`, given the rows before or, if `smoothed`, given all.
+        """
+
+    def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """Each entry's normal score, given the earlier rows and the entries to its left."""
+        raise TypeError("residuals needs one-step-ahead predictions, and this model has none")
 
     @abstractmethod
     def forecast(self, values: Values, first: int) -> Variables:
-        """States and observations for the rows from `first` on, which are unobserved."""
+        """States, and y's moments and law, for the rows from `first` on, which are unobserved."""
 
     @abstractmethod
     def draw_states(self, values: Values, count: int, rng: np.random.Generator) -> Variables:
@@ -41,7 +52,7 @@ class SeriesLikelihood[D: SeriesData](Likelihood[D]):
     def draw_future(
         self, values: Values, count: int, rng: np.random.Generator, first: int
     ) -> Variables:
-        """`y` and `state` for the rows from `first` on, along a first dimension `sample`."""
+        """`y`, its law and `state` for the rows from `first` on, along a first axis `sample`."""
 
     @abstractmethod
     def replicate(
@@ -58,6 +69,23 @@ class SeriesLikelihood[D: SeriesData](Likelihood[D]):
 
     def labelled(self, variables: Variables, first: int = 0, portable: bool = False) -> xr.Dataset:
         return self.data.labelled(variables, self.coords(), first, portable)
+
+    def labelled_forecast(self, values: Values, first: int) -> xr.Dataset:
+        """What the verb `forecast` returns, for the rows from `first` on."""
+        return laws.marked(self.labelled(self.forecast(values, first), first), self.family)
+
+    def drawn_future(
+        self, values: Values, count: int, rng: np.random.Generator, first: int
+    ) -> xr.Dataset:
+        """Draws of the rows from `first` on, each with its law, along a dimension `sample`."""
+        self.require_room_for_future(count, first)
+        drawn = self.labelled(self.draw_future(values, count, rng, first), first, portable=True)
+        return laws.marked(drawn, self.family)
+
+    def require_room_for_future(self, count: int, first: int) -> None:
+        rows, columns = self.data.values.shape
+        size = count * (rows - first) * (len(self.components) + 4 * columns)
+        require_room(size, "the forecast draws", THIN_FIRST)
 
     def require_room_for_states(self, steps: int) -> None:
         require_room(

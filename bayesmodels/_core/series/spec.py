@@ -10,7 +10,7 @@ from bayesmodels._core.description import require_known, require_own
 from bayesmodels._core.series import updating
 from bayesmodels._core.series.covariates import split_coming
 from bayesmodels._core.series.data import SeriesData
-from bayesmodels._core.series.likelihood import THIN_FIRST
+from bayesmodels._core.series.likelihood import THIN_FIRST, Y_DIMS
 from bayesmodels._core.series.target import Future, SeriesTarget
 from bayesmodels._core.spec import Spec, bind
 from bayesmodels._input.arrays import Seed, as_generator
@@ -36,7 +36,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         Returns
         -------
         xr.Dataset
-            `state_mean` and `state_cov` or, for discrete states, `state_probability`.
+            `state_mean` and `state_cov` or, for discrete states, `state_probability`. `y_mean`
+            and `y_sd` predict each row from the rows before it; if diffuse, they are NaN and inf.
 
         Examples
         --------
@@ -57,7 +58,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         Returns
         -------
         xr.Dataset
-            The same variables as from `filter`.
+            The same variables as from `filter`. `y_mean` and `y_sd` are those of a new
+            observation at each row, noise included, given all of `y`. They fill its gaps.
 
         Examples
         --------
@@ -96,7 +98,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         Returns
         -------
         xr.Dataset
-            The variables of `filter`, with `y_mean` and `y_sd`.
+            The variables of `filter`, with the law of y. `bm.calibration` scores it as it is.
 
         Examples
         --------
@@ -108,9 +110,43 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
             data["x"], future_x = split_coming(y, data["x"])
         target = bind(self, y, data)
         longer = target.ahead(steps, future_times, future, future_x, "future_x")
-        first = len(target.data)
-        variables = longer.likelihood.forecast(require_known(longer.spec, "forecast"), first)
-        return longer.likelihood.labelled(variables, first)
+        values = require_known(longer.spec, "forecast")
+        return longer.likelihood.labelled_forecast(values, len(target.data))
+
+    def residuals(self, y: DataLike, *, random_seed: Seed = None, **data: Any) -> xr.DataArray:
+        """The one-step-ahead errors, which are independent standard normals if the model is right.
+
+        Each is Φ⁻¹(F(y[t])), where F is the cdf of y[t] given the rows before. For a linear
+        Gaussian model that is the error over its sd. With several series, an entry is also
+        conditioned on those to its left. All parameters must be known.
+
+        Parameters
+        ----------
+        y : array-like
+            The data, with the model's other data by keyword.
+        random_seed : int or Generator, optional
+            For a discrete y, whose F is drawn evenly from the step of the cdf, and for particles.
+
+        Returns
+        -------
+        xr.DataArray
+            Shaped like `y`. It is NaN at gaps, and where a prediction is diffuse or certain.
+
+        References
+        ----------
+        Dunn and Smyth (1996), Randomized quantile residuals, Journal of Computational and
+        Graphical Statistics 5, 236–244.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.LocalLevel(1, 0).residuals([0, 3, 2]).values
+        array([nan,  3., -1.])
+        """
+        target = bind(self, y, data)
+        values, rng = require_known(target.spec, "residuals"), as_generator(random_seed)
+        errors = target.likelihood.residuals(values, rng)
+        return target.likelihood.labelled({"residual": (Y_DIMS[1:], errors)})["residual"]
 
     def sample_states(
         self, idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = None
@@ -166,7 +202,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         Returns
         -------
         xr.DataTree
-            A copy of `idata`, with the draws in the group `predictions`.
+            A copy of `idata`, with the draws in the group `predictions`. Beside each draw of `y`
+            are the `y_mean`, `y_sd` and law that it came from, which `bm.calibration` scores.
 
         Examples
         --------
@@ -177,12 +214,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         """
         fit = self._read_fit(idata, name)
         longer, first = fit.target.ahead(steps, future_times, future, x), len(fit.target.data)
-        likelihood, (rows, columns) = longer.likelihood, longer.data.values.shape
-        size = fit.count * (rows - first) * (likelihood.state_size + columns)
-        require_room(size, "the forecast draws", THIN_FIRST)
         values, rng = {**fit.values, **longer.known}, as_generator(random_seed)
-        variables = likelihood.draw_future(values, fit.count, rng, first)
-        return fit.adding(likelihood.labelled(variables, first, portable=True))
+        return fit.adding(longer.likelihood.drawn_future(values, fit.count, rng, first))
 
     def sample_update(
         self, idata: xr.DataTree, y_new: DataLike, *, random_seed: Seed = None, **keywords: object

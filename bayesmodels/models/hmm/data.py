@@ -65,6 +65,19 @@ class Observations(SeriesData):
             variables["category_code"] = ("category",), np.arange(len(self.categories))
         return variables
 
+    def joined(self, later: Self, name: str) -> Self:
+        if self.categories is not None and later.categories is not None:
+            seen, values = ~np.isnan(later.values), later.values.copy()
+            labels = later.categories[values[seen].astype(np.int64)]
+            values[seen] = self.categories.astype(object).get_indexer(labels.astype(object))
+            if (strange := values[seen] < 0).any():
+                raise ValueError(
+                    f"{name} must hold the fit's categories {self.categories.tolist()}; got "
+                    f"{labels[strange].tolist()[0]!r}. To add one, call sample on all of the data"
+                )
+            later = replace(later, values=values)
+        return super().joined(later, name)
+
     def fingerprint(self) -> Fingerprint:
         if self.categories is None:
             return super().fingerprint()

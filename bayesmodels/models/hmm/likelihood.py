@@ -10,12 +10,14 @@ import xarray as xr
 from bayesmodels._backend.types import Values
 from bayesmodels._core.contract import Model, Sampler
 from bayesmodels._core.description import known_values
+from bayesmodels._core.series import laws
 from bayesmodels._core.series.data import Variables
 from bayesmodels._core.series.likelihood import Y_DIMS, SeriesLikelihood
 from bayesmodels._input.types import Coords
 from bayesmodels._progress import progress
 from bayesmodels.exact.hmm import density, logspace, simulation
 from bayesmodels.exact.hmm.viterbi import viterbi_for
+from bayesmodels.exact.normal_scores import normal_scores
 from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.one_step import one_step_terms
 from bayesmodels.models.hmm.problem import Problem
@@ -36,6 +38,8 @@ class HiddenStates(SeriesLikelihood[Observations]):
     def __init__(self, spec: Model, data: Observations) -> None:
         super().__init__(data, pd.RangeIndex(K := spec._size))
         self.spec, self.emission, self.state_size = spec, spec.emission, 1
+        numeric = spec.emission._DISTRIBUTION.scipy_name
+        self.family = numeric if data.categories is None else laws.CATEGORICAL
         shapes, known = {k: slot.shape for k, slot in spec._slots(data).items()}, known_values(spec)
         if isinstance(initial := getattr(spec, "initial", None), str) and initial == "uniform":
             shapes["initial"], known["initial"] = (K,), np.full(K, 1 / K)
@@ -111,42 +115,63 @@ class HiddenStates(SeriesLikelihood[Observations]):
         self._require_possible(value)
         return value, self.data.by_row(path)
 
-    def _filtered(self, point: Point) -> np.ndarray:
-        value, _, filtered = self.problem.forward(point)
+    def _forward(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The states' log-probabilities before and after each step's observation."""
+        value, predicted, filtered = self.problem.forward(point)
         self._require_possible(value)
-        return filtered
+        return predicted, filtered
+
+    def _y_given(self, point: Point, weights: np.ndarray) -> Variables:
+        """y's moments, from the (time, state) probabilities."""
+        means, variances = self.emission._moments(self.data, point)
+        mean = weights @ means
+        spread = np.einsum("tk,tkp->tp", weights, variances + (means - mean[:, None]) ** 2)
+        moments: Variables = {"y_mean": (Y_DIMS[1:], mean), "y_sd": (Y_DIMS[1:], np.sqrt(spread))}
+        return self.emission._forecast_extras(point, weights) | moments
 
     def states(self, values: Values, smoothed: bool) -> Variables:
         point = self.problem.point(values)
         if smoothed:
             value, weights, *_ = self.problem.expect(point)
             self._require_possible(value)
-            weights = weights.T / weights.sum(axis=0)[:, None]
+            of_y = weights = weights.T / weights.sum(axis=0)[:, None]
         else:
-            weights = np.exp(self._filtered(point))
-        return {"state_probability": (("time", "component"), self.data.by_row(weights))}
+            of_y, weights = np.exp(self._forward(point))
+        y = self._y_given(point, self.data.by_row(of_y))
+        if self.data.categories is not None and self.data.categories.dtype.kind not in "biuf":
+            del y["y_mean"], y["y_sd"]
+        return {"state_probability": (("time", "component"), self.data.by_row(weights))} | y
+
+    def _ahead(self, point: Point, filtered: np.ndarray, first: int) -> Variables:
+        weights = np.exp(self.data.by_row(filtered)[first:])
+        parameters = self.emission._distribution(point).scipy_arguments()
+        law = laws.parameter_variables(parameters, ("component", "series"))
+        states: Variables = {"state_probability": (("time", "component"), weights)}
+        return states | self._y_given(point, weights) | law
 
     def forecast(self, values: Values, first: int) -> Variables:
         point = self.problem.point(values)
-        weights = np.exp(self.data.by_row(self._filtered(point))[first:])
-        variables: Variables = {"state_probability": (("time", "component"), weights)}
-        variables |= self.emission._forecast_extras(point, weights)
-        means, variances = self.emission._moments(self.data, point)
-        mean = weights @ means
-        spread = np.einsum("tk,tkp->tp", weights, variances + (means - mean[:, None]) ** 2)
-        return variables | {"y_mean": (Y_DIMS[1:], mean), "y_sd": (Y_DIMS[1:], np.sqrt(spread))}
+        return self._ahead(point, self._forward(point)[1], first)
+
+    def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        point, y = self.problem.point(values), self.data.y.T
+        predicted, each = self._forward(point)[0], self.emission._given_left(self.data, point)
+        filled = np.nan_to_num(y)[:, None]
+        densities, tails = each.log_density(filled), each.log_tails(filled)
+        scores = normal_scores(y, predicted, densities, tails, rng if each.discrete else None)
+        return self.data.by_row(scores)
 
     def _points(self, values: Values, count: int, what: str) -> Iterator[Point]:
         return progress(self.problem.points(values, count), count, what)
 
-    def _path(self, point: Point, rng: np.random.Generator) -> np.ndarray:
-        (A, _, bounds), filtered = self.problem.chain(point), self._filtered(point)
+    def _path(self, point: Point, filtered: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        A, _, bounds = self.problem.chain(point)
         return self.data.by_row(logspace.draw_path(filtered, A, bounds, rng.random(len(filtered))))
 
     def draw_states(self, values: Values, count: int, rng: np.random.Generator) -> Variables:
         states = np.empty((count, len(self.data)), np.int64)
         for i, point in enumerate(self._points(values, count, "Drawing states")):
-            states[i] = self._path(point, rng)
+            states[i] = self._path(point, self._forward(point)[1], rng)
         return {"state": (_STATE_DIMS, states)}
 
     def draw_future(
@@ -154,10 +179,16 @@ class HiddenStates(SeriesLikelihood[Observations]):
     ) -> Variables:
         y = np.empty((count, *self.data.values[first:].shape))
         states = np.empty(y.shape[:2], np.int64)
+        law: Variables = {}
         for i, point in enumerate(self._points(values, count, "Forecasting")):
-            states[i] = self._path(point, rng)[first:]
+            filtered = self._forward(point)[1]
+            states[i] = self._path(point, filtered, rng)[first:]
             y[i] = self.problem.draw(point, states[i], rng)
-        return {"y": (Y_DIMS, self._as_given(y)), "state": (_STATE_DIMS, states)}
+            for name, (dims, x) in self._ahead(point, filtered, first).items():
+                if not i:
+                    law[name] = ("sample", *dims), np.empty((count, *x.shape))
+                law[name][1][i] = x
+        return {"y": (Y_DIMS, self._as_given(y)), "state": (_STATE_DIMS, states)} | law
 
     def replicate(
         self, values: Values, count: int, rng: np.random.Generator, states: bool

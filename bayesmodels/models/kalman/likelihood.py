@@ -15,7 +15,7 @@ from bayesmodels._core.series.data import SeriesData, Variables
 from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
 from bayesmodels._input.series import Series
 from bayesmodels._progress import progress
-from bayesmodels.exact.kalman import likelihood, simulation, square_root
+from bayesmodels.exact.kalman import likelihood, observed, simulation, square_root
 from bayesmodels.exact.kalman.stacks import log_likelihoods, one_steps
 from bayesmodels.exact.kalman.system import NDIMS, Sequences, System
 from bayesmodels.exact.optimize.maximize import slopes
@@ -93,52 +93,62 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
         def as_input(piece: Operand) -> Tensor:
             return piece if is_symbolic(piece) else scope.input(piece, dynamic_axes=1)
 
-        observed, dims = self.data.add_to(scope)
+        seen, dims = self.data.add_to(scope)
         system = System(*map(as_input, self.system(variables)))
         rows = (
             ONE_SEQUENCE
             if self.data.groups is None
             else (as_input(self.data.order), as_input(self.data.bounds))
         )
-        y = LinearGaussian.rv_op(observed, *system, *rows)
-        y = scope.variable("y", y, dims, observed=observed)
+        y = LinearGaussian.rv_op(seen, *system, *rows)
+        y = scope.variable("y", y, dims, observed=seen)
         scope.show(y, lambda write: write.of_parameters(type(self.spec).__name__, variables))
 
     def _moments(self, system: System, smoothed: bool) -> square_root.States:
         run = square_root.smooth_states if smoothed else square_root.filter_states
         states = run(system, self.rows)
         if states.log_likelihood == -np.inf:
-            raise ValueError(
-                f"y is impossible under {self.spec!r}: with no noise, the model fixes a value "
-                "that y contradicts. Give the observations or the states some noise"
-            )
+            raise self._impossible()
         return states
 
+    def _impossible(self) -> ValueError:
+        return ValueError(
+            f"y is impossible under {self.spec!r}: with no noise, the model fixes a value "
+            "that y contradicts. Give the observations or the states some noise"
+        )
+
+    def _variables(self, values: Values, smoothed: bool, first: int) -> Variables:
+        system = self.one_system(values)
+        states = self._moments(system, smoothed)
+        mean, cov = states.mean[first:], states.cov[first:]
+        if first and np.isfinite(cov).all():
+            y_mean, y_sd = observed.through(system.after(first), mean, cov)
+        else:
+            y_mean, y_sd = (
+                x[first:] for x in observed.y_moments(system, self.rows, states, smoothed)
+            )
+        return _state_variables(mean, cov) | {
+            "y_mean": (Y_DIMS[1:], y_mean),
+            "y_sd": (Y_DIMS[1:], y_sd),
+        }
+
     def states(self, values: Values, smoothed: bool) -> Variables:
-        states = self._moments(self.one_system(values), smoothed)
-        return _state_variables(states.mean, states.cov)
+        return self._variables(values, smoothed, 0)
 
     def forecast(self, values: Values, first: int) -> Variables:
+        return self._variables(values, False, first)
+
+    def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         system = self.one_system(values)
-        states = self._moments(system, False)
-        mean, cov = states.mean[first:], states.cov[first:]
-        B, d, R = system.after(first)[3:6]
-        y_mean = np.einsum("tpm,tkm->tkp", B, mean) + d[:, None]
-        variance = np.einsum("tpm,tkmn,tpn->tkp", B, np.where(np.isinf(cov), 0, cov), B)
-        variance = (
-            np.maximum(variance, 0) + np.einsum("tpp->tp", R)[:, None]
-        )  # ≥ 0 but for rounding
-        diffuse = np.isinf(np.einsum("tkmm->tkm", cov))
-        # A diffuse state may yet cancel out of y. The filter can tell, if given a value to score.
-        for t, copy, j in np.argwhere(np.einsum("tpm,tkm->tkp", B != 0, diffuse)):
-            entry, y = (first + t, copy * B.shape[1] + j), self.data.values.copy()
-            y[entry] = y_mean[t, copy, j]
-            step = likelihood.one_step(system, self.rows._replace(y=y))
-            variance[t, copy, j] = step.variance[entry]
-        return _state_variables(mean, cov) | {
-            "y_mean": (Y_DIMS[1:], y_mean.reshape(len(mean), -1)),
-            "y_sd": (Y_DIMS[1:], np.sqrt(variance).reshape(len(mean), -1)),
-        }
+        fast, careful = both_ways(system, self.rows)
+        if careful == -np.inf:
+            raise self._impossible()
+        if not abs(fast - careful) < 1e-4:
+            raise ValueError(
+                "the first state's variance is so large beside the noise that rounding error would "
+                'spoil the residuals. Make the start "diffuse", which is exact, or narrower'
+            )
+        return observed.standardised_errors(system, self.rows)
 
     def _path(
         self, system: System, rows: Sequences, rng: np.random.Generator, needed: slice | np.ndarray
@@ -167,10 +177,8 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
     ) -> Variables:
         rows, steps = self.rows, len(self.data) - first
         ahead = Sequences.single(self.data.values[first:])
-        states, y = (
-            np.empty((count, steps, self.state_size)),
-            np.empty((count, *ahead.y.shape)),
-        )
+        states = np.empty((count, steps, self.state_size))
+        y, y_mean, y_sd = np.empty((3, count, *ahead.y.shape))
         for i, system in enumerate(self._systems(values, count, "Forecasting")):
             path = self._path(system, rows, rng, slice(first, None))[first:]
             later = system.after(first)
@@ -178,7 +186,10 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
                 path.reshape(steps, -1),
                 simulation.simulate(later, ahead, rng, path)[1],
             )
-        return {"y": (Y_DIMS, y), "state": (STATE_DIMS, states)}
+            mean, cov, _ = square_root.filter_states(system, rows)
+            y_mean[i], y_sd[i] = observed.through(later, mean[first:], cov[first:])
+        drawn: Variables = {"y": (Y_DIMS, y), "state": (STATE_DIMS, states)}
+        return drawn | {"y_mean": (Y_DIMS, y_mean), "y_sd": (Y_DIMS, y_sd)}
 
     def replicate(
         self, values: Values, count: int, rng: np.random.Generator, states: bool

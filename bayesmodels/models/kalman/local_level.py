@@ -9,11 +9,12 @@ from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Slot, check_parameter, data_scale
 from bayesmodels._core.series.data import SeriesData
+from bayesmodels._core.series.decomposition import Decomposable
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.kalman.system import System
-from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence
+from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence, KalmanTarget
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
 from bayesmodels.models.kalman.pieces import as_input_if_symbolic
 
@@ -26,7 +27,7 @@ def _check_initial_sd(value: object, name: str) -> object:
     return value
 
 
-class LocalLevel(GaussianSequence):
+class LocalLevel(GaussianSequence, Decomposable[KalmanTarget]):
     """A level that drifts as a random walk, observed with noise.
 
         level[t + 1] = level[t] + Normal(0, level_sd²)
@@ -127,6 +128,19 @@ class LocalLevel(GaussianSequence):
 
 
 class _RandomWalk(KalmanLikelihood):
+    part_names = ("level", "noise")
+
+    def parts(self, values: Values, count: int, rng: np.random.Generator | None) -> np.ndarray:
+        y, unseen = self.data.values[:, 0], np.zeros(1)
+        if rng is None:
+            level = self.states(values, True)["y_mean"][1].T
+            if np.isnan(level).any():
+                raise ValueError("decompose needs an observed value of y in each sequence")
+        else:
+            level = self.draw_states(values, count, rng)["state"][1][..., 0]
+            unseen = np.reshape(values["noise_sd"], (-1, 1)) * rng.standard_normal(level.shape)
+        return np.stack([level, np.where(np.isnan(y), unseen, y - level)], axis=-1)
+
     def system(self, values: Values) -> System:
         sd = np.inf if isinstance(self.spec.initial_sd, str) else self.spec.initial_sd
         start = {"initial_mean": self.spec.initial_mean, "initial_sd": sd}

@@ -16,11 +16,13 @@ from bayesmodels._core import provenance
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import known_values, names_of, unknown_names
 from bayesmodels._core.parameters import Kind, as_prior, describe
+from bayesmodels._core.series import laws
 from bayesmodels._core.series.data import SeriesData, Variables
 from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
 from bayesmodels._core.unknowns import WithUnknowns
 from bayesmodels._progress import progress
 from bayesmodels._warnings import warn
+from bayesmodels.exact.mixtures import NORMAL
 from bayesmodels.exact.nonlinear import particles, unscented
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, propagate
 from bayesmodels.models.state_space._pymc import state_path
@@ -41,6 +43,7 @@ from bayesmodels.models.state_space.initial_fit import (
 )
 from bayesmodels.models.state_space.marginal_likelihood import MarginalLikelihood
 from bayesmodels.models.state_space.methods import Method, Result, usable
+from bayesmodels.models.state_space.residuals import residuals
 
 _TRANSFORMS = {
     "whitened": Whitened,
@@ -83,6 +86,7 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
         super().__init__(data, pd.RangeIndex(arrays.graphs.m))
         self.spec, self.arrays, self.graphs = spec, arrays, arrays.graphs
         self.known, self.unknown = known_values(spec), unknown_names(spec)
+        self.family = self.graphs.entry_law()[0]
 
     def dynamics(self, values: Values, count: int = 1) -> Dynamics:
         return dynamics(self.spec, values, count)
@@ -116,6 +120,18 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
 
     def forecast(self, values: Values, first: int) -> Variables:
         return moments(self.estimate(values, False, first), first)
+
+    def labelled(self, variables: Variables, first: int = 0, portable: bool = False) -> xr.Dataset:
+        """A forecast's moments describe its law only if the model is linear and Gaussian."""
+        made = super().labelled(variables, first, portable)
+        is_forecast = first > 0 and "state_mean" in variables
+        return laws.marked(made, NORMAL if is_forecast and self.graphs.linear else None)
+
+    def labelled_forecast(self, values: Values, first: int) -> xr.Dataset:
+        return self.labelled(self.forecast(values, first), first)
+
+    def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        return residuals(self.arrays, values, self.dynamics(values), self.data, rng)
 
     def log_density(self, values: Values, count: int) -> np.ndarray:
         if not self.unknown:
@@ -224,11 +240,32 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
         model, past = self.dynamics(values, count), self.draw_states(values, count, rng)
         shape = (count, len(self.data) - first)
         states, y = np.empty((*shape, self.graphs.m)), np.empty((*shape, self.graphs.p))
+        law: Variables = {}
+        parameters = self.arrays.entry_law(values, count)
         for rows in self.data.sequences():
             seen, ahead = rows[rows < first], rows[rows >= first] - first
             path = propagate(model, past["state"][1][:, seen[-1]], len(seen), len(ahead), rng)
             states[:, ahead], y[:, ahead] = path, self._draw_y(model, path, len(seen), rng)
-        return {"y": (Y_DIMS, y), "state": (STATE_DIMS, states)}
+            for t, row in enumerate(ahead if self.family else (), len(seen)):
+                at = states[:, row, None]
+                mean, cov = model.observation_moments(at, t)
+                found: Variables = {
+                    "y_mean": (Y_DIMS, mean),
+                    "y_sd": (Y_DIMS, np.linalg.diagonal(cov) ** 0.5),
+                }
+                if self.family != NORMAL:
+                    found |= laws.parameter_variables(parameters(at, t), Y_DIMS)
+                for name, (dims, x) in found.items():
+                    law.setdefault(name, (dims, np.empty(y.shape)))[1][:, row] = x[:, 0]
+        return {"y": (Y_DIMS, y), "state": (STATE_DIMS, states)} | law
+
+    def drawn_future(
+        self, values: Values, count: int, rng: np.random.Generator, first: int
+    ) -> xr.Dataset:
+        drawn = super().drawn_future(values, count, rng, first)
+        if self.family is not None:
+            drawn["y_mean"].attrs["given"] = "state"
+        return drawn
 
     def replicate(
         self, values: Values, count: int, rng: np.random.Generator, states: bool

@@ -9,7 +9,7 @@ from bayesmodels._input.arrays import Seed, as_count, as_generator
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
 from bayesmodels._warnings import warn
-from bayesmodels.exact.kalman import square_root
+from bayesmodels.exact.kalman import observed, square_root
 from bayesmodels.exact.kalman.system import Sequences, System
 from bayesmodels.exact.nonlinear import grid, particles, unscented
 from bayesmodels.exact.nonlinear.dynamics import Dynamics, weighted_moments
@@ -21,8 +21,9 @@ _NAMES = {
     "unscented": "unscented Kalman filter",
     "particle": "particle filter",
 }
-_COLLAPSED = 20  # effective particles, at which a mean is off by about a quarter of its sd
+COLLAPSED = 20  # effective particles, at which a mean is off by about a quarter of its sd
 _FORECAST_DRAWS = 100_000
+PARTICLES = 4000
 
 
 class Approximate(float):
@@ -83,13 +84,16 @@ class Method:
         if count is not None:
             method = "particle"
         self._choices = [k for k, lack in lacks.items() if not lack and method in ("auto", k)]
-        self._particles = 4000 if count is None else as_count(count, "particles", least=2)
+        self._particles = PARTICLES if count is None else as_count(count, "particles", least=2)
         self._graphs, self._rng = graphs, as_generator(random_seed)
 
     def run(
         self, model: Dynamics, data: Series, smoothed: bool, first: int | None = None
     ) -> Result:
-        """The states' moments, and y's from row `first` on, by the first method that works."""
+        """The states' moments, and y's from row `first` on, by the first method that works.
+
+        The Kalman filter gives y's at every row.
+        """
         for method in self._choices[:-1]:
             try:
                 return self._run(method, model, data, smoothed, first)
@@ -110,7 +114,8 @@ class Method:
             total, worst = total + part.log_likelihood, max(worst, part.error)
             for name, values in part.arrays.items():
                 blank = np.full((len(data), *values.shape[1:]), np.nan)
-                arrays.setdefault(name, blank)[rows[ahead] if name[0] == "y" else rows] = values
+                covered = rows if len(values) == len(rows) else rows[ahead]
+                arrays.setdefault(name, blank)[covered] = values
         if method == "particle" and total > -np.inf:
             self._warn_of_collapse(arrays["effective_particles"], data)
         return Result(method, total, worst, arrays)
@@ -120,13 +125,17 @@ class Method:
     ) -> Result:
         if method == "kalman":
             run = square_root.smooth_states if smoothed else square_root.filter_states
-            states = run(linear_system(model, len(y)), Sequences.single(y))
-            mean, cov, value = states.mean[:, 0], states.cov[:, 0], states.log_likelihood
-        else:
-            filtered = unscented.run_filter(model, y)
-            mean, cov, value = filtered.mean[0], filtered.cov[0], filtered.log_terms().sum()
-            if smoothed and value > -np.inf:
-                mean, cov = unscented.smooth(model, filtered)
+            system, rows = linear_system(model, len(y)), Sequences.single(y)
+            states = run(system, rows)
+            arrays = {"state_mean": states.mean[:, 0], "state_cov": states.cov[:, 0]}
+            if states.log_likelihood > -np.inf:
+                found = observed.y_moments(system, rows, states, smoothed)
+                arrays["y_mean"], arrays["y_sd"] = found
+            return Result(method, float(states.log_likelihood), 0.0, arrays)
+        filtered = unscented.run_filter(model, y)
+        mean, cov, value = filtered.mean[0], filtered.cov[0], filtered.log_terms().sum()
+        if smoothed and value > -np.inf:
+            mean, cov = unscented.smooth(model, filtered)
         arrays = {"state_mean": mean, "state_cov": cov}
         if len(ahead) and value > -np.inf:
             arrays |= _y_moments(model, *unscented.sigma_points(mean[ahead], cov[ahead]), ahead)
@@ -176,7 +185,7 @@ class Method:
             yield draws.mean(axis=0), draws.std(axis=0)
 
     def _warn_of_collapse(self, effective: np.ndarray, data: Series) -> None:
-        if (few := effective < _COLLAPSED).any():
+        if (few := effective < COLLAPSED).any():
             worst = int(np.argmin(effective))
             warn(
                 f"The particles collapsed at {few.sum()} of {len(few)} steps, down to "

@@ -107,6 +107,11 @@ class Emission(Description, ABC):
             logs = logs + densities[..., j] - terms[:, j, None]
         return terms, draws
 
+    def _given_left(self, data: Observations, point: Point) -> Distribution:
+        """Each entry's law in each state, given those to its left: (step, state, series)."""
+        self._require_univariate()
+        return self._distribution(point)
+
     def _moments(self, data: Observations, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance of each series in each state."""
         return self._distribution(point).moments()

@@ -97,6 +97,17 @@ class MvNormal(CompiledEmission):
     def _distribution(self, values: Values) -> observations.MvNormal:
         return observations.MvNormal(values["mu"], _matrices(values))
 
+    def _given_left(self, data: Observations, point: Point) -> observations.Normal:
+        mu, cov = point["mu"], _matrices(point)
+        mean, sd = np.zeros((len(data), *mu.shape)), np.ones((len(data), *mu.shape))
+        for seen, steps in data.gap_patterns:
+            root, y = np.linalg.cholesky(cov[:, seen][..., seen]), data.y[seen][:, steps]
+            scores = np.linalg.solve(root, y - mu[:, seen, None]).transpose(2, 0, 1)
+            place = np.ix_(steps, np.arange(len(mu)), np.flatnonzero(seen))
+            sd[place] = np.linalg.diagonal(root)
+            mean[place] = y.T[:, None] - scores * sd[place]
+        return observations.Normal(mean, sd)
+
     def _start_values(self, data: Observations) -> Point:
         return {"mu": data.center, "cov": np.diag(data.unit**2)}
 

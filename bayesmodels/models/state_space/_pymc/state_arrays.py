@@ -51,6 +51,18 @@ class StateArrays:
         laws = at.law("initial", g.initial), at.law("state_noise", g.noise)
         return Dynamics(*laws, at.transition, at.log_observation, at.draw_observation, at.moments)
 
+    def entry_law(
+        self, values: Values, count: int = 1
+    ) -> Callable[[np.ndarray, _Step], dict[str, np.ndarray]]:
+        """A function of states and t, for the parameters (batch, point, p) of y's `entry_law`."""
+        at, graphs = _Bound(self, values, count), self.graphs.entry_law()[1]
+
+        def parameters(states: np.ndarray, t: _Step) -> dict[str, np.ndarray]:
+            found = at.evaluate("observation law", list(graphs.values()), states, t)
+            return dict(zip(graphs, found, strict=True))
+
+        return parameters
+
     def compile(self, outputs: Tensors) -> tuple[ArrayFunction, Tensors]:
         """A function of `batches`, and the generators that its draws use."""
         inputs = list(self.batches.values())
@@ -70,10 +82,10 @@ class _Bound:
         ]
 
     def transition(self, states: np.ndarray, t: _Step) -> np.ndarray:
-        return self._evaluate("transition", [self._graphs.moved], states, t)[0]
+        return self.evaluate("transition", [self._graphs.moved], states, t)[0]
 
     def log_observation(self, y: np.ndarray, states: np.ndarray, t: _Step) -> np.ndarray:
-        return self._evaluate("observation", [self._graphs.log_observation], states, t, y)[0]
+        return self.evaluate("observation", [self._graphs.log_observation], states, t, y)[0]
 
     def draw_observation(self, states: np.ndarray, t: _Step, rng: Generator) -> np.ndarray:
         drawn = self._draw("observation", self._graphs.observation, states, t, rng)
@@ -81,7 +93,7 @@ class _Bound:
 
     def moments(self, states: np.ndarray, t: _Step) -> tuple[np.ndarray, np.ndarray]:
         assert self._graphs.moments is not None
-        mean, cov = self._evaluate("observation moments", self._graphs.moments, states, t)
+        mean, cov = self.evaluate("observation moments", self._graphs.moments, states, t)
         return mean, cov
 
     def law(self, name: str, law: StateLaw) -> Law:
@@ -91,10 +103,10 @@ class _Bound:
             for end, default in zip(law.ends, (-np.inf, np.inf), strict=True)
         ]
         fixed, origin = [law.center, law.cov, pt.stack(ends)], np.zeros((self._count, 1, m))
-        center, cov, limits = (x[:, 0] for x in self._evaluate(f"{name} shape", fixed, origin, 0))
+        center, cov, limits = (x[:, 0] for x in self.evaluate(f"{name} shape", fixed, origin, 0))
 
         def log_density(x: np.ndarray) -> np.ndarray:
-            return self._evaluate(name, [law.log_density], x, 0)[0]
+            return self.evaluate(name, [law.log_density], x, 0)[0]
 
         def draw(shape: tuple[int, int], rng: Generator) -> np.ndarray:
             if not law.gaussian:
@@ -104,7 +116,7 @@ class _Bound:
 
         return Law(center, cov, log_density, draw, limits)
 
-    def _evaluate(
+    def evaluate(
         self, name: str, outputs: Tensors, states: np.ndarray, t: _Step, y: ArrayLike = np.nan
     ) -> list[np.ndarray]:
         def build() -> Tensors:

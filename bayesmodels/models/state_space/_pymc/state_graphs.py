@@ -36,6 +36,16 @@ _MOMENTS: dict[type[pm.Distribution], Callable[..., tuple[Tensor, Tensor]]] = {
     pm.StudentT: lambda nu, mu, sd: (mu, pt.switch(nu > 2, sd**2 * nu / (nu - 2), np.inf)),
 }
 
+# The same families in scipy.stats, with its names for those parameters.
+_IN_SCIPY: dict[type[pm.Distribution], tuple[str, ...]] = {
+    pm.Normal: ("norm", "loc", "scale"),
+    pm.Poisson: ("poisson", "mu"),
+    pm.Bernoulli: ("bernoulli", "p"),
+    pm.Binomial: ("binom", "n", "p"),
+    pm.NegativeBinomial: ("nbinom", "n", "p"),
+    pm.StudentT: ("t", "df", "loc", "scale"),
+}
+
 
 class StateLaw(NamedTuple):
     """The first state's distribution or the noise's, over a vector of the state's size."""
@@ -203,6 +213,18 @@ class StateGraphs:
         terms = pt.atleast_1d(_log_density(law, value if self.y_shape else value[0]))
         terms = pt.switch(seen if self.independent else seen[:1], terms, 0)
         return pt.specify_shape(terms, (self.p if self.independent else 1,))
+
+    def entry_law(self) -> tuple[str | None, dict[str, Tensor]]:
+        """The family in scipy.stats of each entry of y given the state, and its parameters (p,)."""
+        node = self.observation.owner
+        if isinstance(node.op, pm.MvNormal):
+            mean, cov = node.op.dist_params(node)
+            return "norm", {"loc": mean + np.zeros(self.p), "scale": pt.sqrt(pt.diagonal(cov))}
+        for family, (name, *keys) in _IN_SCIPY.items():
+            if isinstance(node.op, family):
+                pairs = zip(keys, node.op.dist_params(node), strict=True)
+                return name, {key: x + np.zeros(self.p) for key, x in pairs}
+        return None, {}
 
     def _moments(self) -> tuple[Tensor, Tensor] | None:
         """The mean and covariance of y given the state, for the families that have a formula."""
