@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from bayesmodels._input.labels import decode, period_starts
-from bayesmodels._input.times.clock import as_times
+from bayesmodels._core.series.laws import family_of
+from bayesmodels._input.labels import decode
 from bayesmodels._input.trees import read_draws, read_group
+from bayesmodels.plots._bands import on_axis, sequences_of
 
 type StateEstimates = xr.Dataset | xr.DataTree | Mapping[str, StateEstimates]
 """Exact moments of the states, draws of them, or several such results by label."""
@@ -21,14 +22,12 @@ class Layer(NamedTuple):
 
     label: str
     source: xr.Dataset
+    is_forecast: bool = False
 
     @property
     def time(self) -> pd.Index:
         """The rows' labels, in a form that Matplotlib can place on an axis."""
-        labels = decode(self.source["time"])
-        if (times := as_times(labels)) is None:
-            return labels
-        return period_starts(times) if isinstance(times, pd.PeriodIndex) else times
+        return on_axis(decode(self.source["time"]))
 
     @property
     def components(self) -> list[Hashable]:
@@ -38,10 +37,7 @@ class Layer(NamedTuple):
 
     def sequences(self) -> list[np.ndarray]:
         """The rows of each sequence, which a line must not join."""
-        if "group" not in self.source.coords:
-            return [np.arange(self.source.sizes["time"])]
-        groups = self.source["group"].values
-        return [np.flatnonzero(groups == group) for group in dict.fromkeys(groups)]
+        return list(sequences_of(self.source).values())
 
     def _draws(self, name: str) -> np.ndarray:
         draws = read_draws(self.source, name).values
@@ -55,13 +51,11 @@ class Layer(NamedTuple):
         spread = (draws - draws.mean(axis=0)).swapaxes(0, 1)
         return draws.mean(axis=0), spread.mT @ spread / len(draws)
 
-    def band(self, name: str, column: int, prob: float) -> np.ndarray | None:
-        """Lower end, middle and upper end for one column of `state` or `y`; None if it has none."""
+    def band(self, name: str, column: int, prob: float) -> np.ndarray:
+        """Lower end, middle and upper end for one column of `state` or, in a forecast, of `y`."""
         tails = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
         if name in self.source:
             return np.quantile(self._draws(name)[..., column], tails, axis=0)
-        if f"{name}_mean" not in self.source:
-            return None
         rows = self.source.sizes["time"]
         mean = self.source[f"{name}_mean"].values.reshape(rows, -1)[:, column]
         if name == "y":
@@ -71,10 +65,18 @@ class Layer(NamedTuple):
         return mean + stats.norm.ppf(tails)[:, None] * np.where(np.isinf(sd), np.nan, sd)
 
 
+def _is_forecast(result: xr.Dataset) -> bool:
+    """The Kalman filter's forecast names y's law. Other methods give y's moments only ahead."""
+    if result.attrs.get("method", "kalman") == "kalman":
+        return family_of(result) is not None
+    return "y_mean" in result
+
+
 def layers(result: object, label: str | None = None) -> Iterator[Layer]:
     """The estimates in a Dataset, a DataTree of draws, or a dict of those by label."""
     if isinstance(result, xr.Dataset) and "state_mean" in result:
-        yield Layer(label or ("forecast" if "y_mean" in result else "state"), result)
+        ahead = _is_forecast(result)
+        yield Layer(label or ("forecast" if ahead else "state"), result, ahead)
     elif isinstance(result, xr.DataTree):
         groups = {"posterior": label or "state", "predictions": f"{label or ''} forecast".strip()}
         found = [g for g in groups if g in result.children and "state" in result[g]]
@@ -82,7 +84,9 @@ def layers(result: object, label: str | None = None) -> Iterator[Layer]:
             raise ValueError(
                 "result has no draws of the states; call sample_states or sample_forecast"
             )
-        yield from (Layer(groups[group], read_group(result, group)) for group in found)
+        for group in found:
+            rows = read_group(result, group)
+            yield Layer(groups[group], rows, group == "predictions" and "y" in rows)
     elif isinstance(result, Mapping) and not isinstance(result, xr.Dataset) and result:
         for key, part in result.items():
             yield from layers(part, str(key))

@@ -11,8 +11,10 @@ from scipy import stats
 from bayesmodels._input.arrays import as_floats, as_number, column_labels, row_labels
 from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.types import DataLike
+from bayesmodels.plots._bands import mark_time, on_axis
+from bayesmodels.plots._history import column_names, given_series
 from bayesmodels.plots._moments import Layer, StateEstimates, layers
-from bayesmodels.plots._style import GREY, legend_above, nth_color, panel
+from bayesmodels.plots._style import GREY, Style, legend_above, nth_color, panel
 
 _MOST_ELLIPSES = 20
 
@@ -33,7 +35,8 @@ def states(
         From `filter`, `smooth`, `forecast`, `sample_states` or `sample_forecast`. A dict draws
         several together, with its keys in the legend.
     y : array, optional
-        One series, to draw as points. A forecast then also shows the band of the coming y.
+        One series, to draw as points. A forecast's solid line is then the median of the coming y,
+        between dotted lines for its band, and the state's line is dashed.
     component : str or int, optional
         A label or a position. By default the first component.
     prob : float
@@ -44,6 +47,11 @@ def states(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    forecast : The coming y alone.
+    components : The parts of y, each of which may be made of many states.
 
     Examples
     --------
@@ -60,39 +68,49 @@ def states(
     ax = panel(ax, (8, 3.6))
     if points is not None:
         ax.plot(*points, ".", color="black", markersize=4, label="observed", zorder=3)
+    name = names[column] if isinstance(names[column], str) else f"state {names[column]}"
     for i, layer in enumerate(found):
-        color, time = nth_color(i), layer.time
-        band = layer.band("state", column, prob)
-        assert band is not None
-        wider = layer.band("y", 0, prob) if points is not None else None
+        color, time, band = nth_color(i), layer.time, layer.band("state", column, prob)
+        series = _series_of(y, layer)
+        coming = None if series is None else layer.band("y", series, prob)
         for j, rows in enumerate(layer.sequences()):
             label, t, (low, middle, high) = None if j else layer.label, time[rows], band[:, rows]
+            style: Style = {"color": color, "marker": "o" if len(rows) == 1 else ""}
             ax.fill_between(t, low, high, color=color, alpha=0.25, lw=0)
-            ax.plot(t, middle, color=color, label=label, marker="o" if len(rows) == 1 else "")
-            if wider is not None:
-                ax.plot(t, wider[0, rows], ":", color=color, label=label and f"{label} of y")
-                ax.plot(t, wider[2, rows], ":", color=color)
-    name = names[column] if isinstance(names[column], str) else f"state {names[column]}"
-    ax.set(
-        xlabel=getattr(row_labels(y), "name", None) or "time",
-        ylabel=f"{name}, with {100 * prob:g}% band",
-    )
+            if coming is None:
+                ax.plot(t, middle, label=label, **style)
+                continue
+            ax.plot(t, coming[1, rows], label=label and f"{label} of y", **style)
+            ax.plot(t, coming[::2, rows].T, ":", color=color, marker="_" if len(rows) == 1 else "")
+            ax.plot(t, middle, "--", color=color, linewidth=1, label=label and f"{label} of {name}")
+    mark_time(ax, found[0].time.rename(getattr(row_labels(y), "name", None) or found[0].time.name))
+    ax.set_ylabel(f"{name}, with {100 * prob:g}% band", parse_math=False)
     legend_above(ax, 5)
     return ax
 
 
-def _points(y: DataLike, found: list[Layer]) -> tuple[pd.Index | np.ndarray, np.ndarray]:
+def _series_of(y: DataLike | None, layer: Layer) -> int | None:
+    """Which column of a forecast `y` is. Of several, only its name can tell."""
+    if y is None or not layer.is_forecast:
+        return None
+    if layer.source.sizes.get("series", 1) == 1:
+        return 0
+    columns, name = column_names(layer.source), given_series(y).title
+    return columns.index(name) if name in columns else None
+
+
+def _points(y: DataLike, found: list[Layer]) -> tuple[pd.Index, np.ndarray]:
     """Where to draw y: at the states' own times if it is as long as they are, else at its index."""
     values = as_floats(y, "y", gaps=True)
     if values.size != len(values):
         raise ValueError(f"y must be one series, the one to draw; got shape {values.shape}")
     for layer in found:
-        if len(layer.time) == len(values) and not {"y", "y_mean"} & set(layer.source):
+        if len(layer.time) == len(values) and not layer.is_forecast:
             require_row_order(y, layer.source["time"], "y")
             return layer.time, values.ravel()
     labels = row_labels(y)
-    time = np.arange(len(values)) if labels is None else labels
-    return time.to_timestamp() if hasattr(time, "to_timestamp") else time, values.ravel()
+    time = pd.RangeIndex(len(values)) if labels is None else on_axis(labels, found[0].time)
+    return time, values.ravel()
 
 
 def track(

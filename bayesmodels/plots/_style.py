@@ -1,25 +1,55 @@
 """The look that all plots share. Colours are Okabe and Ito's, safe for colour-blind readers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 type AxesLike = Axes | Sequence[Axes] | np.ndarray
 """One set of axes or several, as `plt.subplots` returns them."""
 
+type Style = dict[str, Any]
+"""Keywords for one of Matplotlib's drawing calls."""
+
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY, YELLOW, GREY = "#CC79A7", "#56B4E9", "#F0E442", "#555555"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, GREY)
+_LEGEND: Style = {"frameon": False, "fontsize": "small"}
 
 
 def nth_color(k: int) -> str:
     return PALETTE[k % len(PALETTE)]
 
 
-def legend_above(ax: Axes, ncols: int) -> None:
-    ax.legend(frameon=False, fontsize="small", ncols=ncols, loc="lower left", bbox_to_anchor=(0, 1))
+def legend_above(ax: Axes, ncols: int, entries: Mapping[str, Artist] | None = None) -> None:
+    """A legend of the `entries`, or else of all that has a label."""
+    given = () if entries is None else (list(entries.values()), list(entries))
+    _as_text(ax.legend(*given, ncols=ncols, loc="lower left", bbox_to_anchor=(0, 1), **_LEGEND))
+
+
+def shared_legend(axes: Sequence[Axes], own_figure: bool) -> None:
+    """One legend for all the panels: above the first, unless its title is there."""
+    entries = {
+        label: handle
+        for ax in axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    first, handles = axes[0], list(entries.values())
+    if not first.get_title():
+        legend_above(first, 6, entries)
+    elif own_figure:
+        first.figure.legend(handles=handles, ncols=6, loc="outside upper center", **_LEGEND)
+    else:
+        first.legend(handles=handles, ncols=2, **_LEGEND)
+
+
+def _as_text(legend: Legend) -> None:
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def panels(
