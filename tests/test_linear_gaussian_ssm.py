@@ -9,6 +9,7 @@ from scipy import linalg
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 import bayesmodels as bm
+from bayesmodels._core.spec import bind
 from tests.oracles import joint_gaussian
 
 SSM = bm.LinearGaussianSSM
@@ -270,6 +271,23 @@ def test_pieces_that_vary_in_time_cannot_take_more_rows(fit_at):
     assert update(1)["constant_data"].sizes["time"] == 61
     with pytest.raises(ValueError, match=r"sample_update needs .* observation for each of 60 rows"):
         update(X[:60])
+
+
+@pytest.mark.parametrize(
+    ("spec", "columns", "correlated", "warns_of_edge"),
+    [
+        (SSM(None, np.eye(2), None, 0, transition_offset=None), 2, True, False),
+        (SSM(None, np.eye(2), None, 0, initial_cov="stationary"), 2, True, True),
+        (SSM(np.eye(2), np.eye(2), None, None), 2, False, False),
+        (SSM(UNIT, 1, None, None, initial_cov="stationary"), 1, False, True),
+    ],
+)
+def test_warm_up_learns_correlations_among_many_coefficients(
+    spec, columns, correlated, warns_of_edge
+):
+    sampler = bind(spec, NOISE.reshape(-1, columns), {}).likelihood.sampler
+    assert sampler.correlated == correlated
+    assert ("explosive" in sampler.advice) == warns_of_edge
 
 
 def test_lambdas_pickle():

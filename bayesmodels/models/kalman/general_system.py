@@ -1,5 +1,6 @@
 """The likelihood of a `LinearGaussianSSM`, its forecasts, and the checks before a fit."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from bayesmodels._backend.priors import brief
 from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core import provenance
+from bayesmodels._core.contract import Sampler
 from bayesmodels._core.fitting import Coordinates
 from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.series.target import Future
@@ -23,12 +25,19 @@ from bayesmodels.models.kalman.likelihood import KalmanLikelihood
 from bayesmodels.models.kalman.piece_functions import Shapes
 from bayesmodels.models.kalman.pieces import Pieces, is_function
 
+_FEW_UNKNOWNS = 4
+_AT_THE_EDGE = (
+    'A "stationary" start rules out explosive transitions, and a step that reaches one counts as a '
+    "divergence. If the series is persistent, difference it, or give initial_cov a value. "
+)
+
 
 class GeneralSystem(KalmanLikelihood):
     def __init__(self, spec: WithUnknowns, data: SeriesData, shapes: Shapes) -> None:
         numbers = pd.RangeIndex(layout.sizes(shapes)[0])
         super().__init__(spec, data, pd.Index(spec.states, object) if spec.states else numbers)
         self.pieces, self.shapes = Pieces(spec), shapes
+        self.sampler = _sampler(self.pieces, shapes)
         # For a forecast: each piece's coming values, their shape, and which is for each new row.
         self.future: dict[str, tuple[object, tuple[int, ...], np.ndarray]] = {}
 
@@ -172,6 +181,20 @@ class GeneralTarget(KalmanTarget[GeneralSystem]):
         }
         involved = {name: own[name] for name in names if name in own}
         require_identifiable(system_at, self.data, Coordinates(domains, typical), involved)
+
+
+def _sampler(pieces: Pieces, shapes: Shapes) -> Sampler:
+    """Many coefficients are correlated, as in a regression, and warm-up should learn that.
+
+    With few unknowns, or only variances, that costs more effective draws than it gains.
+    """
+    learned = [name for name in pieces.given if pieces.depends_on(name)]
+    size = sum(math.prod({**pieces.own._shapes, **shapes}[name]) for name in pieces.unknown)
+    has_coefficients = any(not name.endswith("_cov") for name in learned)
+    sampler = Sampler(correlated=has_coefficients and size > _FEW_UNKNOWNS)
+    if "transition" in learned and "stationary" in (pieces.start or ()):
+        return sampler._replace(advice=_AT_THE_EDGE + sampler.advice)
+    return sampler
 
 
 def _reach(variable: Tensor) -> Interval:
