@@ -29,6 +29,7 @@ _HOMES = {
     "_checks.verify.report": "Comparison Verification",
     "_core.fingerprint": "Fingerprint",
     "_core.fitting": "Convergence",
+    "_core.information.assessment": "Assessment",
     "_core.parameters": "Priors",
     "_core.posterior": "Answer ExactPosterior",
     "_core.quadrature": "_draw_from_grid _draw_one",

@@ -21,6 +21,9 @@ from bayesmodels._stored import Stored
 type Check = Callable[..., object]
 """Takes a value and its name, and returns the value in the form to keep."""
 
+FIT_RECORDS = ("convergence", "_assessment")
+"""What `mle` and `map` say of the values that they found. A copy with other values drops them."""
+
 type Condition = Callable[[Description, str], bool]
 
 
@@ -180,7 +183,8 @@ class Description(Stored):
             _arguments={**self._arguments, **arguments},
             _labels={name: axes for name, axes in self._labels.items() if name not in replaced},
         )
-        spec.__dict__.pop("convergence", None)
+        for name in FIT_RECORDS:
+            spec.__dict__.pop(name, None)
         return spec
 
     def __getstate__(self) -> dict[str, object]:
@@ -201,6 +205,8 @@ class Description(Stored):
         }
 
     def __getattr__(self, name: str) -> Any:
+        if isinstance(found := getattr(type(self), name, None), property):
+            return found.__get__(self)  # it has raised an AttributeError, which says why
         if not name.startswith("_") and "_arguments" in self.__dict__:
             if name in self._arguments:
                 return self._arguments[name]

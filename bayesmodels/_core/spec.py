@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import xarray as xr
@@ -11,6 +12,8 @@ from bayesmodels._core import fits, inference, results
 from bayesmodels._core.contract import Data, Model, data_keywords
 from bayesmodels._core.description import require_known, require_own, require_unknowns
 from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.information.assessment import Assessment
+from bayesmodels._core.information.errors import StandardErrors
 from bayesmodels._core.parameters import Priors, frozen
 from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior, Posterior
 from bayesmodels._core.quadrature import by_quadrature
@@ -29,6 +32,7 @@ class Spec[T: SpecTarget](Model):
     """
 
     _TARGET: ClassVar[type[Any]] = SpecTarget
+    _assessment: Assessment | None = None  # on what `mle` returns
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -234,12 +238,14 @@ class Spec[T: SpecTarget](Model):
         -------
         spec
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+            It also has `standard_errors`, `aic` and `bic`.
 
         Examples
         --------
         >>> import bayesmodels as bm
-        >>> bm.Coin().mle("HHHT").theta
-        0.75
+        >>> fit = bm.Coin().mle("HHHT")
+        >>> fit.theta, round(fit.standard_errors["theta"], 4), round(fit.aic, 2)
+        (0.75, 0.2165, 6.5)
         """
         return self._estimate(bind(self, y, data), Search("mle", max_iterations))
 
@@ -265,6 +271,50 @@ class Spec[T: SpecTarget](Model):
         0.75
         """
         return self._estimate(bind(self, y, data), Search("map", max_iterations))
+
+    @property
+    def standard_errors(self) -> StandardErrors:
+        """On what `mle` returns: a dict by estimated parameter, from the observed information.
+
+        An entry is NaN if the estimate is on a bound or is not identified, or if the search had not
+        converged. The dict's `reasons` say which, and are printed with it.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.Coin().mle("HH").standard_errors
+        {'theta': nan}
+        NaN in theta: the estimate is on a bound of its range. The other errors hold it there.
+        """
+        return self._assessed("standard_errors").errors()
+
+    @property
+    def aic(self) -> float:
+        """On what `mle` returns: −2 log p(y | θ) + 2k, for k free numbers estimated.
+
+        Diffuse states are not among those. Lower is better, among fits that score the same data.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> round(bm.Coin().mle("HT").aic, 3)
+        4.773
+        """
+        return self._assessed("aic").criteria().aic
+
+    @property
+    def bic(self) -> float:
+        """On what `mle` returns: −2 log p(y | θ) + k log n, with k as for `aic`.
+
+        n counts the rows of y that have a term in the likelihood, however many columns they have.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> round(bm.Coin().mle("HT").bic, 3)
+        3.466
+        """
+        return self._assessed("bic").criteria().bic
 
     def log_likelihood(self, y: DataLike | None = None, **data: Any) -> float:
         """log p(y | θ), every constant included. All parameters must be known.
@@ -385,14 +435,32 @@ class Spec[T: SpecTarget](Model):
             max_iterations=as_count(search.max_iterations, "max_iterations", least=1)
         )
         require_own(self, search.verb)
+        is_mle = search.verb == "mle"
         if not target.unknown:
-            return self
-        if search.verb == "mle":
+            return self._with({}, _assessment=Assessment.of(target, {}, True) if is_mle else None)
+        if is_mle:
             target.require_observations("mle")
-        values, convergence = self._maximize(target, search)
-        spec = target.remembering_data()
+        found, convergence = self._maximize(target, search)
+        spec, values = target.remembering_data(), {k: frozen(x) for k, x in found.items()}
         assert isinstance(spec, type(self))
-        return spec._with({k: frozen(x) for k, x in values.items()}, convergence=convergence)
+        if not is_mle:
+            return spec._with(values, convergence=convergence)
+        estimated = {name: values[name] for name in target.unknown if name in values}
+        assessment = Assessment.of(target, estimated, convergence.converged)
+        return spec._with(values, convergence=convergence, _assessment=assessment)
+
+    def _assessed(self, name: str) -> Assessment:
+        if self._assessment is None:
+            origin = "was made directly, or by given()"
+            if hasattr(self, "convergence"):
+                origin = "came from map(), or was saved by a version that lacked it"
+            raise AttributeError(
+                f"{name} belongs to the result of mle(y), since it describes the maximum of the "
+                f"likelihood. This {type(self).__name__} {origin}"
+            )
+        if failure := self._assessment.failure:
+            raise AttributeError(f"{name} could not be computed when this fit was saved: {failure}")
+        return self._assessment
 
     def _read_fit(self, idata: xr.DataTree, name: str | None) -> fits.Fit[T]:
         return fits.read_fit(self._TARGET, self, idata, name)
@@ -424,7 +492,10 @@ def bind_beside[T: SpecTarget](spec: Spec[T], other: SpecTarget) -> T:
 
 def aligned[S: Spec](fit: S, reference: S) -> S:
     """`fit` with its components in the order and signs of `reference`, where those are free."""
-    if not (values := fit._TARGET.realigned(fit, reference)):
+    change = partial(fit._TARGET.realigned, fit, reference)
+    if not (values := change(fit.parameters)):
         return fit
     kept = {"convergence": fit.convergence} if hasattr(fit, "convergence") else {}
+    if fit._assessment is not None:
+        kept["_assessment"] = fit._assessment.rearranged(change)
     return fit._with({name: frozen(x) for name, x in values.items()}, **kept)

@@ -16,6 +16,10 @@ from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core import fitting
 from bayesmodels._core.contract import Data, Keywords, Likelihood, Model, data_keywords
 from bayesmodels._core.description import known_values, names_of, unknown_names
+from bayesmodels._core.information.charts import chart_of
+from bayesmodels._core.information.differences import by_differences
+from bayesmodels._core.information.errors import StandardErrors
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, Slot, as_prior, kind_of
 from bayesmodels._input.arrays import RaggedError, as_count
 from bayesmodels._input.axes import require_aligned
@@ -255,9 +259,25 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         return self.spec
 
     @staticmethod
-    def realigned(fit: Model, reference: Model) -> Values:
-        """The values that give `fit` the order and signs of `reference`, where those are free."""
+    def realigned(fit: Model, reference: Model, arrays: Values) -> Values:
+        """Those `arrays`, by parameter, that change as `fit` is aligned with `reference`."""
         return {}
+
+    # The accuracy of `mle`, which has estimated `values`.
+
+    def surface(self, values: Values) -> Surface:
+        """The likelihood around them, with one coordinate for each free number."""
+        coordinates = self.coordinates({})
+        typical = coordinates.stacks(coordinates.start[None])
+        charts = {k: chart_of(coordinates.domains[k], x, typical[k][0]) for k, x in values.items()}
+        return Surface(charts, self.log_likelihood, self.value_and_gradient)
+
+    def log_likelihood_at(self, values: Values, surface: Surface) -> float:
+        return float(surface.log_likelihood({name: x[None] for name, x in values.items()})[0])
+
+    def standard_errors(self, values: Values, surface: Surface) -> StandardErrors:
+        """From the observed information. A family may supply a closed form."""
+        return by_differences(surface, values)
 
     # PyMC.
 

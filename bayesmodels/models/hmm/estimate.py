@@ -1,6 +1,7 @@
 """Maximum likelihood and the posterior's mode, from several starts."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -77,6 +78,13 @@ def _finish(
     return run
 
 
+def score(problem: Problem, around: Stacks) -> tuple[float, np.ndarray]:
+    """log p(y) and its gradient, from the unknowns at a point and at its `neighbours`."""
+    value, gradients = problem.gradient(problem.point({k: x[0] for k, x in around.items()}))
+    parts = [slopes(x.reshape(len(x), -1)) @ gradients[k].ravel() for k, x in around.items()]
+    return value, np.sum(parts, axis=0)
+
+
 def by_gradient(
     problem: Problem,
     priors: Mapping[str, Prior],
@@ -86,11 +94,6 @@ def by_gradient(
     max_iterations: int,
 ) -> tuple[Point, Convergence]:
     """The highest maximum of the likelihood, times any `priors`, near the first few `points`."""
-
-    def score(stacks: Stacks) -> tuple[float, np.ndarray]:
-        value, gradients = problem.gradient(problem.point({k: x[0] for k, x in stacks.items()}))
-        parts = [slopes(x.reshape(len(x), -1)) @ gradients[k].ravel() for k, x in stacks.items()]
-        return value, np.sum(parts, axis=0)
 
     def objective(stacks: Stacks) -> np.ndarray:
         value = problem.expect(problem.point({k: x[0] for k, x in stacks.items()}))[0]
@@ -102,7 +105,9 @@ def by_gradient(
 
     def search(point: Point, iterations: int) -> tuple[Maximum, Coordinates, Point]:
         coordinates = Coordinates(domains, problem.values(point))
-        found = fitting.maximize_density(score, priors, coordinates, 1, iterations)
+        found = fitting.maximize_density(
+            partial(score, problem), priors, coordinates, 1, iterations
+        )
         end = problem.point({k: x[0] for k, x in coordinates.stacks(found.point[None]).items()})
         return found, coordinates, end
 

@@ -75,6 +75,7 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         -------
         spec
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+            It also has `standard_errors`, `aic` and `bic`.
 
         Examples
         --------
@@ -131,9 +132,7 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         return ExactPosterior(answer.solve(target), target.axes, target.why_no_evidence())
 
     def _maximize(self, target: DiscreteTarget, search: Search) -> Estimate:
-        problem, patterns = target.problem, target.patterns
-        ranges = {**self.emission._domains(target.data, self._size), **patterns}
-        domains = {name: ranges[name] for name in problem.unknown}
+        problem, patterns, domains = target.problem, target.patterns, target.domains
         if search.method is None:
             target.check_proper()
             priors = target.plain_priors

@@ -1,7 +1,7 @@
 """An `HMM` or a `Mixture` bound to its data: its modes, and which state is called what."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,14 +12,17 @@ from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
+from bayesmodels._core.information.charts import chart_of
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.results import count_draws
 from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.target import Integrand
 from bayesmodels._input.precision import restore_sums
 from bayesmodels._warnings import warn
+from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm import labels, start
+from bayesmodels.models.hmm import estimate, labels, start
 from bayesmodels.models.hmm.array_priors import DirichletRows, Ordered, support
 from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.labels import Key
@@ -73,6 +76,17 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
             whole = Simplex.whole(self.slots[name].shape)
             patterns[name] = given.simplex if isinstance(given, DirichletRows) else whole
         return patterns
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        """Where `mle` searches for each unknown."""
+        ranges = {**self.spec.emission._domains(self.data, self.problem.states), **self.patterns}
+        return {name: ranges[name] for name in self.problem.unknown}
+
+    def surface(self, values: Values) -> Surface:
+        domains = self.domains
+        charts = {name: chart_of(domains[name], x, x) for name, x in values.items()}
+        return Surface(charts, self.log_likelihood, partial(estimate.score, self.problem))
 
     def check_proper(self) -> None:
         flat = [name for name, prior in self.plain_priors.items() if not prior.proper]
@@ -174,13 +188,14 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         return {name: np.array([point[name] for point in points]) for name in self.unknown}
 
     @staticmethod
-    def realigned(fit: Model, reference: Model) -> Values:
+    def realigned(fit: Model, reference: Model, arrays: Values) -> Values:
         known, emission = require_known(fit, "aligning"), fit.emission
         stacks = {name: value[None] for name, value in _by_state(fit).items()}
         order = labels.matching(emission, stacks, _by_state(reference))[0]
         varying = {
-            name: value
+            name: np.asarray(arrays[name])
             for name, value in known.items()
+            if name in arrays
             if name not in stacks or (value.ndim > emission._core_ndim(name) and len(value) > 1)
         }
         return labels.relabelled(varying, order)

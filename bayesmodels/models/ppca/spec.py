@@ -114,6 +114,7 @@ class PPCA(SequenceSpec[PPCATarget]):
         -------
         PPCA
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+            It also has `standard_errors`, `aic` and `bic`.
 
         Examples
         --------

@@ -9,12 +9,17 @@ from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
+from bayesmodels._core.information.charts import Chart, Entries
+from bayesmodels._core.information.errors import StandardErrors
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of, shape_of
 from bayesmodels._core.reference.joint import NoReference
 from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.target import Integrand
+from bayesmodels.exact.domains import POSITIVE, Interval
 from bayesmodels.exact.ppca import ppca_estimates, principal_axes
+from bayesmodels.models.ppca.information import Loadings, closed_form_errors
 from bayesmodels.models.ppca.likelihood import LowRankRows
 from bayesmodels.models.ppca.loadings import PrincipalLoadings
 
@@ -67,8 +72,23 @@ class PPCATarget(SeriesTarget[SeriesData, LowRankRows]):
         return self.spec._with({}, _columns=self.data.columns)
 
     @staticmethod
-    def realigned(fit: Model, reference: Model) -> Values:
-        return {"loadings": principal_axes.signed(fit.loadings, reference.loadings)}
+    def realigned(fit: Model, reference: Model, arrays: Values) -> Values:
+        signs = principal_axes.signs(fit.loadings, reference.loadings)
+        return {"loadings": arrays["loadings"] * signs} if "loadings" in arrays else {}
+
+    def surface(self, values: Values) -> Surface:
+        noise_sd = {**self.known, **values}["noise_sd"]
+        domains = {"mu": Interval(scale=noise_sd), "noise_sd": POSITIVE}
+        charts: dict[str, Chart] = {
+            name: Loadings(x) if name == "loadings" else Entries(domains[name], x)
+            for name, x in values.items()
+        }
+        return Surface(charts, self.log_likelihood, self.value_and_gradient)
+
+    def standard_errors(self, values: Values, surface: Surface) -> StandardErrors:
+        if "loadings" in values and not np.isnan(self.data.values).any():
+            return closed_form_errors(self.data.values, values, self.known)
+        return super().standard_errors(values, surface)
 
     def integrand(self) -> Integrand:
         if self.spec.n_components > 1 and isinstance(

@@ -15,9 +15,13 @@ from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.information.charts import Entries
+from bayesmodels._core.information.errors import UNSTABLE, StandardErrors
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._input.room import MAX_BYTES
 from bayesmodels._input.types import Classes, Coords
+from bayesmodels.exact.domains import REAL
 from bayesmodels.exact.observations import Categorical
 from bayesmodels.exact.optimize.maximize import slopes
 from bayesmodels.exact.regression import least_squares, logistic
@@ -34,6 +38,8 @@ from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
+
+_PENALISED = "label_smoothing and entropy_weight move the estimate off the likelihood's maximum"
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +167,23 @@ class LogisticTarget(RegressionTarget[ClassificationData, LogisticLikelihood]):
         constant = gaussian.log_density(gaussian.mean[None], {})[0]
         convergence = fitting.Convergence("Newton", converged, found.peak.trace + constant)
         return {"weights": found.weights.reshape(data.shape)}, convergence
+
+    def surface(self, values: Values) -> Surface:
+        return Surface({"weights": Entries(REAL, values["weights"])}, self.log_likelihood)
+
+    def standard_errors(self, values: Values, surface: Surface) -> StandardErrors:
+        """From the exact curvature, in coordinates where the design is orthonormal."""
+        if self.spec.label_smoothing or self.spec.entropy_weight:
+            return StandardErrors.missing(values, _PENALISED)
+        table, weights = self.data.table, self.data.stack(values["weights"], 1)[0]
+        design, triangle = np.linalg.qr(table.design)
+        _, curvature = table._replace(design=design).derivatives(triangle @ weights)
+        sizes, directions = np.linalg.eigh(curvature)
+        if not sizes[0] > 1e-13 * sizes[-1]:
+            return StandardErrors.missing(values, UNSTABLE)
+        root = np.linalg.solve(triangle, (directions / np.sqrt(sizes)).reshape(len(weights), -1))
+        errors = np.linalg.norm(root.reshape(*self.data.shape, -1), axis=-1)
+        return StandardErrors({"weights": errors}, {})
 
 
 def _require_determined(table: logistic.Table, terms: pd.Index, prior: Prior, verdict: str) -> None:

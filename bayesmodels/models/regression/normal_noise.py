@@ -9,8 +9,12 @@ from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core import inference
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.information.charts import Chart, Entries
+from bayesmodels._core.information.errors import ON_BOUND, StandardErrors
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._input.types import Coords
+from bayesmodels.exact.domains import POSITIVE, REAL
 from bayesmodels.exact.observations import Distribution, Normal
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.models.regression.base import (
@@ -146,6 +150,27 @@ class NormalTarget(RegressionTarget[RegressionData, AdditiveNoise]):
         return inference.closed_form(
             {"weights": weights, "noise_sd": length / np.sqrt(factor.count)}
         )
+
+    def surface(self, values: Values) -> Surface:
+        charts: dict[str, Chart] = {
+            name: Entries(REAL if name == "weights" else POSITIVE, x) for name, x in values.items()
+        }
+        return Surface(charts, self.log_likelihood)
+
+    def log_likelihood_at(self, values: Values, surface: Surface) -> float:
+        exact = values.get("noise_sd") == 0
+        return np.inf if exact else super().log_likelihood_at(values, surface)
+
+    def standard_errors(self, values: Values, surface: Surface) -> StandardErrors:
+        """The weights' covariance is noise_sd² (XᵀX)⁻¹, and they are independent of noise_sd."""
+        factor, noise_sd = self.data.factor, {**self.known, **values}["noise_sd"]
+        errors = {"noise_sd": noise_sd / np.sqrt(2 * factor.count)}
+        if "weights" in values:
+            root = np.linalg.inv(factor.triangle[:-1, :-1])
+            errors["weights"] = noise_sd * np.linalg.norm(root, axis=1)
+        held = [name for name, x in values.items() if name != "weights" and not 0 < x < np.inf]
+        errors = {name: np.nan if name in held else errors[name] for name in values}
+        return StandardErrors(errors, dict.fromkeys(held, ON_BOUND))
 
 
 def _gaussian(prior: Prior) -> GaussianWeights:

@@ -10,6 +10,10 @@ from bayesmodels._backend.types import Stacks, Tensor, Values
 from bayesmodels._core import fitting, inference
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.information.charts import Linear
+from bayesmodels._core.information.differences import by_differences
+from bayesmodels._core.information.errors import StandardErrors
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._core.quadrature import by_quadrature
@@ -117,6 +121,27 @@ class StudentTarget(NormalTarget):
                     "noise_sd"
                 )
         return fitting.snap_to_bounds(found, self.log_likelihood, coordinates, "mle", "gradient")
+
+    def surface(self, values: Values) -> Surface:
+        """The weights move in the coordinates that whiten least squares."""
+        charts = dict(super().surface(values).charts)
+        if "weights" in values:
+            root = np.linalg.inv(self.data.factor.triangle[:-1, :-1])
+            noise_sd = {**self.known, **values}["noise_sd"]
+            charts["weights"] = Linear(values["weights"], noise_sd * root)
+        return Surface(charts, self.log_likelihood)
+
+    def log_likelihood_at(self, values: Values, surface: Surface) -> float:
+        if values.get("noise_df") != np.inf:
+            return super().log_likelihood_at(values, surface)
+        both = {**self.known, **values}
+        weights = both["weights"] * np.ones(len(self.data.design.terms))
+        return float(self.data.factor.log_likelihood(weights, both["noise_sd"]))
+
+    def standard_errors(self, values: Values, surface: Surface) -> StandardErrors:
+        if values.get("noise_df") == np.inf:
+            return super().standard_errors(values, surface)
+        return by_differences(surface, values)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A `StateSpace` bound to its data. NUTS samples its states along with its parameters."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import xarray as xr
 
 from bayesmodels._backend.sampler import nuts
 from bayesmodels._backend.sampler.types import Groups, Options
-from bayesmodels._backend.types import Stacks
+from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._core.contract import Model
+from bayesmodels._core.information.charts import chart_of
+from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.reference.joint import NoReference
 from bayesmodels._core.series.data import SeriesData
 from bayesmodels._core.series.target import SeriesTarget
@@ -17,6 +20,7 @@ from bayesmodels._core.target import Integrand, Simulated
 from bayesmodels._input.trees import read_draws
 from bayesmodels._input.types import Coords
 from bayesmodels.models.state_space.likelihood import PathLikelihood
+from bayesmodels.models.state_space.methods import Approximate
 
 
 class StateTarget(SeriesTarget[SeriesData, PathLikelihood]):
@@ -30,6 +34,16 @@ class StateTarget(SeriesTarget[SeriesData, PathLikelihood]):
                 "integrated out only where they are linear and Gaussian. Check with bm.sbc"
             )
         return Integrand(self.priors, self.likelihood.marginal("reference"))
+
+    def surface(self, values: Values) -> Surface:
+        marginal = self.likelihood.marginal("mle")
+        charts = {
+            name: chart_of(self.prior(name).domain, x, np.asarray(marginal.typical[name]))
+            for name, x in values.items()
+        }
+        if marginal.method == "unscented":
+            return Surface(charts, marginal, label=partial(Approximate.by, marginal.method))
+        return Surface(charts, marginal)
 
     def sampled_sizes(self) -> dict[str, int]:
         return super().sampled_sizes() | {"state": len(self.data) * self.likelihood.state_size}

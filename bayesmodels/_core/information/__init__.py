@@ -1,0 +1,1 @@
+"""Standard errors, AIC and BIC, from the likelihood around its maximum."""
