@@ -15,7 +15,7 @@ from bayesmodels._core.spec import bind
 from bayesmodels._runs.forecasts import forecast_quantiles
 from bayesmodels.exact.mixtures import MixtureLaw
 
-cal, e = bm.calibration, bm.emissions
+cal, e, GAP = bm.calibration, bm.emissions, np.nan
 MONTHS = pd.period_range("2001-01", periods=15, freq="M")
 SERIES = pd.Series(5 + 0.3 * np.sin(np.arange(15.0) ** 2), MONTHS)
 PAST, CAME = SERIES[:12], SERIES[12:]
@@ -191,6 +191,8 @@ def test_a_state_space_model_is_scored_given_its_drawn_states():
     rates = np.exp(tree["predictions"]["state"].values[0, ..., 0]) + np.array([3, 4])
     expected = -np.log(stats.poisson.pmf([5, 9], rates).mean(axis=0))
     assert_allclose(cal.log_score(tree, [5, 9], pointwise=True), expected)
+    many = drawn(counts, [3, 2, 4], 101, state=np.ones((101, 3, 1)))
+    assert cal.crps(many, [GAP, 9]) == cal.crps(many["predictions"]["y"].values, [GAP, 9])
     with pytest.raises(ValueError, match="does not carry the law"):
         cal.crps(counts.forecast([3, 2, 4], 2), [5, 9])
 

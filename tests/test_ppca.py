@@ -80,7 +80,7 @@ def test_it_is_a_state_space_model_that_forgets():
     assert ppca.log_likelihood(y) != pytest.approx(remembering(0.01).log_likelihood(y), rel=1e-6)
     for verb, options in (("filter", {}), ("smooth", {}), ("forecast", {"steps": 2})):
         ours, theirs = (getattr(spec, verb)(y, **options) for spec in (ppca, remembering(0)))
-        assert set(ours) == set(theirs)
+        assert set(ours) | {"y_mean", "y_sd"} == set(theirs)
         for name in ours:
             assert ours[name].dims == theirs[name].dims
             np.testing.assert_allclose(ours[name], theirs[name], atol=1e-10)

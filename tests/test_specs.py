@@ -166,7 +166,7 @@ def test_what_would_not_fit_is_left_out_or_refused(monkeypatch):
     with pytest.warns(UserWarning, match="log_likelihood and posterior_predictive are left out"):
         idata = bm.LocalLevel().sample(NILE, random_seed=1, quiet=True)
     assert "log_likelihood" not in idata.children
-    with pytest.raises(ValueError, match=r"would take 6\.0 GiB.*thin idata"):
+    with pytest.raises(ValueError, match=r"would take 14\.9 GiB.*thin idata"):
         bm.LocalLevel().sample_forecast(idata, 100_000)
 
 

@@ -90,7 +90,7 @@ def _exponentiated(rows: xr.Dataset) -> xr.Dataset:
             means, mean = mean, xr.dot(weights, mean, dim="component")
             variance = xr.dot(weights, variance + (means - mean) ** 2, dim="component")
     made["y_mean"] = mean.drop_attrs(deep=False).assign_attrs(rows["y_mean"].attrs, law=LOG_NORMAL)
-    made["y_sd"] = np.sqrt(variance.fillna(np.inf)).drop_attrs(deep=False)
+    made["y_sd"] = (variance.fillna(np.inf) ** 0.5).drop_attrs(deep=False)
     if drawn:
         made["y_cdf"] = rows["y_cdf"]
     return made

@@ -24,6 +24,8 @@ _BLOCK = 2**21
 
 
 class Independence(NamedTuple):
+    """The test that one-step errors are independent, as a report holds it."""
+
     p_value: float
     lags: int  # the longest that was tested
     autocorrelation: float  # of the errors' normal scores at lag 1, over all series

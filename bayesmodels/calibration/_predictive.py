@@ -27,6 +27,7 @@ from bayesmodels.exact.mixtures import MixtureLaw
 _BLOCK = 2**18
 _TAIL = 1e-10  # the mass at each end that an exact CRPS takes as lying at that quantile
 _MOST_TERMS = 2e8
+_MOST_INTEGRATED = 100  # draws, in a mixture whose CRPS has no formula
 _FEWEST_STATES = 10  # effective draws, at which a density is off by about a third
 _OUT_OF_RANGE = (
     "y lies outside the predictive's range, or so far in its tail that the density rounds to 0. "
@@ -225,13 +226,11 @@ class Exact(Predictive):
 
 
 class Mixed(Predictive):
-    """A forecast's own law, for the observed entries. `of_states` if each draw's is given one."""
+    """A forecast by its own `law`, which is that of the observed entries."""
 
-    def __init__(
-        self, layout: xr.DataArray, scored_on: str, law: MixtureLaw, of_states: bool
-    ) -> None:
-        super().__init__(layout, scored_on)
-        self._law, self._of_states = law, of_states
+    def __init__(self, layout: xr.DataArray, forecast: forecasts.Forecast, law: MixtureLaw) -> None:
+        super().__init__(layout, _weighting.HELD_OUT)
+        self._law, self._of_states, self._drawn = law, forecast.given_states, forecast.draws
         if law.discrete:
             _require_whole(layout)
 
@@ -242,7 +241,9 @@ class Mixed(Predictive):
     def crps(self) -> np.ndarray:
         if (scores := self._law.crps(self.y)) is not None:
             return scores
-        return Exact(xr.DataArray(self.y), self._law).crps()
+        if self._drawn is None or len(self._law.weights) <= _MOST_INTEGRATED:
+            return Exact(xr.DataArray(self.y), self._law).crps()
+        return Sampled(self.layout, self.scored_on, self._drawn[:, self.kept.ravel()], None).crps()
 
     def log_scores(self) -> np.ndarray:
         terms = self._law.log_density_by_draw(self.y)
@@ -273,7 +274,7 @@ def _of_forecast(forecast: forecasts.Forecast, y: DataLike) -> Predictive:
     law = None if forecast.law is None else forecast.law.at(kept)
     read: Predictive
     if law is not None and law.proper().all():
-        read = Mixed(layout, scored_on, law, forecast.given_states)
+        read = Mixed(layout, forecast, law)
     elif forecast.draws is not None:
         read = Sampled(layout, scored_on, forecast.draws[:, kept], None)
         if forecast.stale:

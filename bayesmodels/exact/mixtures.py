@@ -97,10 +97,12 @@ class MixtureLaw:
 
     def _quantile(self, q: ndarray) -> ndarray:
         """It lies between the least and the greatest of the components' quantiles."""
-        shapes = dict(self._finite())
+        shapes = {  # those of an HMM are the same at every entry
+            name: x[..., :1] if (x == x[..., :1]).all() else x for name, x in self._finite().items()
+        }
         loc, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
-        each = loc + scale * self._family.ppf(q, **shapes)
-        low, high = each.min(axis=(0, 1)), each.max(axis=(0, 1))
+        each = loc + scale * self._family.ppf(q[:1] if (q == q[0]).all() else q, **shapes)
+        low, high = (end(each, axis=(0, 1)) + np.zeros(len(q)) for end in (np.min, np.max))
         if not len(open_ := np.flatnonzero(low < high)):
             return low
         if self.discrete:

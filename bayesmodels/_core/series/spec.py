@@ -38,6 +38,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         xr.Dataset
             `state_mean` and `state_cov` or, for discrete states, `state_probability`. `y_mean`
             and `y_sd` predict each row from the rows before it; if diffuse, they are NaN and inf.
+            `PPCA` and categories that are text have neither.
 
         Examples
         --------

@@ -92,7 +92,9 @@ def _signal(
     observing = padded(own.observation, 1), own.observation_offset, own.observation_cov
     pieces = [x.reshape(3 * n, *x.shape[2:]) for x in (A, c, Q)]
     pieces += [x.repeat(3, axis=0) if len(x) > 1 else x for x in observing]
-    larger = System._make([*pieces, padded(own.initial_mean, 1), padded(own.initial_cov, 2)])
+    larger: System[ndarray] = System._make(
+        [*pieces, padded(own.initial_mean, 1), padded(own.initial_cov, 2)]
+    )
     bounds = 3 * np.cumsum([0, *map(len, parts)])
     run = square_root.smooth_states if smoothed else square_root.filter_states
     states = run(larger.packed(), Sequences(y.reshape(3 * n, -1), np.arange(3 * n), bounds))

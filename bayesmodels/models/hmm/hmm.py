@@ -44,6 +44,13 @@ def _check_initial(value: Parameter, name: str) -> Parameter:
 
 
 class ChainTarget(DiscreteTarget):
+    def require_any_length(self, verb: str) -> None:
+        if len(given_shape(self.spec.transition) or ()) == 3:
+            raise ValueError(
+                f"{verb} needs a spec that suits any number of rows; got one with a transition "
+                f"for each of {len(self.data)} rows. Build a spec for each length"
+            )
+
     def continued(self, longer: Observations, future: Future) -> Self:
         """A transition that varies in time goes on with its coming values."""
         data, transition = self.data, self.spec.transition

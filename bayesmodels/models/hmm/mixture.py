@@ -1,13 +1,16 @@
 """The finite mixture: a hidden Markov model whose states are independent."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels._backend.types import Parameter
 from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Kind, Slot, frozen, kind_of
 from bayesmodels._input.arrays import as_labelled, row_labels
+from bayesmodels._input.label_order import are_positions
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.models.hmm.data import Observations
@@ -21,6 +24,21 @@ _NORMAL = Normal()
 
 def _even(shape: tuple[int, ...]) -> np.ndarray:
     return np.full(shape, 2.0)
+
+
+class _Rows(Observations):
+    """Independent rows, whose labels need not be in any order."""
+
+    def joined(self, later: Self, name: str) -> Self:
+        if are_positions(later.labels):
+            return super().joined(later, name)
+        if self.labels.is_unique and (again := later.labels.isin(self.labels)).any():
+            raise ValueError(
+                f"{name} must hold new rows; got the label {later.labels[again].tolist()[0]!r}, "
+                f"which the fit has. If they are new, pass {name} with .reset_index(drop=True)"
+            )
+        longer = super().joined(replace(later, labels=pd.RangeIndex(len(later))), name)
+        return replace(longer, labels=self.labels.append(later.labels))
 
 
 class Mixture(DiscreteSpec):
@@ -56,6 +74,7 @@ class Mixture(DiscreteSpec):
     _ARGUMENTS = declare(
         n_components=SIZE, weights=parameter(check_rows, ndim=1, default=_even), emission=EMISSION
     )
+    _DATA = _Rows
 
     def __init__(
         self, n_components: int, emission: Emission = _NORMAL, weights: Parameter = None
@@ -76,10 +95,10 @@ class Mixture(DiscreteSpec):
         """
         values, categories = (None, None) if y is None else self.emission._encode(as_labelled(y))
         if values is None or (labels := row_labels(values)) is None:
-            return Observations.checked(read_series(values), categories, self)
+            return _Rows.checked(read_series(values), categories, self)
         # The index does not count time here, so it need be neither sorted nor even.
         series = replace(read_series(values.reset_index(drop=True)), labels=labels.to_flat_index())
-        return Observations.checked(series, categories, self)
+        return _Rows.checked(series, categories, self)
 
     def _slots(self, data: Observations) -> dict[str, Slot]:
         weights = rows_slot((self._size,), ("component",), _even)
