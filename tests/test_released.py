@@ -8,6 +8,7 @@ from pathlib import Path
 import arviz as az
 import pytest
 
+import bayesmodels as bm
 from tests.released import numbers
 from tests.released.surface import surface
 
@@ -96,3 +97,11 @@ def test_a_changed_signature_would_be_noticed(new):
     assert breaks(old, new)
     assert breaks(old, [*old, ["x", "KEYWORD_ONLY", None]])
     assert not breaks(old, [*old, ["x", "KEYWORD_ONLY", "None"]])
+
+
+@pytest.mark.parametrize("name", ["states", "residuals", "aic", "reference"])
+def test_an_unknown_may_keep_a_name_that_specs_took_later(name):
+    spec = bm.LinearGaussianSSM(lambda **own: [[own[name]]], 1, 1, 1, parameters={name: 0.5})
+    changed, plain = spec.given(**{name: 0.25}), bm.LinearGaussianSSM(0.25, 1, 1, 1)
+    assert getattr(changed, name) == 0.25
+    assert changed.log_likelihood([1, 2, 0]) == plain.log_likelihood([1, 2, 0])

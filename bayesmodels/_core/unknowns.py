@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from bayesmodels._core.description import Argument, Description, parameter, setting
 from bayesmodels._core.parameters import Slot, check_parameter, describe, shape_of
@@ -12,6 +12,8 @@ _RESERVED = (
     "y y_data state time component component_2 series series_2 sequence group obs chain draw "
     "sample timed parameters convergence"
 )
+# Users' unknowns had these names before the specs did, so an unknown comes first.
+_YIELDING = {"aic", "bic", "reference", "residuals", "sample_update", "standard_errors", "states"}
 
 OWN_UNKNOWNS = setting(lambda value, name: value, recorded=False)
 """The entry in `_ARGUMENTS` for `parameters`, which `Unknowns.of` has checked already."""
@@ -40,7 +42,7 @@ class Unknowns(Description):
             raise TypeError(
                 f"parameters must be a dict of numbers or priors by name; got {given!r}"
             )
-        taken = {*_RESERVED.split(), *inspect.signature(owner).parameters, *dir(owner)}
+        taken = {*_RESERVED.split(), *inspect.signature(owner).parameters, *dir(owner)} - _YIELDING
         for key in given or {}:
             if not (isinstance(key, str) and key.isidentifier()) or key in taken:
                 raise ValueError(
@@ -94,6 +96,11 @@ class WithUnknowns(Description):
     @property
     def _own(self) -> Unknowns:
         return self._arguments["parameters"]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _YIELDING and name in self._own.parameters:
+            return self._own.parameters[name]
+        return super().__getattribute__(name)
 
     def __setstate__(self, state: bytes | dict[str, object]) -> None:
         super().__setstate__(state)
