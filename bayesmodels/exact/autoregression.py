@@ -11,8 +11,6 @@ import numpy as np
 from numpy import ndarray
 from scipy import special
 
-from bayesmodels.exact.jit import kernel
-
 
 def from_partials(partials: ndarray) -> ndarray:
     """Coefficients, along the last axis."""
@@ -70,38 +68,3 @@ class StationaryRegion:
         a, b = uniform_shapes(u.shape[-1])
         logs = a * special.log_expit(u) + b * special.log_expit(-u) + (a + b - 1) * np.log(2)
         return logs.sum(axis=-1)
-
-
-@kernel
-def step_up(partials: ndarray) -> tuple[ndarray, ndarray]:
-    """`from_partials` for one vector, and its Jacobian (coefficient, partial)."""
-    p = len(partials)
-    both = np.zeros((p, p + 1))
-    for k in range(p):
-        r = partials[k]
-        for i in range((k + 1) // 2):
-            j = k - 1 - i
-            low, high = both[i, p], both[j, p]
-            for c in range(p + 1):
-                both[i, c], both[j, c] = both[i, c] - r * both[j, c], both[j, c] - r * both[i, c]
-            both[i, k], both[j, k] = -high, -low
-        both[k, k], both[k, p] = 1.0, r
-    ar, jacobian = np.empty(p), np.empty((p, p))
-    for i in range(p):
-        ar[i] = both[i, p]
-        for c in range(p):
-            jacobian[i, c] = both[i, c]
-    return ar, jacobian
-
-
-@kernel
-def step_down(ar: ndarray) -> tuple[ndarray]:
-    """`to_partials` for one vector."""
-    partials = ar.copy()
-    for k in range(len(ar) - 1, 0, -1):
-        r = partials[k]
-        for i in range((k + 1) // 2):
-            low, high = partials[i], partials[k - 1 - i]
-            partials[i] = (low + r * high) / (1 - r * r)
-            partials[k - 1 - i] = (high + r * low) / (1 - r * r)
-    return (partials,)

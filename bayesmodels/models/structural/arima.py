@@ -13,7 +13,8 @@ from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._input.arrays import as_count
 from bayesmodels.exact.domains import POSITIVE, REAL
 from bayesmodels.models.structural import lags
-from bayesmodels.models.structural.arima_likelihood import ARIMATarget, Differenced, least_squares
+from bayesmodels.models.structural.arima_likelihood import Differenced
+from bayesmodels.models.structural.arima_target import ARIMATarget, least_squares
 from bayesmodels.models.structural.spec import BlockSpec
 
 _LETTERS = {"order": "p, d, q", "seasonal": "P, D, Q, s"}

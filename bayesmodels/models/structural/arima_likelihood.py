@@ -1,25 +1,16 @@
-"""The likelihood of an `ARIMA`, a rough fit to start from, and its target."""
+"""The likelihood of an `ARIMA`."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
-from scipy import linalg
 
-from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Operand, Values
-from bayesmodels._core import fitting
-from bayesmodels._core.contract import Keywords, Model
 from bayesmodels._core.description import Description, unknown_names
 from bayesmodels._core.series.covariates import CovariateData
-from bayesmodels._input.predictors import Columns
 from bayesmodels._input.types import Coords
-from bayesmodels.exact.domains import Interval
 from bayesmodels.models.structural import identification, lags
 from bayesmodels.models.structural.blocks import Blocks, side_by_side
 from bayesmodels.models.structural.likelihood import BlockLikelihood
-from bayesmodels.models.structural.target import BlockTarget
 
 if TYPE_CHECKING:
     pass
@@ -111,68 +102,3 @@ class Differenced(BlockLikelihood):
         if self.data.x.size:
             parts.append(self.data.x @ weights[self.has_mean :])
         return [*parts, y - sum(parts)]
-
-
-class RoughFit(NamedTuple):
-    """Least squares on the differenced data, then Yule and Walker's autoregression."""
-
-    y_mean: float
-    y_sd: float  # about the mean if there is one, and about 0 if not
-    x_mean: np.ndarray
-    x_sd: np.ndarray
-    mean: float
-    weights: np.ndarray
-    ar: np.ndarray
-    noise_sd: float
-
-
-def least_squares(likelihood: Differenced) -> RoughFit:
-    """Gaps are bridged by straight lines, since this only sets scales and a start."""
-    data, polynomial = likelihood.data, np.r_[1, -likelihood.spec._differences()]
-    parts = [np.empty((0, 1 + data.x.shape[1]))]
-    for rows in data.sequences():
-        both, steps = np.c_[likelihood.y, data.x][rows], np.arange(len(rows))
-        if (seen := np.flatnonzero(~np.isnan(both[:, 0]))).size:
-            both = np.transpose([np.interp(steps, seen, column[seen]) for column in both.T])
-            kept = seen[seen >= seen[0] + len(polynomial) - 1]
-            parts.append(polynomial @ both[kept[:, None] - np.arange(len(polynomial))])
-    both = np.vstack(parts) if sum(map(len, parts)) else np.zeros((1, parts[0].shape[1]))
-    means = both.mean(axis=0) * likelihood.has_mean
-    sds = np.sqrt(np.mean((both - means) ** 2, axis=0))
-    y_sd = sds[0] * (sds[0] > 1e-13 * np.nanmax(np.abs(likelihood.y), initial=0))
-    x_sd = np.where(sds[1:] > 0, sds[1:], 1)
-    y, x = both[:, 0] - means[0], (both[:, 1:] - means[1:]) / x_sd
-    weights = np.linalg.lstsq(x, y)[0]
-    left, p = y - x @ weights, len(likelihood.lags["ar"])
-    moments = np.array([left[lag:] @ left[: max(len(left) - lag, 0)] for lag in range(p + 1)])
-    ar = linalg.solve_toeplitz(moments[:-1], moments[1:]) if p and moments[0] else np.zeros(p)
-    noise_sd, weights = np.sqrt((moments[0] - ar @ moments[1:]) / len(left)), weights / x_sd
-    mean = means[0] - means[1:] @ weights
-    return RoughFit(means[0], y_sd, means[1:], x_sd, mean, weights, ar, noise_sd)
-
-
-class ARIMATarget(BlockTarget[Differenced]):
-    def __init__(self, spec: Model, data: CovariateData, keywords: Keywords | None = None) -> None:
-        """`weights` becomes a parameter once there are covariates."""
-        if data.predictors.names and spec._predictors is None:
-            spec = spec._with({}, _predictors=data.predictors)
-        super().__init__(spec, data, keywords)
-
-    @classmethod
-    def values_in(cls, posterior: xr.Dataset, spec: Model) -> dict[str, np.ndarray]:
-        if "weights" in posterior:
-            spec = spec._with({}, _predictors=Columns((), False))
-        return super().values_in(posterior, spec)
-
-    def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
-        """The regression is measured from its rough fit, in the units of the data."""
-        plain, rough = super().coordinates(priors), least_squares(self.likelihood)
-        start = {name: x[0] for name, x in plain.stacks(plain.start[None]).items()}
-        unit = rough.noise_sd or 1.0
-        scales = {"mean": unit * np.hypot(1, np.linalg.norm(rough.x_mean / rough.x_sd))}
-        scales["weights"], domains = unit / rough.x_sd, dict(plain.domains)
-        for name in scales.keys() & domains.keys():
-            own = domains[name]
-            if isinstance(own, Interval) and np.all(np.isinf(own.lower) & np.isinf(own.upper)):
-                domains[name] = Interval(center=start[name], scale=scales[name])
-        return fitting.Coordinates(domains, start)

@@ -31,7 +31,7 @@ type Point = tuple[np.ndarray, np.ndarray]
 class BlockLikelihood(SeriesLikelihood[CovariateData]):
     """y is the states' signal, plus noise, plus a regression on `design` if there is one."""
 
-    sampler = Sampler(target_accept=0.9, correlated=True)
+    sampler = Sampler(target_accept=0.95, correlated=True)
     constant = 0.0  # added to the diffuse likelihood
     part_names: list[str]
 

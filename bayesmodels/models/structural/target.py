@@ -13,6 +13,7 @@ from bayesmodels._core.description import names_of
 from bayesmodels._core.parameters import Kind
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.target import SeriesTarget
+from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.optimize.maximize import maximize, neighbours, slopes
 from bayesmodels.models.structural.likelihood import BlockLikelihood
 
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 
 
 class Peak(NamedTuple):
-    """The posterior's mode in unconstrained coordinates, and its sds there, by parameter."""
+    """The mode of the posterior of the unconstrained coordinates, by parameter."""
 
-    center: Stacks
-    spread: Stacks
+    values: Stacks
+    spread: Stacks  # the sds there or, for a polynomial, a factor of its coordinates' covariance
 
 
 class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
@@ -59,13 +60,21 @@ class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
             gradients = np.array([objective(u)[1] for u in (found.point, *(found.point + steps))])
         curvature = (gradients[0] - gradients[1:]) / 1e-4
         sizes, axes = np.linalg.eigh(np.nan_to_num(curvature + curvature.T) / 2)
-        spread = np.sqrt(axes**2 @ (1 / np.maximum(sizes, 0.25)))
-        return Peak(*(coordinates.entries(x) for x in (found.point, spread)))
+        factor = axes / np.sqrt(np.maximum(sizes, 0.25))
+        spread, owners = np.linalg.norm(factor, axis=1), np.array(coordinates.names())
+        values = {name: x[0] for name, x in coordinates.stacks(found.point[None]).items()}
+        centers, spreads = coordinates.entries(found.point), coordinates.entries(spread)
+        for name, domain in coordinates.domains.items():
+            if isinstance(domain, Interval):
+                spreads[name] = spreads[name] * np.exp(domain.log_slope(centers[name]))
+            else:
+                spreads[name] = factor[owners == name]
+        return Peak(values, spreads)
 
     def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
         from bayesmodels.models.structural._pymc.transforms import started
 
         if self.peak is None:
             return super().register(scope, name, prior, variables)
-        variable = started(prior, self.peak.center[name], self.peak.spread[name])
+        variable = started(prior, self.peak.values[name], self.peak.spread[name])
         return scope.variable(name, variable, self.slots[name].dims)

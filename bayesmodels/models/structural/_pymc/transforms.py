@@ -6,10 +6,10 @@ import pytensor.tensor as pt
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.start_transforms import Centered, StartTransform
 from bayesmodels._backend.started_priors import with_start
-from bayesmodels._backend.types import Tensor
+from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels.exact.autoregression import StationaryRegion
-from bayesmodels.exact.domains import Interval
-from bayesmodels.models.structural._pymc.lag_variables import Partials
+from bayesmodels.exact.domains import REAL, Interval
+from bayesmodels.models.structural._pymc.lag_variables import LineGaps
 
 
 class Softplus(StartTransform):
@@ -22,7 +22,7 @@ class Softplus(StartTransform):
     name = "softplus"
 
     def __init__(self, start: np.ndarray, spread: np.ndarray) -> None:
-        self.ndim_supp, self.start, knee = start.ndim, start, KNEE * spread
+        self.ndim_supp, self.start, knee = start.ndim, start, spread / 2
         center = start / knee + np.log(-np.expm1(-start / knee))
         self.numbers = {"knee": knee, "center": center}
 
@@ -39,16 +39,19 @@ class Softplus(StartTransform):
         return (pt.log(c.knee) - pt.softplus(-c.center - value)).sum(self._axes)
 
 
-KNEE = 1.0
+def about(prior: Prior, start: np.ndarray, center: Operand, scale: Operand) -> Tensor:
+    """The prior of one real number, with a `center` and `scale` that follow other variables."""
+    transform = Centered(REAL, start, np.ones(()), None)
+    transform.numbers |= {"center": center, "scale": scale, "log_volume": pt.log(scale)}
+    return with_start(prior.distribution(), transform)
 
 
-def started(prior: Prior, center: np.ndarray, spread: np.ndarray) -> Tensor:
-    """The prior, in coordinates about a `center` and a `spread` that are in its domain's own."""
-    domain, transform = prior.domain, None
+def started(prior: Prior, start: np.ndarray, spread: np.ndarray) -> Tensor:
+    """The prior, in coordinates about a peak's values and spread."""
+    domain, transform, start = prior.domain, None, np.asarray(start)
     if isinstance(domain, StationaryRegion):
-        return with_start(prior.distribution(), Partials(domain, center, spread))
+        return with_start(prior.distribution(), LineGaps(domain, start, spread))
     assert isinstance(domain, Interval)
-    start, spread = np.asarray(domain.constrain(center)), spread * np.exp(domain.log_slope(center))
     if np.all(domain.lower == 0) and np.all(domain.upper == np.inf):
         transform = Softplus(start, spread)
     return with_start(prior.distribution(), transform or Centered(domain, start, spread, None))
