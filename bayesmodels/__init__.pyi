@@ -11,6 +11,8 @@ from . import testing as testing
 from ._checks.reference import reference as reference
 from ._checks.sbc import sbc as sbc
 from ._checks.verify import verify as verify
+from ._forecasting.backtest import backtest as backtest
+from ._forecasting.impact import impact as impact
 from ._runs.back_transform import back_transform as back_transform
 from ._saving import load as load
 from ._saving import save as save

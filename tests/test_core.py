@@ -221,7 +221,7 @@ def test_every_stored_name_is_found():
         assert _stored.name_of(_stored.find(name)) == name
     assert {model.__name__ for model in SPECS} | set(bm.emissions.__all__) <= set(_stored._HOME_OF)
     with pytest.raises(pickle.UnpicklingError, match="Upgrade"):
-        _stored.find("Structural")
+        _stored.find("ModelOfALaterRelease")
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -43,6 +43,13 @@ def period_starts(periods: pd.PeriodIndex) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(starts, name=periods.name)
 
 
+def appended(labels: pd.Index, *later: pd.Index) -> pd.Index:
+    """`Index.append`, which by itself forgets that dates are of another calendar."""
+    joined = labels.append(list(later))
+    in_calendar = all(isinstance(part, xr.CFTimeIndex) for part in (labels, *later))
+    return xr.CFTimeIndex(joined.to_numpy(), name=joined.name) if in_calendar else joined
+
+
 def encode(labels: pd.Index, dim: str) -> xr.Variable:
     """A coordinate along `dim`. Time zones, frequencies and periods go into its attributes."""
     if isinstance(labels, xr.CFTimeIndex):

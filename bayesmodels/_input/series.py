@@ -19,6 +19,7 @@ from bayesmodels._input.arrays import (
     require_same_rows,
     row_labels,
 )
+from bayesmodels._input.labels import appended
 from bayesmodels._input.room import require_room
 from bayesmodels._input.times import clock, horizon, spacing
 
@@ -102,9 +103,8 @@ class Series:
         if groups is not None:
             groups = groups.append(groups.unique().repeat(len(parts[0])))
         gaps = np.full((len(parts) * len(parts[0]), self.values.shape[1]), np.nan)
-        longer = replace(
-            self, values=np.vstack([self.values, gaps]), labels=labels.append(parts), groups=groups
-        )
+        values, labels = np.vstack([self.values, gaps]), appended(labels, *parts)
+        longer = replace(self, values=values, labels=labels, groups=groups)
         if times is not None:
             for rows in longer.sequences():
                 spacing.require_order(longer.labels[rows], "times followed by future_times")

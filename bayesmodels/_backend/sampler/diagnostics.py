@@ -1,6 +1,7 @@
 """What the sampler's statistics say of whether its draws can be trusted."""
 
 import logging
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -23,15 +24,27 @@ def with_arviz_names(stats: xr.Dataset) -> xr.Dataset:
     return stats.assign({new: stats[old] for old, new in _ARVIZ_NAMES.items() if old in stats})
 
 
+class Mixing(NamedTuple):
+    r_hat: float  # the largest
+    whose: str | None
+    diverged: int
+    mixed: bool  # False if the draws cannot be trusted
+
+
+def mixing(posterior: xr.Dataset, stats: xr.Dataset) -> Mixing:
+    (worst, whose), diverging = _largest_rhat(posterior), stats["diverging"].values
+    # Short chains disagree by chance: R-hat² exceeds 1 by about 2 / (effective draws per chain).
+    mixed = worst <= max(1.05, 1 + 30 / posterior.sizes["draw"]) and diverging.mean() <= 0.02
+    return Mixing(worst, whose, int(diverging.sum()), bool(mixed))
+
+
 def report_trouble(posterior: xr.Dataset, stats: xr.Dataset, advice: str, quiet: bool) -> None:
     """Warn if the draws cannot be trusted; log a note if they are merely imperfect."""
-    worst, worst_name = _largest_rhat(posterior)
-    diverging = stats["diverging"].values
-    findings = []
-    if not worst <= 1.01:
-        findings.append(f"the chains disagree about {worst_name} (R-hat {worst:.3f})")
-    if diverging.any():
-        findings.append(f"{diverging.sum()} of {diverging.size} transitions diverged")
+    found, findings = mixing(posterior, stats), []
+    if not found.r_hat <= 1.01:
+        findings.append(f"the chains disagree about {found.whose} (R-hat {found.r_hat:.3f})")
+    if found.diverged:
+        findings.append(f"{found.diverged} of {stats['diverging'].size} transitions diverged")
     summary = " and ".join(findings)
 
     saturated = (
@@ -41,8 +54,7 @@ def report_trouble(posterior: xr.Dataset, stats: xr.Dataset, advice: str, quiet:
         f"{saturated:.0%} of transitions stopped at the maximum tree depth, so the chains move "
         "slowly. Raise max_treedepth, or tune for longer."
     )
-    # Short chains disagree by chance: R-hat² exceeds 1 by about 2 / (effective draws per chain).
-    if not worst <= max(1.05, 1 + 30 / posterior.sizes["draw"]) or diverging.mean() > 0.02:
+    if not found.mixed:
         advice += f" Also, {depth_note}" * (saturated > 0.01)
         warn(
             f"Sampling has not mixed, so do not trust these draws: {summary}. {advice}",

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayesmodels._input.labels import appended
 from bayesmodels._input.times import clock, horizon
 
 
@@ -21,17 +22,17 @@ def continued(
     places = pd.Series(owners).groupby(owners).cumcount().to_numpy()
     count = int(places.max()) + 1
     past, parts = horizon.following(labels, sequences, count, False)
-    expected = parts[0].append(parts[1:])[owners * count + places]
+    expected = appended(*parts)[owners * count + places]
     if given is None or (given.name is None and given.equals(pd.RangeIndex(len(given)))):
-        return past.append(expected)
+        return appended(past, expected)
     if isinstance(given, pd.MultiIndex):
         raise ValueError(f"{name} must have a plain index; got a MultiIndex")
     given = clock.read_index(given, f"{name}'s index")
     ours, theirs = (x if (read := clock.interpret(x)) is None else read for x in (labels, given))
     if not past.equals(ours):
-        return _appended(ours, theirs, sequences, owners, name)
+        return _later(ours, theirs, sequences, owners, name)
     if past.equals(pd.RangeIndex(len(past))) and not pd.api.types.is_numeric_dtype(theirs):
-        return past.append(expected)  # y had no labels to hold these against
+        return appended(past, expected)  # y had no labels to hold these against
     for row, (found, wanted) in enumerate(zip(theirs, expected, strict=True)):
         if not _same(found, wanted):
             raise ValueError(
@@ -39,7 +40,7 @@ def continued(
                 f"at row {row}, where {wanted!r} comes next. Pass those rows or, to pair by "
                 f"position, pass {name} with .reset_index(drop=True)"
             )
-    return past.append(expected)
+    return appended(past, expected)
 
 
 def _same(found: object, wanted: object) -> bool:
@@ -52,10 +53,10 @@ def _same(found: object, wanted: object) -> bool:
     return bool(found == wanted)
 
 
-def _appended(
+def _later(
     ours: pd.Index, theirs: pd.Index, sequences: list[np.ndarray], owners: np.ndarray, name: str
 ) -> pd.Index:
-    joined = ours.append(theirs)
+    joined = appended(ours, theirs)
     for i, rows in enumerate(sequences):
         own = joined[np.r_[rows, len(ours) + np.flatnonzero(owners == i)]]
         onward = own[len(rows) - 1 :]

@@ -144,6 +144,10 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
             return next(iter(self._keys), None)
         return labels.choose(self.problem, self._keys, self.modes[0].point, self.modes[0].counts)
 
+    def can_reweight(self, earlier: Self) -> bool:
+        """Not if the states are now put in order by something else."""
+        return self.key == earlier.key
+
     def order_of(self, point: Point, key: Key | None) -> np.ndarray:
         """The order of the states by `key`, or else by the emission's first parameter."""
         key = key or Key(self.spec.emission._names[0], 0)

@@ -69,6 +69,7 @@ class GaussianSequence(SequenceSpec[KalmanTarget]):
         -------
         spec
             This spec with every parameter a number. Its `convergence` holds the search's trace.
+            It also has `standard_errors`, `aic` and `bic`.
 
         Examples
         --------

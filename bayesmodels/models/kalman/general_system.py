@@ -35,7 +35,8 @@ _AT_THE_EDGE = (
 class GeneralSystem(KalmanLikelihood):
     def __init__(self, spec: WithUnknowns, data: SeriesData, shapes: Shapes) -> None:
         numbers = pd.RangeIndex(layout.sizes(shapes)[0])
-        super().__init__(spec, data, pd.Index(spec.states, object) if spec.states else numbers)
+        names = spec._arguments["states"]
+        super().__init__(spec, data, pd.Index(names, object) if names else numbers)
         self.pieces, self.shapes = Pieces(spec), shapes
         self.sampler = _sampler(self.pieces, shapes)
         # For a forecast: each piece's coming values, their shape, and which is for each new row.

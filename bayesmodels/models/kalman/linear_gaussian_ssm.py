@@ -143,10 +143,10 @@ class LinearGaussianSSM(WithUnknowns, GaussianSequence):
         own._require_used({key for name, f in functions.items() for key in own._taken_by(f, name)})
         self.__dict__["_shapes"] = shapes = pieces.shapes(None)
         m = layout.sizes(shapes)[0]
-        if self.states is not None and len(self.states) != m:
+        if (names := self._arguments["states"]) is not None and len(names) != m:
             raise ValueError(
                 f"states must have one name for each of the {m} state(s) that the matrices' "
-                f"shapes give; got {len(self.states)}"
+                f"shapes give; got {len(names)}"
             )
         fixed = pieces.fixed(
             {k: x for k, x in shapes.items() if not k.startswith("observation")}, m
