@@ -2,8 +2,10 @@
 #
 # arguments: for the model. {call: pm.HalfNormal.dist, sigma: 1} calls a name from pm, bm or
 #   examples (bayesmodels/_cli/examples.py), and {use: examples.f} passes one as it is.
+#   The list `parts` is passed by position.
 # data: one of
-#   {dataset: NAME, y: COLUMN, x: [COLUMNS], rows: N}  from bm.datasets; y defaults to all of it
+#   {dataset: NAME, y: COLUMN, x: [COLUMNS], rows: N}  from bm.datasets; y defaults to all of it,
+#                                                      and log: true takes logarithms
 #   {simulate: {n: N, random_seed: S, given: {...}}}   from the entry's own spec
 #   {y: ...}                                           written out
 # exact: how the answer key is reached. It starts with the method that spec.reference reports.
@@ -34,6 +36,25 @@
   teaches: A series splits into a drifting level and noise, and the data say only roughly how.
   exact: quadrature over both scales, with the levels integrated out by the Kalman filter.
   notebook: notebooks/05-nile-and-tracking.ipynb
+
+- name: passengers
+  model: Structural
+  arguments:
+    parts:
+      - {call: bm.components.Trend, slope_sd: 0}
+      - {call: bm.components.Season, period: 12}
+  data: {dataset: air_passengers, rows: 60, log: true}
+  teaches: A series is a sum of named parts, and the data say how fast each one changes.
+  exact: quadrature over three scales, with the states integrated out by the Kalman filter.
+  notebook: notebooks/12-forecasting.ipynb
+
+- name: airline
+  model: ARIMA
+  arguments: {order: [0, 1, 1], seasonal: [0, 1, 1, 12]}
+  data: {dataset: air_passengers, rows: 60, log: true}
+  teaches: Differencing removes a trend and a season, and two coefficients describe what is left.
+  exact: quadrature over both coefficients and the noise.
+  notebook: notebooks/12-forecasting.ipynb
 
 - name: ar1
   model: LinearGaussianSSM

@@ -28,6 +28,10 @@ def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     learned = bm.LinearRegression(prior_sd=pm.LogNormal.dist(0, 0.5))
     yield "learned_prior_sd", learned, rng.normal(size=60), {"x": x}
     yield "three_classes", bm.LogisticRegression(), rng.integers(3, size=60), {"x": x[:, :2]}
+    c, walk = bm.components, np.cumsum(x[:, 0])
+    damped = bm.Structural(c.Trend(damping=None), c.Season(4), c.Regression(None))
+    yield "damped_trend", damped, walk + x[:, 1], {"x": x[:, 2]}
+    yield "arma_with_x", bm.ARIMA((3, 0, 2)), x[:, 0], {"x": x[:, 1]}
     yield "two_axes", bm.PPCA(2), x[:, :2] @ rng.normal(size=(2, 4)) + rng.normal(size=(60, 4)), {}
 
 

@@ -17,8 +17,9 @@ from bayesmodels._cli import catalogue
 from bayesmodels._core.spec import Spec
 
 ENTRIES = catalogue.entries()
+SLOW = "importance", "quadrature over three scales", "quadrature over both coefficients"
 CASES = [
-    pytest.param(name, marks=[pytest.mark.long] * entry.exact.startswith("importance"))
+    pytest.param(name, marks=[pytest.mark.long] * entry.exact.startswith(SLOW))
     for name, entry in ENTRIES.items()
 ]
 

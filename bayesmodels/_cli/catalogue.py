@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from bayesmodels import datasets
@@ -28,7 +29,8 @@ class Entry:
     notebook: str
 
     def spec(self) -> Spec:
-        return _resolve(f"bm.{self.model}")(**_build(self.arguments))
+        arguments = _build(self.arguments)
+        return _resolve(f"bm.{self.model}")(*map(_build, arguments.pop("parts", ())), **arguments)
 
     def load(self) -> tuple[DataLike | None, dict[str, Any]]:
         """`y`, and the other data by keyword."""
@@ -36,6 +38,7 @@ class Entry:
         if "dataset" in data:
             table = getattr(datasets, data.pop("dataset"))()
             table = table.head(data.pop("rows", len(table)))
+            table = np.log(table) if data.pop("log", False) else table
             data = {"y": table} | {key: table[columns] for key, columns in data.items()}
         elif "simulate" in data:
             options = _build(data.pop("simulate"))
