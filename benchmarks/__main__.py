@@ -21,7 +21,10 @@ TOPICS = sorted(
     for path in HERE.glob("*.py")
     if re.search(r"^def (run|table)\(toy", path.read_text(), re.M)
 )
-PACKAGES = "pymc pytensor nutpie numba numpy scipy jax dynamax statsmodels hmmlearn scikit-learn"
+PACKAGES = (
+    "pymc pytensor nutpie numba numpy scipy jax dynamax statsmodels statsforecast hmmlearn "
+    "scikit-learn"
+)
 
 
 def amount(value: float, unit: str) -> str:

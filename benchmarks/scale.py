@@ -1,15 +1,13 @@
 """Time and peak memory at 1×, 10× and 100× the size, each in a new process."""
 
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import bayesmodels as bm
-from benchmarks.timing import seconds
+from benchmarks.timing import peak_gigabytes, seconds
 
 
 def gradient(spec, y, **data):
@@ -67,6 +65,4 @@ def table(toy: bool) -> list[str]:
 if __name__ == "__main__":
     call = JOBS[sys.argv[1]](int(sys.argv[2]), np.random.default_rng(0))
     (spent,) = seconds(call, budget=0.2, rounds=2)
-    # Linux's own figure: getrusage would count what the parent held when it forked.
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]
-    print(json.dumps([spent, int(peak) * 1024 / 1e9]))
+    print(json.dumps([spent, peak_gigabytes()]))

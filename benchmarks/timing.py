@@ -1,10 +1,12 @@
 """What the benchmarks share: the clock, and the row of a table."""
 
 import os
+import re
 import resource
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -41,6 +43,12 @@ def seconds(*calls: Callable[[], object], budget: float = 1.0, rounds: int = 7) 
                 call()
             best[i] = min(best[i], (time.perf_counter() - began) / repeats[i])
     return best
+
+
+def peak_gigabytes() -> float:
+    """Linux's own figure: getrusage would count what the parent held when it forked."""
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]
+    return int(peak) * 1024 / 1e9
 
 
 def child_cpu_seconds() -> float:
