@@ -157,7 +157,7 @@ class ComponentSum(BlockLikelihood):
             raise ValueError(f"two states are called {twice[0]!r}; rename that column of x")
         # Of the unknowns only the period of an undamped cycle matters here, and nearly any will do.
         values = {
-            name: np.full(1 if name in ("ar", "ma") else (), 2 * np.e) for name in spec.parameters
+            name: np.full(1 if name in ("ar", "ma") else (), 5.4321) for name in spec.parameters
         }
         values |= {name: np.zeros(len(x)) for name, x in self._lags().items()} | known_values(spec)
         super().__init__(spec, blocks, blocks.effects(self.coefficients(values)))
