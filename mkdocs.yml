@@ -42,12 +42,17 @@ nav:
       - data.md
       - time.md
       - sampling.md
+      - estimates.md
       - saving.md
   - Independent rows:
       - coin.md
       - regression.md
       - logistic-regression.md
       - robust-and-sparse.md
+  - Forecasting:
+      - structural.md
+      - arima.md
+      - forecasting.md
   - State-space models:
       - local-level.md
       - linear-gaussian.md
@@ -73,11 +78,13 @@ nav:
   - API reference:
       - api/index.md
       - api/independent-rows.md
+      - api/forecasting.md
       - api/state-space.md
       - api/hidden-structure.md
       - api/posterior.md
       - api/checks.md
       - api/saving.md
+      - api/components.md
       - api/emissions.md
       - api/basis.md
       - api/distributions.md

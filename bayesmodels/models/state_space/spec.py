@@ -165,7 +165,7 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         -------
         xr.Dataset
             `state_mean` and `state_cov`. Its `attrs` name the method, say whether that is exact,
-            and hold the log-likelihood.
+            and hold the log-likelihood. The Kalman filter also gives `y_mean` and `y_sd`.
         """
         how = Method(self._arrays.graphs, method, particles, random_seed)
         return _estimated(bind(self, y, data), "filter", how)
