@@ -20,7 +20,7 @@ def daily(years: int) -> tuple[bm.Structural, pd.Series, int]:
     days = pd.date_range("1980", periods=round(years * YEAR))
     spec = bm.Structural(c.Level(), c.Season(7, name="week"), c.Season(YEAR, 4, name="year"))
     rng = np.random.default_rng(0)
-    seasons = 2 * (days.dayofweek > 4) + 5 * np.sin(2 * np.pi * np.arange(len(days)) / YEAR)
+    seasons = 2 * (days.day_of_week > 4) + 5 * np.sin(2 * np.pi * np.arange(len(days)) / YEAR)
     y = seasons + np.cumsum(rng.normal(0, 0.1, len(days))) + rng.normal(size=len(days))
     return spec, pd.Series(y, days), 365
 

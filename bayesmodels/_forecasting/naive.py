@@ -55,7 +55,7 @@ def _usual_period(labels: pd.Index) -> int:
         return 1
     days = pd.Series(labels).diff().median() / pd.Timedelta(days=1)
     steps = [step for step, (least, most) in _DAYS.items() if 0.99 * least < days < 1.01 * most]
-    if steps == ["day"] and labels.dayofweek.max() < 5:
+    if steps == ["day"] and labels.day_of_week.max() < 5:
         return 5
     return _ROWS_IN_A_SEASON[steps[0]] if steps else 1
 
