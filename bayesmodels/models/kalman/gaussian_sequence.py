@@ -15,7 +15,7 @@ from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels._core.spec import bind
 from bayesmodels._input.types import DataLike
 from bayesmodels.models.kalman.gaussian_em import run_em
-from bayesmodels.models.kalman.likelihood import KalmanLikelihood, both_ways
+from bayesmodels.models.kalman.likelihood import KalmanLikelihood, require_digits
 
 
 class KalmanTarget[L: KalmanLikelihood](SeriesTarget[SeriesData, L]):
@@ -27,12 +27,7 @@ class KalmanTarget[L: KalmanLikelihood](SeriesTarget[SeriesData, L]):
         for name in (name for name in self.unknown if name not in values):
             prior = self.prior(name)
             values[name] = prior.typical() if prior.stands_alone else np.ones(prior.shape)
-        fast, careful = both_ways(self.likelihood.one_system(values), self.likelihood.rows)
-        if fast != careful and not abs(fast - careful) < 1e-4:
-            raise ValueError(
-                "the first state's variance is so large beside the noise that rounding error would "
-                'spoil the fit. Make the start "diffuse", which is exact, or narrower'
-            )
+        require_digits(self.likelihood.one_system(values), self.likelihood.rows, "the fit")
 
     def why_no_evidence(self) -> str | None:
         typical = {name: prior.typical() for name, prior in self.priors.items()}

@@ -140,14 +140,8 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
 
     def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         system = self.one_system(values)
-        fast, careful = both_ways(system, self.rows)
-        if careful == -np.inf:
+        if require_digits(system, self.rows, "the residuals") == -np.inf:
             raise self._impossible()
-        if not abs(fast - careful) < 1e-4:
-            raise ValueError(
-                "the first state's variance is so large beside the noise that rounding error would "
-                'spoil the residuals. Make the start "diffuse", which is exact, or narrower'
-            )
         return observed.standardised_errors(system, self.rows)
 
     def _path(
@@ -232,17 +226,38 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
 def both_ways(system: System, rows: Sequences) -> tuple[float, float]:
     """The log-likelihood by the fast filter, and by the square-root one where they could differ."""
     fast = likelihood.log_likelihood(system, rows)
-    if not np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0)):
+    is_wide = np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0))
+    if not is_wide and np.count_nonzero(np.isinf(system.initial_cov)) < 2:
         return fast, fast
-    variance = likelihood.one_step(system, rows).variance
-    usable = (variance > 0) & (variance < np.inf)
-    widest = variance.max(axis=0, where=usable, initial=0)
-    if fast > -np.inf and np.all(
-        widest <= 1e6 * variance.min(axis=0, where=usable, initial=np.inf)
-    ):
+    step = likelihood.one_step(system, rows)
+    if fast > -np.inf and _within(step.variance, 1e6) and _within(step.diffuse_variance, 1e8):
         return fast, fast
     valid = likelihood.log_likelihood(system, rows._replace(y=rows.y * np.nan)) == 0
     return fast, square_root.filter_states(system, rows).log_likelihood if valid else fast
+
+
+def _within(variances: np.ndarray, ratio: float) -> bool:
+    """Whether each series' positive, finite variances differ by no more than this ratio."""
+    usable = (variances > 0) & (variances < np.inf)
+    widest = variances.max(axis=0, where=usable, initial=0)
+    return bool(np.all(widest <= ratio * variances.min(axis=0, where=usable, initial=np.inf)))
+
+
+def require_digits(system: System, rows: Sequences, what: str) -> float:
+    """The log-likelihood, unless rounding error would spoil what the fast filter gives."""
+    fast, careful = both_ways(system, rows)
+    if fast == careful or abs(fast - careful) < 1e-4:
+        return careful
+    if np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0)):
+        raise ValueError(
+            "the first state's variance is so large beside the noise that rounding error would "
+            f'spoil {what}. Make the start "diffuse", which is exact, or narrower'
+        )
+    raise ValueError(
+        "the first rows barely tell the diffuse states apart, as a few days do the waves of a "
+        f"year, so rounding error would spoil {what}. Give those states a finite initial_cov, or "
+        "use bm.Structural, whose filter is made for this"
+    )
 
 
 def _state_variables(mean: np.ndarray, cov: np.ndarray) -> Variables:
