@@ -61,8 +61,10 @@ def test_summary_pairs_the_models(known):
     assert table.loc["walk", "crps_diff"] == pytest.approx((crps[1] - crps[0]).mean())
     assert known.summary("walk").loc["<b>$a$", "crps_diff"] == -table.loc["walk", "crps_diff"]
     one_step = known.summary(by_horizon=True).loc[(1, "walk")]
-    paired = stats.ttest_rel(crps[1, :, 0], crps[0, :, 0], nan_policy="omit")
-    assert one_step["p_value"] == pytest.approx(paired.pvalue)
+    gaps = (crps[1, :, 0] - crps[0, :, 0]).dropna("origin").values
+    waves = np.cos(np.pi * np.outer([1, 2], np.arange(len(gaps)) + 0.5) / len(gaps))
+    error = np.sqrt(2 * np.mean((waves @ gaps) ** 2)) / len(gaps)
+    assert one_step["p_value"] == pytest.approx(2 * stats.t.sf(abs(gaps.mean()) / error, 2))
     assert "<b>" not in known._repr_html_()
     with pytest.raises(ValueError, match="against must be one of"):
         known.summary("other")
@@ -72,9 +74,11 @@ def test_standard_errors_allow_for_overlap():
     """Each difference is a sum over the six rows that its origin forecasts."""
     shocks = np.random.default_rng(0).normal(size=(1000, 65))
     differences = signal.lfilter(np.ones(6), 1, shocks)[:, 5:, None]
-    alarms = [np.mean([mean_with_error(x, k).p_value < 0.05 for x in differences]) for k in (5, 0)]
-    assert abs(alarms[0] - 0.05) < 4 * np.sqrt(0.05 * 0.95 / 1000)
-    assert alarms[1] > 0.3
+    lingering = signal.lfilter([1], [1, -0.5], shocks)[:, 5:, None]  # with no overlap at all
+    for scores, overlap in ((differences, 5), (lingering, 0)):
+        alarms = np.mean([mean_with_error(x, overlap).p_value < 0.05 for x in scores])
+        assert abs(alarms - 0.05) < 4 * np.sqrt(0.05 * 0.95 / 1000)
+        assert np.mean(stats.ttest_1samp(scores[..., 0], 0, axis=1).pvalue < 0.05) > 0.2
     assert np.isnan(mean_with_error(differences[0, :6], 5).standard_error)
 
 

@@ -8,6 +8,7 @@ Reference: Lazarus, Lewis, Stock and Watson (2018), HAR inference: recommendatio
 Journal of Business and Economic Statistics 36, 541–559.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Mean(NamedTuple):
 def mean_with_error(scores: np.ndarray, overlap: int) -> Mean:
     """`scores` is (origin, horizon), with NaN for none. Each origin overlaps the next `overlap`.
 
-    With no overlap, it is the ordinary standard error of independent origins.
+    A poor model's errors are correlated beyond the overlap too, so the cosines are always few.
     """
     counts = np.count_nonzero(~np.isnan(scores), axis=1)
     if not counts.any():
@@ -31,7 +32,7 @@ def mean_with_error(scores: np.ndarray, overlap: int) -> Mean:
     with np.errstate(invalid="ignore"):  # a log score can be infinite
         mean = np.nansum(scores) / counts.sum()
     scored = int(np.count_nonzero(counts))
-    cosines = min(scored - 1, int(scored / (1 + 1.5 * overlap)))
+    cosines = min(scored - 1, int(scored / (1 + 1.5 * overlap)), math.ceil(0.4 * scored ** (2 / 3)))
     if cosines < 1 or not np.isfinite(mean):
         return Mean(mean, np.nan, np.nan)
     shares = np.nansum(scores - mean, axis=1)[counts > 0] / counts.sum()
