@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 
 import bayesmodels as bm
 from bayesmodels._core.spec import bind
@@ -313,3 +313,54 @@ def test_what_has_no_answer_is_refused():
     assert bm.Structural(c.Level(0), noise_sd=0).log_likelihood(WALK) == -np.inf
     with pytest.raises(ValueError, match="diffuse start has no draws"):
         bm.Structural(c.Level(1), noise_sd=1).simulate(10)
+
+
+def test_an_undamped_cycle_needs_its_period_kept_from_other_waves():
+    y = np.sin(2 * np.pi * np.arange(120) / 9) + np.random.default_rng(0).normal(size=120)
+
+    def spec(period):
+        return bm.Structural(c.Level(0), c.Season(12, sd=0), c.Cycle(period, 1, 0), noise_sd=1)
+
+    for period in (None, pm.Uniform.dist(7, 13), pm.Gamma.dist(9, 1)):
+        with pytest.raises(ValueError, match="a prior on a bounded range"):
+            spec(period).mle(y)
+    assert spec(pm.Uniform.dist(7, 11)).mle(y).cycle_period == pytest.approx(9, abs=0.2)
+
+
+def test_a_damped_part_with_no_shocks_is_warned_of():
+    for make in (lambda: c.Cycle(11, sd=0), lambda: c.Trend(slope_sd=0, damping=0.9)):
+        with pytest.warns(UserWarning, match="always zero"):
+            make()
+
+
+def test_draws_are_not_reweighted_into_a_wider_prior():
+    y = np.random.default_rng(0).normal(size=68)
+    for period, can in ((None, False), (pm.Uniform.dist(5, 20), True)):
+        spec = bm.Structural(c.Cycle(period))
+        assert bind(spec, y).can_reweight(bind(spec, y[:60])) is can
+
+
+def test_the_draws_of_a_forecast_need_no_room_for_covariances():
+    spec, y = bm.Structural(c.Level(1), c.Season(168, sd=0), noise_sd=1), np.zeros(17_520)
+    assert len(bind(spec, y).ahead(24, None, None).data) == 17_544
+    with pytest.raises(ValueError, match="the states of 17,544 steps"):
+        spec.forecast(y, 24)
+
+
+@pytest.mark.parametrize(("period", "harmonics"), [(365.25, 2), (365.25, 3), (168, 3)])
+def test_the_general_filter_does_not_hide_lost_digits(period, harmonics):
+    y = np.random.default_rng(0).normal(size=800)
+    angles = 2 * np.pi * np.arange(1, harmonics + 1) / period
+    turns = [[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in angles]
+    general = bm.LinearGaussianSSM(
+        transition=linalg.block_diag(1, *turns),
+        observation=[[1] + [1, 0] * harmonics],
+        transition_cov=1e-4 * np.eye(1 + 2 * harmonics),
+        observation_cov=[[1]],
+        initial_cov="diffuse",
+    )
+    twin = bm.Structural(c.Level(0.01), c.Season(period, harmonics, 0.01), noise_sd=1)
+    assert general.log_likelihood(y) == pytest.approx(twin.log_likelihood(y), abs=1e-4)
+    for verb in (general.residuals, general.given(observation_cov=None).mle):
+        with pytest.raises(ValueError, match="barely tell the diffuse states apart"):
+            verb(y)

@@ -94,6 +94,10 @@ class SeriesLikelihood[D: SeriesData](Likelihood[D]):
             "take the series in parts, or forecast fewer steps",
         )
 
+    def require_room_ahead(self, steps: int) -> None:
+        """For any forecast of a series that then has this many steps."""
+        self.require_room_for_states(steps)
+
     def observed(self, values: Values) -> xr.DataArray:
         data, (rows, columns) = self.data, np.nonzero(self.scored(values))
         dim = "time" if data.values.shape[1] == 1 and data.labels.is_unique else "obs"

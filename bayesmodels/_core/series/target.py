@@ -60,7 +60,7 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
     ) -> Self:
         """This target with the coming rows added to its series, as gaps."""
         series = self.data.ahead(steps, times, x, x_name)
-        self.likelihood.require_room_for_states(len(series))
+        self.likelihood.require_room_ahead(len(series))
         longer = self.continued(series, future or {})
         coming = longer.data.labels[len(self.data) :]
         for name, value in (future or {}).items():

@@ -1,7 +1,5 @@
 """The likelihood of an `ARIMA`."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesmodels._backend.types import Operand, Values
@@ -11,9 +9,6 @@ from bayesmodels._input.types import Coords
 from bayesmodels.models.structural import identification, lags
 from bayesmodels.models.structural.blocks import Blocks, side_by_side
 from bayesmodels.models.structural.likelihood import BlockLikelihood
-
-if TYPE_CHECKING:
-    pass
 
 
 class Differenced(BlockLikelihood):
@@ -43,7 +38,8 @@ class Differenced(BlockLikelihood):
             if identification.involved(self.effects[rows], ["lag"] * k):
                 raise ValueError(
                     f"y's gaps{where} leave some season with too few observed values to "
-                    "difference. Lower seasonal's D, or pass more data"
+                    "difference, or fill a long stretch at its start. Lower seasonal's D, drop "
+                    "the first rows, or pass more data"
                 )
             left.append(len(rows) - k)
         sizes = {name: len(own) for name, own in self.lags.items()} | {

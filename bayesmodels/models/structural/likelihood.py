@@ -13,6 +13,7 @@ from bayesmodels._core.description import Description
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.data import Variables
 from bayesmodels._core.series.likelihood import STATE_DIMS, Y_DIMS, SeriesLikelihood
+from bayesmodels._input.room import require_room
 from bayesmodels._progress import progress
 from bayesmodels.exact.kalman.augmented import simulation, start
 from bayesmodels.exact.kalman.augmented.likelihood import density
@@ -122,6 +123,7 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
 
     def _variables(self, values: Values, smoothed: bool, first: int) -> Variables:
         self._require_start()
+        self.require_room_for_states(len(self.y))
         found = self._moments(next(self._points(values, 1, "")), True, smoothed)
         y_mean, y_variance, mean, cov = (x[first:].copy() if first else x for x in found)
         return {
@@ -193,6 +195,10 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
         for i, (path, made) in enumerate(self._draws(values, count, what, rng)):
             y[i, :, 0], paths[i] = made[first:], path[first:, : paths.shape[2]]
         return {"y": (Y_DIMS, y), **({"state": (STATE_DIMS, paths)} if states else {})}
+
+    def require_room_ahead(self, steps: int) -> None:
+        """Its draws need no covariances."""
+        require_room(4 * steps * self.state_size, f"a path of {steps:,} steps", "forecast fewer")
 
     def draw_states(self, values: Values, count: int, rng: np.random.Generator) -> Variables:
         return {"state": self._drawn(values, count, simulation.POSTERIOR, rng, 0, True)["state"]}

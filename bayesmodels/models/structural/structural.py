@@ -151,6 +151,8 @@ class ComponentSum(BlockLikelihood):
     def __init__(self, spec: Structural, data: CovariateData) -> None:
         self.spec, self.data = spec, data
         self._require_whole_periods()
+        for cycle in spec._of(Cycle):
+            cycle._require_apart([1 / f for part in spec._of(Season) for f in part._frequencies()])
         blocks = Blocks({part._name: part._block(data) for part in spec.components}, data)
         require_few_states(len(blocks.states), "this model", "use fewer harmonics or covariates")
         if len(twice := blocks.states[blocks.states.duplicated()]):

@@ -1,7 +1,7 @@
 """A model of blocks bound to its data, with the coordinates in which NUTS finds it easy."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,15 @@ class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
         if self.likelihood.blocks.diffuse.any():
             return "a diffuse start has none. Compare such models by bm.backtest"
         return super().why_no_evidence()
+
+    def can_reweight(self, earlier: Self) -> bool:
+        """Not if a prior's range has grown, as a cycle's does: no draw reaches the new part."""
+        pairs = ((prior.domain, earlier.prior(name).domain) for name, prior in self.priors.items())
+        return all(
+            np.all(new.upper <= old.upper)
+            for new, old in pairs
+            if isinstance(new, Interval) and isinstance(old, Interval)
+        )
 
     @cached_property
     def peak(self) -> Peak | None:

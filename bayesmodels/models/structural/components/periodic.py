@@ -7,13 +7,13 @@ import numpy as np
 from bayesmodels._backend.priors import Standard
 from bayesmodels._backend.types import Operand, Parameter, Values
 from bayesmodels._core.description import declare, parameter, setting
-from bayesmodels._core.parameters import Slot
+from bayesmodels._core.parameters import Kind, Slot, as_prior, kind_of
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._input.arrays import as_count, as_number
 from bayesmodels.exact.domains import POSITIVE, UNIT, Interval
 from bayesmodels.models.structural.blocks import Block, Entry, namespace
 from bayesmodels.models.structural.components.base import Component, Scales
-from bayesmodels.models.structural.components.trends import is_undamped
+from bayesmodels.models.structural.components.trends import is_undamped, warn_if_absent
 from bayesmodels.models.structural.lags import require_few_states
 
 
@@ -150,6 +150,7 @@ class Cycle(_Named):
         around the length that you expect is much easier to sample.
     damping : number, prior or variable, optional
         The parameter `cycle_damping`, from 0 to 1. With 1 the wave never fades, and starts diffuse.
+        The period then needs a value, or a prior on a bounded range.
     sd : number, prior or variable, optional
         The parameter `cycle_sd`.
     name : str
@@ -177,10 +178,27 @@ class Cycle(_Named):
         name: str = "cycle",
     ) -> None:
         super().__init__(period=period, damping=damping, sd=sd, name=name)
+        warn_if_absent("cycle", "sd", self.sd, self.damping)
 
     def _check_together(self) -> None:
         if isinstance(self.period, float):
             _check_period(self.period, "period")
+
+    def _require_apart(self, waves: list[float]) -> None:
+        """A diffuse wave's likelihood has no bound as its period nears 2 or another's."""
+        if not is_undamped(self.damping) or kind_of(self.period) in (Kind.KNOWN, Kind.BORROWED):
+            return
+        prior = None if self.period is None else as_prior(self.period, "period", None)
+        if prior is not None and not prior.stands_alone:
+            return
+        ends = POSITIVE if prior is None else prior.domain
+        assert isinstance(ends, Interval)
+        if ends.upper == np.inf or any(ends.lower <= wave <= ends.upper for wave in (2, *waves)):
+            raise ValueError(
+                f"with damping=1, {self.name}'s period needs a value, or a prior on a bounded "
+                "range that holds neither 2 nor the length of a season's wave, such as "
+                "pm.Uniform.dist(20, 60). Near those the likelihood has no bound"
+            )
 
     def _block(self, data: CovariateData) -> Block:
         moves = [Entry(0, 0, 0), Entry(0, 1, 1), Entry(1, 0, 1, -1), Entry(1, 1, 0)]
@@ -204,8 +222,9 @@ class Cycle(_Named):
 
         period = partial(Standard, "Uniform", lower=2, upper=longest)
         damping = partial(Standard, "Beta", alpha=8, beta=1)
+        searched = None if is_undamped(self.damping) else Interval(2.0, 2 * longest)
         return {
-            f"{self.name}_period": Slot((), (), period, Interval(2.0, 2 * longest), strongest),
+            f"{self.name}_period": Slot((), (), period, searched, strongest),
             f"{self.name}_damping": Slot((), (), damping, UNIT, lambda: 0.9),
             f"{self.name}_sd": scales.slot(f"{self.name}_sd"),
         }

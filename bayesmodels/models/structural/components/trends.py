@@ -7,6 +7,7 @@ from bayesmodels._backend.types import Operand, Parameter, Values
 from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.series.covariates import CovariateData
+from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import POSITIVE, UNIT
 from bayesmodels.exact.kalman.augmented.system import CONSTANT
 from bayesmodels.models.structural.blocks import Block, Entry
@@ -15,6 +16,12 @@ from bayesmodels.models.structural.components.base import Component, Scales
 
 def is_undamped(damping: object) -> bool:
     return isinstance(damping, float) and damping == 1
+
+
+def warn_if_absent(what: str, sd_name: str, sd: object, damping: object) -> None:
+    """A damped state starts from its stationary law, which with no shocks is zero."""
+    if isinstance(sd, float) and sd == 0 and not is_undamped(damping):
+        warn(f"With {sd_name}=0 a damped {what} is always zero. For a fixed one, give damping=1")
 
 
 class Level(Component):
@@ -78,6 +85,7 @@ class Trend(Component):
         self, level_sd: Parameter = None, slope_sd: Parameter = None, damping: Parameter = 1
     ) -> None:
         super().__init__(level_sd=level_sd, slope_sd=slope_sd, damping=damping)
+        warn_if_absent("slope", "slope_sd", self.slope_sd, self.damping)
 
     def _block(self, data: CovariateData) -> Block:
         undamped = is_undamped(self.damping)
