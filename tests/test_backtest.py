@@ -252,3 +252,30 @@ def test_start_is_read_however_it_is_spelt(y, start):
 def test_a_start_that_names_no_row_is_refused(y, start, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bm.impact(WALK, y, start)
+
+
+def test_x_goes_only_to_the_models_named():
+    x = pd.DataFrame({"p": np.sin(np.arange(100.0))}, FLOW.index)
+    models = {"plain": WALK, "with": WALK.given(weights=[300])}
+    result = bm.backtest(models, FLOW, 98, 1, x=x, with_x="with", **FEW)
+    assert_allclose(result.scores["error"][0, :, 0], FLOW.diff()[-2:])
+    assert_allclose(result.scores["error"][1, :, 0], (FLOW - 300 * x["p"]).diff()[-2:])
+
+
+def test_a_spec_that_was_estimated_from_later_rows_is_warned_of():
+    spec = bm.ARIMA((0, 1, 0))
+    bm.backtest(spec.mle(FLOW[:98]), FLOW, 98, 1, **FEW)
+    with pytest.warns(UserWarning, match="estimated from 100 rows"):
+        bm.backtest(spec.mle(FLOW), FLOW, 98, 1, **FEW)
+    with pytest.warns(UserWarning, match="estimated from 100 rows"):
+        bm.impact(spec.mle(FLOW), FLOW, 1960, **FEW)
+
+
+def test_natural_mistakes_get_plain_answers():
+    assert bm.calibration.report(WALK.residuals(FLOW)).p_value < 0.01
+    with pytest.raises(TypeError, match="got a fit"):
+        WALK.residuals(xr.DataTree())
+    with pytest.raises(ValueError, match="last needs y"):
+        bm.plots.forecast(WALK.forecast(FLOW, 2), last=5)
+    with pytest.raises(ValueError, match="use up all of them"):
+        bm.Structural(c.Trend(), c.Season(12)).mle(AIR[:13])

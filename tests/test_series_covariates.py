@@ -175,3 +175,16 @@ def test_rows_that_do_not_follow_are_refused(fit_at, y, data, y_new, more, messa
     spec = bm.ARIMA((0, 1, 0))
     with pytest.raises((TypeError, ValueError), match=message):
         spec.sample_update(fit_at(spec, y, data, noise_sd=np.ones(3)), y_new, **more)
+
+
+@pytest.mark.parametrize("index", [[3, 3, 4, 4], range(4)])
+def test_a_column_of_the_coming_covariates_can_name_their_groups(index):
+    spec = bm.ARIMA((0, 0, 0), mean=0, weights=[1], noise_sd=1)
+    y = pd.Series(0.0, [1, 1, 2, 2])
+    data = {"x": pd.DataFrame({"p": [1, 2, 4, 3]}, y.index), "groups": list("uvuv")}
+    coming = pd.DataFrame({"store": list("vuvu"), "p": [10, 20, 30, 40]}, index)
+    ahead = spec.forecast(y, **data, future_x=coming)
+    assert ahead["y_mean"].values.tolist() == [20, 40, 10, 30]
+    assert ahead["group"].values.tolist() == list("uuvv")
+    with pytest.raises(ValueError, match="must say which group"):
+        spec.forecast(y, **data, future_x=coming[["p"]].set_axis([3, 3, 4, 4]))

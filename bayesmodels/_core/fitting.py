@@ -50,7 +50,8 @@ def warn_unconverged(
     """The one warning for a search that stopped short."""
     warn(
         f"{verb} has not converged after {len(trace) - 1} iterations of {method}; raise "
-        f"max_iterations{advice}",
+        f"max_iterations{advice}. If it stopped short of that limit, it has stalled on a ridge or "
+        "at a bound, and fewer unknowns may help",
         ConvergenceWarning,
     )
 

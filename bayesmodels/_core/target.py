@@ -107,6 +107,11 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def read(cls, spec: Model[D, L], y: object, keywords: Keywords) -> Self:
         """Check the data as a user passed them, and bind `spec` to them."""
         _check_keywords(spec, keywords)
+        if isinstance(y, xr.DataTree):
+            raise TypeError(
+                "y must be the data; got a fit. Only the verbs named sample_... take a fit. For "
+                "one that needs every parameter known, call it on spec.mle(y) or spec.map(y)"
+            )
         try:
             target = cls(spec, spec._read(y, **keywords), keywords)
         except RaggedError as error:

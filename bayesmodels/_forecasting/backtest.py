@@ -29,6 +29,7 @@ def backtest(
     steps: int,
     *,
     x: DataLike | None = None,
+    with_x: bool | Collection[str] = True,
     every: int = 1,
     log: bool | Collection[str] = False,
     period: int | None = None,
@@ -55,6 +56,8 @@ def backtest(
     x : table, optional
         Covariates for all the rows, which go to the specs that take them. A forecast is given their
         real coming values.
+    with_x : list of names, optional
+        The specs that get `x`, if not all that can take it should.
     every : int
         The number of rows from one origin to the next.
     log : bool, or list of names
@@ -91,12 +94,13 @@ def backtest(
 
     repeating.check_executor(executor)
     rng, prob = as_generator(random_seed), as_number(prob, "prob", above=0, below=1)
-    models = _read(specs, y, x, log, options)
+    models = _read(specs, y, x, with_x, log, options)
     first = next(iter(models.values()))
     origins = _origins(len(first.y), initial, steps, every)
     steps, labels = int(steps), first.target.data.labels
     for name, whole in models.items():
         whole.first(origins[0], f"for {name} with initial={origins[0]}")
+        whole.warn_if_it_has_seen(origins[0], name)
     period = naive.period_of(period, [whole.spec for whole in models.values()], labels, origins[0])
     defaults = {"draws": 250, "quiet": True} | ({} if executor is None else {"cores": 1})
     checked = check_options({**defaults, **options}, ())
@@ -131,18 +135,21 @@ def backtest(
 
 
 def _read(
-    specs: object, y: DataLike, x: DataLike | None, log: object, options: dict[str, object]
+    specs: object,
+    y: DataLike,
+    x: DataLike | None,
+    with_x: object,
+    log: object,
+    options: dict[str, object],
 ) -> dict[str, Whole]:
     """Each spec with the data that it takes, which are removed from `options`."""
     if isinstance(specs, list | tuple) or (isinstance(specs, Mapping) and not specs):
         raise TypeError(f"specs must be a spec, or a dict of them by name; got {specs!r}")
     named = specs if isinstance(specs, Mapping) else {type(specs).__name__: specs}
     models = {name: require_series_model(spec, "each of specs") for name, spec in named.items()}
-    if isinstance(log, str) or not isinstance(log, Collection):
-        log = [log] if isinstance(log, str) else list(models) * as_flag(log, "log")
-    if strangers := [name for name in log if name not in models]:
-        raise ValueError(f"log must be True, False or some of {list(models)}; got {strangers[0]!r}")
-    if x is not None and not any(spec._takes_x() for spec in models.values()):
+    logged = _some(log, list(models), "log")
+    takers = [name for name in _some(with_x, list(models), "with_x") if models[name]._takes_x()]
+    if x is not None and not takers:
         raise TypeError(
             "x needs a spec that takes it, such as ARIMA, or Structural with Regression"
         )
@@ -151,10 +158,19 @@ def _read(
     covariates = {} if x is None else {"x": x}
     return {
         name: Whole.read(
-            spec, y, data | (covariates if spec._takes_x() else {}), name in log, "backtest"
+            spec, y, data | (covariates if name in takers else {}), name in logged, "backtest"
         )
         for name, spec in models.items()
     }
+
+
+def _some(value: object, names: list[str], argument: str) -> list[str]:
+    """All of the names, none of them, or those that are given."""
+    if isinstance(value, str) or not isinstance(value, Collection):
+        value = [value] if isinstance(value, str) else names * as_flag(value, argument)
+    if strangers := [name for name in value if name not in names]:
+        raise ValueError(f"{argument} must be True, False or some of {names}; got {strangers[0]!r}")
+    return list(value)
 
 
 def _origins(rows: int, initial: object, steps: object, every: object) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayesmodels._core.spec import bind, bind_checked
 from bayesmodels._input.arrays import as_floats, as_labelled, place
 from bayesmodels._input.types import DataLike
 from bayesmodels._runs.back_transform import back_transform
+from bayesmodels._warnings import warn
 
 
 class Whole(NamedTuple):
@@ -47,6 +48,15 @@ class Whole(NamedTuple):
         except ValueError as error:
             raise ValueError(f"{why}, the fit has y's first {rows} rows, and {error}") from None
         return target
+
+    def warn_if_it_has_seen(self, rows: int, name: str) -> None:
+        """A spec from `mle` or `map` may have been fitted to the rows that it is to forecast."""
+        if hasattr(self.spec, "convergence") and self.spec._fitted_rows > rows:
+            warn(
+                f"{name} was estimated from {self.spec._fitted_rows} rows, and only the first "
+                f"{rows} come before its first forecast. If it has seen the later ones, it will "
+                "look too good. Pass the spec with its parameters unknown, or fit it to those rows"
+            )
 
     def forecast(
         self, fitted: SeriesTarget, values: Values, count: int, steps: int, rng: np.random.Generator

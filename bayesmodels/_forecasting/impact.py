@@ -105,7 +105,9 @@ class Impact:
 
     def _heading(self) -> str:
         seen = self.y.iloc[-self.effects.sizes["time"] :].count()
-        return f"The effect over {seen:,} observed row(s), with {100 * self.prob:g}% intervals."
+        return (
+            f"The median effect over {seen:,} observed row(s), with {100 * self.prob:g}% intervals."
+        )
 
 
 def impact(
@@ -175,6 +177,7 @@ def impact(
             f"from {labels[0]} to {labels[-1]}"
         )
     fitted, idata = whole.first(rows, f"with start={start!r}"), None
+    whole.warn_if_it_has_seen(rows, "spec")
     values, count = fitted.known, count_of(check_options(options, data_keywords(spec)))
     if needs_sampling(fitted):
         idata = fits.sample(fitted, rng, options)

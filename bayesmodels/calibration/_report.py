@@ -141,7 +141,7 @@ def report(
     """Every score with its uncertainty, and a test of calibration. Print it, or call `.plot()`.
 
     On the fitted rows of a sequence model, it also tests that the one-step errors are independent.
-    So it does for `report(scipy.stats.norm(), spec.residuals(y))`. `p_value` is then of both tests.
+    So it does for `report(spec.residuals(y))`. `p_value` is then of both tests.
 
     Parameters
     ----------
@@ -173,6 +173,8 @@ def report(
     prob, rng = as_number(prob, "prob", above=0, below=1), as_generator(random_seed)
     if kind not in (None, "classes", "values"):
         raise ValueError(f'kind must be "classes" or "values"; got {kind!r}')
+    if y is None and getattr(predictions, "name", None) == "residual":
+        predictions, y = stats.norm(), predictions
     if kind is None and classes is None:
         if isinstance(predictions, xr.DataTree):
             kind = "classes" if holds_classes(predictions, y, var_name) else "values"

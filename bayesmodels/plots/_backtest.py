@@ -53,5 +53,6 @@ def impact_panels(
         panel.set_ylabel(title)
         if panel is not axes[0]:
             panel.axhline(0, **_RULE)
+    axes[0].ticklabel_format(axis="y", style="plain", useOffset=False)  # the legend is there
     legend_above(axes[0], 3)
     return axes

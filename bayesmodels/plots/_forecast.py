@@ -84,6 +84,8 @@ def forecast(
     shown = _chosen(series, columns, "series")
     places = list(product(_chosen(sequence, list(sequences), "sequence"), shown))
     given = _given(y, groups, columns, shown, list(sequences))
+    if last and fitted is None and y is None:
+        raise ValueError("last needs y, since this forecast does not hold the rows before it")
     if ax is None and len(places) > _MOST_PANELS:
         raise ValueError(
             f"a new figure holds at most {_MOST_PANELS} panels, and this forecast has "

@@ -99,18 +99,32 @@ class CovariateData(SeriesData):
         return replace(longer, x=np.vstack([self.x, coming]))
 
     def _by_group(self, x: object, name: str) -> object:
-        """A table indexed by group and time, as one group after another."""
-        table = as_labelled(x)
-        if self.groups is None or not isinstance(row_labels(table), pd.MultiIndex):
+        """A table whose index or a column has each row's group, as one group after another."""
+        if self.groups is None or (labels := row_labels(table := as_labelled(x))) is None:
             return x
         groups = self.groups.unique()
+        if not isinstance(labels, pd.MultiIndex):
+            spare = table.items() if isinstance(table, pd.DataFrame) else ()
+            keys = [
+                v for k, v in spare if str(k) not in self.predictors.names and v.isin(groups).all()
+            ]
+            if keys:
+                table = table.set_index([keys[0], labels])
+            elif 1 < labels.nunique() < len(labels) and labels.is_monotonic_increasing:
+                raise ValueError(
+                    f"{name} is sorted by time, so it must say which group each row belongs to. "
+                    "Give it a column of the groups' labels, or an index of (group, time)"
+                )
+            else:
+                return x
         codes = groups.get_indexer(table.index.get_level_values(0))
         if (codes < 0).any() or np.ptp(np.bincount(codes, minlength=len(groups))):
             raise ValueError(
                 f"{name} must have as many rows for each of the groups {list(groups)}, which the "
-                f"first level of its index names; got {list(table.index.unique(0))}"
+                f"first level of its index or a column names; got {list(table.index.unique(0))}"
             )
-        return table.iloc[np.argsort(codes, kind="stable")].droplevel(0)
+        table = table.iloc[np.argsort(codes, kind="stable")].droplevel(0)
+        return table.reset_index(drop=True) if labels.equals(pd.RangeIndex(len(table))) else table
 
 
 def _names_columns(labels: pd.Index, data: CovariateData) -> bool:

@@ -24,6 +24,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
     _DATA: ClassVar[type[SeriesData]] = SeriesData
     _TARGET: ClassVar[type[SeriesTarget]] = SeriesTarget
     _column_order: pd.Index | None = None  # of the data that `mle` or `map` fitted it to
+    _fitted_rows = 0  # how many rows those had
 
     def filter(self, y: DataLike, **data: Any) -> xr.Dataset:
         """p(state[t] | y[0], …, y[t]) for each row t. All parameters must be known.

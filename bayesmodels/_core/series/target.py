@@ -30,7 +30,7 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
         return target
 
     def remembering_data(self) -> Model[D, L]:
-        return self.spec._with({}, _column_order=self.data.columns)
+        return self.spec._with({}, _column_order=self.data.columns, _fitted_rows=len(self.data))
 
     def require_any_length(self, verb: str) -> None:
         """Refuse a spec that is tied to the number of rows."""

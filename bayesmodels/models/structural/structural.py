@@ -8,7 +8,7 @@ from types import UnionType
 import numpy as np
 
 from bayesmodels._backend.types import Operand, Parameter, Values
-from bayesmodels._core.description import declare, known_values, parameter, setting
+from bayesmodels._core.description import declare, known_values, parameter, setting, unknown_names
 from bayesmodels._core.parameters import Slot, describe
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.data import Variables
@@ -195,6 +195,11 @@ class ComponentSum(BlockLikelihood):
                 raise ValueError(
                     f"y must have at least {k} observed values{where}, one for each state that "
                     f"starts diffuse; got {len(rows)}"
+                )
+            if unknown_names(self.spec) and 0 < self.data.n_observed == k:
+                raise ValueError(
+                    f"y has too few rows: the {k} states that start diffuse use up all of them, "
+                    "and leave none to learn the parameters from"
                 )
             if not (found := len(rows) and identification.involved(self.effects[rows], names)):
                 continue

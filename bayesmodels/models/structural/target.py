@@ -30,8 +30,8 @@ class Peak(NamedTuple):
 
 class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
     def remembering_data(self) -> Model[CovariateData, L]:
-        columns = self.data.predictors
-        return self.spec._with({}, _predictors=columns) if columns.names else self.spec
+        spec, columns = super().remembering_data(), self.data.predictors
+        return spec._with({}, _predictors=columns) if columns.names else spec
 
     def why_no_evidence(self) -> str | None:
         if self.likelihood.blocks.diffuse.any():
