@@ -17,7 +17,7 @@ from bayesmodels._cli import catalogue
 from bayesmodels._core.spec import Spec
 
 ENTRIES = catalogue.entries()
-SLOW = "importance", "quadrature over three scales", "quadrature over both coefficients"
+SLOW = "importance", *(f"quadrature over {x}" for x in ("three scales", "both coef", "the drift,"))
 CASES = [
     pytest.param(name, marks=[pytest.mark.long] * entry.exact.startswith(SLOW))
     for name, entry in ENTRIES.items()

@@ -1,6 +1,7 @@
 """Structural against one dense Gaussian, statsmodels, and a published fit."""
 
 import pickle
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -32,7 +33,9 @@ def generated(seed, n=30):
 
     def add(chance, component, oracle, *values):
         if rng.random() < chance:
-            pairs.append((component(*values), oracle(*values)))
+            absent = component in (c.Trend, c.Cycle) and 0 in values[1:] and 1 not in values[1:]
+            with pytest.warns(match="always zero") if absent else nullcontext():
+                pairs.append((component(*values), oracle(*values)))
 
     add(0.3, c.Level, dense.level, sd())
     add(0.8 * (not pairs), c.Trend, dense.trend, sd(), sd(), rng.choice([1, 0.7]))
@@ -93,6 +96,8 @@ def test_any_sum_is_its_dense_gaussian(seed):
 def test_gradient_is_the_slope_of_the_likelihood(seed):
     m = generated(seed)
     inside = {k: x for k, x in m.spec.parameters.items() if np.all((x != 0) & (x != 1))}
+    if "cycle_damping" not in inside:  # an undamped cycle has no default period
+        inside.pop("cycle_period", None)
     target = bind(m.spec.given(**dict.fromkeys(inside)), m.y, m.data)
     coordinates = target.coordinates({})
     point = coordinates.points({name: np.array([x]) for name, x in inside.items()})[0]
