@@ -31,9 +31,7 @@ def backtest_panels(scores: xr.Dataset, score: str, prob: float, ax: AxesLike | 
     coverage.set_ylabel(f"share in the\n{100 * prob:g}% interval")
     for panel in (by_horizon, by_origin):
         panel.set_ylabel(f"mean {_TITLES[score]}")
-    placed: Style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": min(len(models), 4)}
-    names = [str(model).replace("$", r"\$") for model in models]
-    by_horizon.legend(by_horizon.lines, names, frameon=False, fontsize="small", **placed)
+    legend_above(by_horizon, 4, dict(zip(map(str, models), by_horizon.lines, strict=True)))
     return axes
 
 

@@ -226,14 +226,18 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
 def both_ways(system: System, rows: Sequences) -> tuple[float, float]:
     """The log-likelihood by the fast filter, and by the square-root one where they could differ."""
     fast = likelihood.log_likelihood(system, rows)
-    is_wide = np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0))
-    if not is_wide and np.count_nonzero(np.isinf(system.initial_cov)) < 2:
+    if not _has_finite_start(system) and np.count_nonzero(np.isinf(system.initial_cov)) < 2:
         return fast, fast
     step = likelihood.one_step(system, rows)
     if fast > -np.inf and _within(step.variance, 1e6) and _within(step.diffuse_variance, 1e8):
         return fast, fast
     valid = likelihood.log_likelihood(system, rows._replace(y=rows.y * np.nan)) == 0
     return fast, square_root.filter_states(system, rows).log_likelihood if valid else fast
+
+
+def _has_finite_start(system: System) -> bool:
+    """Whether some state starts with a finite variance above 0."""
+    return bool(np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0)))
 
 
 def _within(variances: np.ndarray, ratio: float) -> bool:
@@ -248,7 +252,7 @@ def require_digits(system: System, rows: Sequences, what: str) -> float:
     fast, careful = both_ways(system, rows)
     if fast == careful or abs(fast - careful) < 1e-4:
         return careful
-    if np.any(np.isfinite(system.initial_cov) & (system.initial_cov > 0)):
+    if _has_finite_start(system):
         raise ValueError(
             "the first state's variance is so large beside the noise that rounding error would "
             f'spoil {what}. Make the start "diffuse", which is exact, or narrower'

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -67,6 +68,10 @@ class ARIMATarget(BlockTarget[Differenced]):
             spec = spec._with({}, _predictors=data.predictors)
         super().__init__(spec, data, keywords)
 
+    @cached_property
+    def _rough(self) -> RoughFit:
+        return least_squares(self.likelihood)
+
     @classmethod
     def values_in(cls, posterior: xr.Dataset, spec: Model) -> dict[str, np.ndarray]:
         if "weights" in posterior:
@@ -75,7 +80,7 @@ class ARIMATarget(BlockTarget[Differenced]):
 
     def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
         """The regression is measured from its rough fit, in the units of the data."""
-        plain, rough = super().coordinates(priors), least_squares(self.likelihood)
+        plain, rough = super().coordinates(priors), self._rough
         start = {name: x[0] for name, x in plain.stacks(plain.start[None]).items()}
         unit = rough.noise_sd or 1.0
         scales = {"mean": unit * np.hypot(1, np.linalg.norm(rough.x_mean / rough.x_sd))}
@@ -95,7 +100,7 @@ class ARIMATarget(BlockTarget[Differenced]):
         names = [key for key in ("ar", "seasonal_ar") if key in variables]
         if name != "mean" or self.peak is None or not names or not _is_real(prior.domain):
             return super().register(scope, name, prior, variables)
-        peak, rough = {**self.known, **self.peak.values}, least_squares(self.likelihood)
+        peak, rough = {**self.known, **self.peak.values}, self._rough
 
         pull = math.prod(1 - variables[key].sum() for key in names)
         rows, gain = float(self.data.n_observed), 1.0

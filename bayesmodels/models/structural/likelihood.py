@@ -123,7 +123,6 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
 
     def _variables(self, values: Values, smoothed: bool, first: int) -> Variables:
         self._require_start()
-        self.require_room_for_states(len(self.y))
         found = self._moments(next(self._points(values, 1, "")), True, smoothed)
         y_mean, y_variance, mean, cov = (x[first:].copy() if first else x for x in found)
         return {
@@ -137,6 +136,7 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
         return self._variables(values, smoothed, 0)
 
     def forecast(self, values: Values, first: int) -> Variables:
+        self.require_room_for_states(len(self.y))
         return self._variables(values, False, first)
 
     def scored(self, values: Values) -> np.ndarray:
