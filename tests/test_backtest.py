@@ -88,6 +88,9 @@ def test_plot_draws_the_mean_scores(known):
     assert_allclose(by_horizon.lines[1].get_ydata(), walk["log_score"].mean("origin"))
     assert_allclose(coverage.lines[1].get_ydata(), walk["covered"].mean("origin"))
     assert_allclose(by_origin.lines[1].get_ydata(), walk["log_score"].mean("horizon"))
+    names = by_horizon.get_legend().get_texts()
+    assert [name.get_text() for name in names] == ["<b>$a$", "walk", "seasonal naive"]
+    assert not names[0].get_parse_math()
     with pytest.raises(ValueError, match="score must be"):
         known.plot(score="mae")
 
@@ -167,6 +170,7 @@ LAW = {"law": np.arange(144) > 130}
         (bm.Coin(), {}, "must be a model of a series"),
         (WALK, {"initial": 143}, "at most y's 144 rows"),
         (WALK, {"x": LAW, "log": "walk"}, "log must be True, False or some of"),
+        (WALK, {"x": LAW, "with_x": ["walk"]}, "with_x must be True, False or some of"),
         (WALK, {"y": AIR - 112, "log": True}, "positive for log=True; got 0"),
         (WALK, {"period": 120}, "period must be less than initial"),
         (WALK, {"groups": [1] * 144}, "one sequence"),

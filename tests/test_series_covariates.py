@@ -12,6 +12,7 @@ import bayesmodels as bm
 from bayesmodels._core import fits
 from bayesmodels._core.series import updating
 from bayesmodels._core.series.target import SeriesTarget
+from bayesmodels._core.spec import bind
 
 c = bm.components
 MONTHS = pd.date_range("2020-01", periods=40, freq="MS")
@@ -188,3 +189,10 @@ def test_a_column_of_the_coming_covariates_can_name_their_groups(index):
     assert ahead["group"].values.tolist() == list("uuvv")
     with pytest.raises(ValueError, match="must say which group"):
         spec.forecast(y, **data, future_x=coming[["p"]].set_axis([3, 3, 4, 4]))
+
+
+def test_draws_are_not_reweighted_once_the_states_have_another_order():
+    y = np.random.default_rng(0).normal(size=400) * np.tile(np.repeat([0.2, 4], 20), 10)
+    by_mean, by_sd, also_by_sd = (bind(bm.HMM(2), y[:rows]) for rows in (20, 390, 400))
+    assert also_by_sd.can_reweight(by_sd)
+    assert not also_by_sd.can_reweight(by_mean)

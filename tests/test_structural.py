@@ -350,6 +350,8 @@ def test_the_draws_of_a_forecast_need_no_room_for_covariances():
     assert len(bind(spec, y).ahead(24, None, None).data) == 17_544
     with pytest.raises(ValueError, match="the states of 17,544 steps"):
         spec.forecast(y, 24)
+    with pytest.raises(ValueError, match="a path of 1,017,520 steps"):
+        bind(spec, y).ahead(10**6, None, None)
 
 
 @pytest.mark.parametrize(("period", "harmonics"), [(365.25, 2), (365.25, 3), (168, 3)])
