@@ -31,17 +31,17 @@ for name in bm.datasets.__all__:
     assert re.search("public domain|licen[cs]e", load.__doc__, re.I), f"{name} has no credit"
 """
 
-# Follows the README's example, whose names it uses.
+# Follows the README's examples: it saves their last forecast, and uses their `flow`.
 SAVING = """
 import arviz as az
 import pandas as pd
 
 ahead.to_netcdf("fit.nc")
-again = spec.sample_forecast(az.from_netcdf("fit.nc"), steps=10)
+again = spec.sample_forecast(az.from_netcdf("fit.nc"), steps=ahead["predictions/time"].size)
 assert again["predictions/time"].equals(ahead["predictions/time"])
 
 days = pd.date_range("2024-03-01", periods=len(flow), tz="Europe/Berlin")
-states = spec.given(level_sd=40, noise_sd=120).smooth(flow.set_axis(days))
+states = bm.LocalLevel(level_sd=40, noise_sd=120).smooth(flow.set_axis(days))
 bm.save(states, "states.nc")
 assert bm.load("states.nc").identical(states)
 """
