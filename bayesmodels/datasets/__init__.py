@@ -4,7 +4,16 @@ from importlib import resources
 
 import pandas as pd
 
-__all__ = ["air_passengers", "earthquakes", "election", "grunfeld", "longley", "nile", "stack_loss"]
+__all__ = [
+    "air_passengers",
+    "earthquakes",
+    "election",
+    "gnp",
+    "grunfeld",
+    "longley",
+    "nile",
+    "stack_loss",
+]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -104,6 +113,24 @@ def earthquakes() -> pd.Series:
     [13, 14, 8]
     """
     return _read("earthquakes").set_index("year")["count"]
+
+
+def gnp() -> pd.DataFrame:
+    """The `growth` of US real GNP, in percent, for each quarter from 1951 to 1984.
+
+    `recession` is 1 in the quarters that the National Bureau of Economic Research counts as one.
+
+    Hamilton (1989), Econometrica 57, 357–384, from US government statistics. As shipped by
+    statsmodels, under its BSD licence.
+
+    Examples
+    --------
+    >>> import bayesmodels as bm
+    >>> bm.datasets.gnp().loc["1958Q1"].round(2).to_dict()
+    {'growth': -2.05, 'recession': 1.0}
+    """
+    table = _read("gnp")
+    return table.set_index(pd.PeriodIndex(table.pop("quarter"), freq="Q"))
 
 
 def grunfeld() -> pd.DataFrame:
