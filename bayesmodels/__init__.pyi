@@ -8,6 +8,7 @@ from . import distributions as distributions
 from . import emissions as emissions
 from . import plots as plots
 from . import testing as testing
+from . import transitions as transitions
 from ._checks.reference import reference as reference
 from ._checks.sbc import sbc as sbc
 from ._checks.verify import verify as verify

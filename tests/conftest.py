@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesmodels._core import fits
 from bayesmodels._core.spec import bind
+from bayesmodels._input.labels import encode
 
 matplotlib.use("Agg")
 threadpool_limits(1, "blas")  # the tests already run on every core
@@ -60,6 +61,8 @@ def fit_at():
         }
         draws = np.arange(len(next(iter(stacks.values()))))
         posterior = xr.Dataset(variables, {"chain": [0], "draw": draws})
+        used = set(target.coords) & set(posterior.dims) - {"time"}
+        posterior = posterior.assign_coords({dim: encode(target.coords[dim], dim) for dim in used})
         values, rng = {**target.known, **stacks}, np.random.default_rng(0)
         return fits.completed(target, {"posterior": posterior}, values, rng, {"quiet": True})
 

@@ -148,7 +148,9 @@ def test_simulation_is_like_the_data(fit):
 
 def log_posterior(fit, values):
     """By PyMC's own densities of the priors, and with no Jacobian."""
-    priors = fit.spec.priors(fit.y, **fit.data)
+    priors = dict(fit.spec.priors(fit.y, **fit.data))
+    if "step_sd" in values:  # whose prior is a multiple of the mean, and is listed by itself
+        priors["step_sd"] = pm.LogNormal.dist(np.log(values["step_mean"] / 2), 1)
     terms = numpy_function([], [pm.logp(priors[name], x).sum() for name, x in values.items()])()
     return sum(terms) + fit.spec.given(**values).log_likelihood(fit.y, **fit.data)
 

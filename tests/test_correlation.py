@@ -14,7 +14,7 @@ import bayesmodels as bm
 from bayesmodels.exact.hmm.mixture_marginals import Terms, ordered_moments
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm import enumeration
-from bayesmodels.models.hmm.emissions.conjugate import Dirichlets
+from bayesmodels.models.hmm.emissions.common.conjugate import Dirichlets
 from bayesmodels.models.hmm.labels import Key
 
 RELEASED = Path(__file__).parent / "released" / "format_1" / "saved.zip"

@@ -10,7 +10,7 @@ from bayesmodels._core import fitting
 from bayesmodels._core.spec import bind
 from bayesmodels.exact.domains import POSITIVE, UNIT, Covariances
 from bayesmodels.exact.optimize.maximize import maximize, slopes
-from bayesmodels.models.hmm import em, estimate
+from bayesmodels.models.hmm.estimation import em, estimate
 
 
 def searches(function, domain, start):

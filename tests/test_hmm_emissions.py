@@ -14,8 +14,8 @@ from bayesmodels._core.parameters import Slot
 from bayesmodels._core.spec import aligned, bind
 from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
-from bayesmodels.models.hmm.emissions.base import Emission
-from bayesmodels.models.hmm.emissions.slots import location_slot, per_state, scale_slot
+from bayesmodels.models.hmm.emissions.common.base import Emission
+from bayesmodels.models.hmm.emissions.common.slots import location_slot, per_state, scale_slot
 from tests.oracles.every_path import every_path
 
 E, GAP = bm.emissions, np.nan
@@ -77,7 +77,7 @@ def test_kernels_draw_from_the_distribution(emission):
 
 class StudentT(Emission):
     _ARGUMENTS = declare(mu=per_state(), sd=per_state(POSITIVE, True), df=per_state(POSITIVE, True))
-    _DISTRIBUTION, _SCALE = observations.StudentT, "sd"
+    _DISTRIBUTION, _SCALES = observations.StudentT, ("sd",)
 
     def __init__(self, mu=None, sd=None, df=None):
         super().__init__(mu=mu, sd=sd, df=df)

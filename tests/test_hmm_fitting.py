@@ -10,7 +10,8 @@ from sklearn.mixture import GaussianMixture
 import bayesmodels as bm
 from bayesmodels._core.description import unknown_names
 from bayesmodels._core.spec import bind
-from bayesmodels.models.hmm import answer, em
+from bayesmodels.models.hmm import answer
+from bayesmodels.models.hmm.estimation import em
 from tests.oracles.every_path import likelihoods
 
 E, FREE = bm.emissions, np.nan

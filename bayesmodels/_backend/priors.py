@@ -1,5 +1,6 @@
 """Priors, as the exact verbs and the PyMC model each need them. This module does not load PyMC."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -94,7 +95,8 @@ class Standard(Prior):
 
     def __init__(self, family: str, shape: tuple[int, ...] = (), **arguments: ArrayLike) -> None:
         self.family, self.shape = family, shape
-        self.arguments = {key: np.asarray(value, dtype=float) for key, value in arguments.items()}
+        in_order = inspect.signature(_FAMILIES[family]).bind(**arguments).arguments
+        self.arguments = {key: np.asarray(value, dtype=float) for key, value in in_order.items()}
 
     @cached_property
     def _scipy(self) -> _Frozen:

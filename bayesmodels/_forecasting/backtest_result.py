@@ -83,7 +83,7 @@ class Backtest:
         -------
         list of Axes
         """
-        from bayesmodels.plots._backtest import backtest_panels
+        from bayesmodels.plots._reports.backtest import backtest_panels
 
         if score not in ("crps", "log_score"):
             raise ValueError(f'score must be "crps" or "log_score"; got {score!r}')

@@ -93,7 +93,7 @@ class Impact:
         -------
         list of Axes
         """
-        from bayesmodels.plots._backtest import impact_panels
+        from bayesmodels.plots._reports.backtest import impact_panels
 
         return impact_panels(self.y, self.effects, self.prob, ax)
 

@@ -227,7 +227,9 @@ def as_floats(
         raise TypeError(f"{name} must hold real numbers; got values of type {array.dtype}")
     if not np.isfinite(floats).all():
         if not gaps and (mask := np.isnan(floats)).any():
-            raise ValueError(f"{name} must have no missing values; got NaN{place(mask)}")
+            table, column = as_labelled(value), np.argwhere(np.atleast_1d(mask))[0, -1]
+            which = f" ({table.columns[column]!r})" if isinstance(table, pd.DataFrame) else ""
+            raise ValueError(f"{name} must have no missing values; got NaN{place(mask)}{which}")
         if not infinite and (mask := np.isinf(floats)).any():
             raise ValueError(f"{name} must be finite; got {floats[mask].flat[0]}{place(mask)}")
     return floats

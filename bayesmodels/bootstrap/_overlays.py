@@ -14,7 +14,7 @@ from bayesmodels.bootstrap._layout import UNNAMED, Layout
 from bayesmodels.exact.marginals import Marginal
 
 if TYPE_CHECKING:
-    from bayesmodels.plots._bootstrap import Curve
+    from bayesmodels.plots._reports.bootstrap import Curve
 
 
 class Overlay(NamedTuple):

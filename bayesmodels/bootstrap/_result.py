@@ -213,7 +213,7 @@ class Result:
         -------
         list of Axes
         """
-        from bayesmodels.plots._bootstrap import draw_replicates
+        from bayesmodels.plots._reports.bootstrap import draw_replicates
 
         overlays = (
             _overlays.of_replicates(other.kind, other._layout, other._replicates)

@@ -94,7 +94,7 @@ class ClassReport(Report):
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the reliability diagram on `ax`, or in a new figure, and return the axes."""
-        from bayesmodels.plots._calibration import reliability
+        from bayesmodels.plots._reports.calibration import reliability
 
         ece, expected = self.test.ece, self.test.expected
         return reliability(self.reliability, ece, expected, self._event, self.prob, ax)
@@ -117,7 +117,7 @@ class ValueReport(Report):
 
         `ax` holds two axes; by default a new figure is made. They are returned.
         """
-        from bayesmodels.plots._calibration import pit_and_coverage
+        from bayesmodels.plots._reports.calibration import pit_and_coverage
 
         return pit_and_coverage(self.pit.values, self.curve, self.prob, ax)
 

@@ -34,11 +34,13 @@ def normal_scores(
     log_densities: ndarray,
     tails: tuple[ndarray, ndarray],
     rng: np.random.Generator | None,
+    log_masses: ndarray | None = None,
 ) -> ndarray:
     """The score of each entry of y, (row, series), under a mixture and given those to its left.
 
     The weights are (row, component), and the densities and tails (row, component, series). A
-    discrete y needs `rng`, to draw evenly from the step of its cdf. A gap gives NaN.
+    discrete y needs `rng`, to draw evenly from the step of its cdf. Those steps are `log_masses`,
+    if they are not the densities. A gap gives NaN.
     """
     scores = np.full(y.shape, np.nan)
     for j, seen in enumerate(~np.isnan(y.T)):
@@ -47,9 +49,11 @@ def normal_scores(
             special.logsumexp(logs + x[seen, :, j], axis=1) for x in (*tails, log_densities)
         )
         if rng is not None:
-            share = rng.random(len(at))
-            below = np.logaddexp(below, at + np.log(share))
-            above = np.logaddexp(above, at + np.log1p(-share))
+            share, step = rng.random(len(at)), at
+            if log_masses is not None:
+                step = special.logsumexp(logs + log_masses[seen, :, j], axis=1)
+            below = np.logaddexp(below, step + np.log(share))
+            above = np.logaddexp(above, step + np.log1p(-share))
         size = special.ndtri_exp(np.minimum(below, above))
         scores[seen, j] = np.where(below < above, size, -size)
         log_weights = log_weights.copy()

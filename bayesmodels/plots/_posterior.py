@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from bayesmodels._backend.types import Stacks
 from bayesmodels._core.posterior import Posterior, scalar_names
 from bayesmodels.exact.marginals import Marginal
-from bayesmodels.plots._pairs import draws_over_contours
+from bayesmodels.plots._reports.pairs import draws_over_contours
 from bayesmodels.plots._style import BLUE, SKY, AxesLike, nth_color, show_verdict, small_panels
 
 _MOST_PANELS = 12

@@ -18,6 +18,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 
 from bayesmodels._backend.graphs import ArrayFunction, batched_function, numpy_function
+from bayesmodels._backend.once import hoisted
 from bayesmodels._backend.sampler import internals
 from bayesmodels._backend.structure import LOCK, remember, structure_of, with_inputs
 from bayesmodels._backend.types import PyMCModel, Tensor
@@ -28,19 +29,20 @@ class Compiled:
 
     def __init__(self, model: PyMCModel, initvals: Mapping[str, np.ndarray]) -> None:
         structure, shared = _structure(model)
-        self.data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
+        self._data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
         self.names = [v.name for v in (*model.free_RVs, *model.deterministics)]
         with LOCK:
             given = {name: np.asarray(initvals[name], dtype=float) for name in sorted(initvals)}
             key = (structure, tuple((name, value.ndim) for name, value in given.items()))
             start = remember(key, lambda: _start_function(model, shared, given))
-            parts = start(*given.values(), *self.data)
+            parts = start(*given.values(), *self._data)
             shapes = tuple(part.shape for part in parts)
             self.start = np.concatenate([part.ravel() for part in parts]).astype(float)
             self._functions = remember(
                 (structure, shapes), lambda: _Functions(model, shared, shapes)
             )
             self.density = self._functions.density
+            self.data = self._data + self._functions.of_data(self._data)
 
     def evaluate(self, point: np.ndarray) -> list[np.ndarray]:
         """The log-density and its gradient, as PyTensor itself calls the machine code."""
@@ -50,7 +52,7 @@ class Compiled:
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and deterministics at a stack of unconstrained points."""
         with LOCK:
-            stacks = list(self._functions.expand(points, *self.data))
+            stacks = list(self._functions.expand(points, *self._data))
         return {
             name: x if x.ndim > variable.ndim else np.repeat(x[None], len(points), axis=0)
             for name, x, variable in zip(self.names, stacks, self._functions.named, strict=True)
@@ -108,7 +110,10 @@ class _Functions:
             value: point[start:stop].reshape(shape) if shape else point[start]
             for value, shape, start, stop in zip(values, shapes, edges, edges[1:], strict=False)
         }
-        logp = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"), clone=True)
+        (logp,), fixed = hoisted([model.logp()], values)
+        self._of_data = numpy_function(*with_inputs(list(fixed), shared)[::-1]) if fixed else None
+        self._fixed = list(fixed.values())
+        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"), clone=True)
         gradient = pt.concatenate(
             [part.ravel() for part in pt.grad(logp, values, disconnected_inputs="ignore")]
         )
@@ -116,9 +121,14 @@ class _Functions:
         outputs = clone_replace([logp, gradient, *named], parts, rebuild_strict=False)
         (self._logp, self._gradient, *self.named), self._inputs = with_inputs(outputs, shared)
 
+    def of_data(self, data: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The density's further inputs, which are functions of the data alone."""
+        return [np.array(x, order="C") for x in self._of_data(*data)] if self._of_data else []
+
     @cached_property
     def density(self) -> internals.MachineCode:
-        return internals.machine_code([self._point, *self._inputs], [self._logp, self._gradient])
+        inputs = [self._point, *self._inputs, *self._fixed]
+        return internals.machine_code(inputs, [self._logp, self._gradient])
 
     @cached_property
     def expand(self) -> Callable[..., Iterable[np.ndarray]]:

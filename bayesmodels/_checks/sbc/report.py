@@ -81,7 +81,7 @@ class Report(Verdict):
         -------
         list of Axes
         """
-        from bayesmodels.plots._sbc import rank_panels
+        from bayesmodels.plots._reports.sbc import rank_panels
 
         verdicts = self._worst(_MOST_PANELS)["verdict"]
         return rank_panels(self.ranks, verdicts, LEVELS, self.threshold, kind, ax)

@@ -13,6 +13,7 @@ from bayesmodels._core import results
 from bayesmodels._core.contract import Data, Keywords
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
+from bayesmodels._input.arrays import as_labelled
 from bayesmodels._input.labels import decode, encode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import Series
@@ -42,7 +43,7 @@ class SeriesData(Series, Data):
 
     @classmethod
     def blank(cls, n: int | None, keywords: Keywords, spec: Description) -> DataLike:
-        lengths = [len(x) for x in keywords.values() if isinstance(x, Sized)]
+        lengths = [len(as_labelled(x)) for x in keywords.values() if isinstance(x, Sized)]
         if n is None and not lengths:
             raise TypeError("simulate needs n, or like=, to say how many rows to make")
         n, columns = n or lengths[0], cls.blank_columns(spec)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels._core.contract import Keywords, Model
 from bayesmodels._core.series.data import SeriesData
@@ -30,7 +31,12 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
         return target
 
     def remembering_data(self) -> Model[D, L]:
-        return self.spec._with({}, _column_order=self.data.columns, _fitted_rows=len(self.data))
+        return self.spec._with({}, _column_order=self.column_order, _fitted_rows=len(self.data))
+
+    @property
+    def column_order(self) -> pd.Index | None:
+        """The columns that later data must have in the same order."""
+        return self.data.columns
 
     def require_any_length(self, verb: str) -> None:
         """Refuse a spec that is tied to the number of rows."""
@@ -39,7 +45,7 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
         """This target with the user's later rows added to its series."""
         self.require_any_length("sample_update")
         spec = self.remembering_data()
-        require_column_order(y, "y_new", self.data.columns, "the fit")
+        require_column_order(y, "y_new", self.column_order, "the fit")
         later = spec._read(y, **keywords)
         if self.data.columns is not None and later.columns is not None:
             fitted = self.data.columns

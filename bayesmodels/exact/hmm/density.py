@@ -9,9 +9,11 @@ from functools import cache
 
 import numpy as np
 
+from bayesmodels.exact.hmm import logistic, memory
 from bayesmodels.exact.hmm.emissions import Kernels, variant
 from bayesmodels.exact.hmm.forward_backward import (
     MOST_UNROLLED,
+    Expectation,
     expect_for,
     expect_independent,
     impossible,
@@ -29,6 +31,9 @@ NO_ORDER = np.empty(0, np.int64)
 INDEPENDENT = -1
 """In place of a number of states, asks for a mixture's kernel."""
 
+MEMORY = -2
+"""In place of a number of states, asks for the kernel whose table has a row for each history."""
+
 
 @inlined
 def row_at(order: np.ndarray, t: int) -> int:
@@ -43,6 +48,36 @@ def by_step(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
         for t in range(len(rows)):
             out[j, t] = rows[row_at(order, t), j]
     return out
+
+
+@part
+def by_row(steps: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The inverse of `by_step`."""
+    out = np.empty((steps.shape[1], len(steps)))
+    for j in range(len(steps)):
+        for t in range(len(out)):
+            out[row_at(order, t), j] = steps[j, t]
+    return out
+
+
+@part
+def edges_of(T: int, bounds: np.ndarray) -> np.ndarray:
+    edges = np.zeros(max(len(bounds), 2), np.int64)
+    for g in range(1, len(edges)):
+        edges[g] = bounds[g] if len(bounds) else T
+    return edges
+
+
+@part
+def arrange_logistic(
+    weights: np.ndarray, initial: np.ndarray, x: np.ndarray, order: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """`arrange` for transitions that depend on `x`: its first three results, and their design."""
+    if len(order) and len(order) != len(x):
+        raise ValueError("groups must have one label for each row of x")
+    design, edges = logistic.entering(by_step(x, order)), edges_of(len(x), bounds)
+    A = logistic.matrices(weights, design)
+    return A, initial.copy() if len(initial) else logistic.starts(A, edges), edges, design
 
 
 @part
@@ -62,10 +97,7 @@ def arrange(
                 moves[t, i, j] = transition[row_at(order, t) if steps > 1 else 0, i, j]
             valid &= is_distribution(moves[t, i])
     start = initial.copy() if len(initial) else stationary(moves[0])
-    edges = np.zeros(max(len(bounds), 2), np.int64)
-    for g in range(1, len(edges)):
-        edges[g] = bounds[g] if len(bounds) else T
-    return moves, start, edges, valid and is_distribution(start)
+    return moves, start, edges_of(T, bounds), valid and is_distribution(start)
 
 
 @kernel
@@ -103,10 +135,21 @@ def unrolled(states: int | None) -> int:
     return states if states is not None and states <= MOST_UNROLLED else 0
 
 
+def expectation(size: int) -> Callable[..., Expectation]:
+    """The E-step's kernel for a `size`."""
+    if size < 0:
+        return expect_independent if size == INDEPENDENT else memory.expect
+    return expect_for(size)
+
+
+def _variant(size: int) -> str:
+    return {INDEPENDENT: "_independent", MEMORY: "_memory"}.get(size, f"_{size}")
+
+
 @cache
 def table_density(size: int) -> Density:
     """The kernel for any emission, given its table as (row, state)."""
-    expect = expect_for(size)
+    expect, has_memory = expectation(size), size == MEMORY
 
     def density(
         rows: np.ndarray,
@@ -117,20 +160,51 @@ def table_density(size: int) -> Density:
         wanted: int,
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         T, K = rows.shape
-        if transition.shape[1] != K or transition.shape[2] != K:
+        if transition.shape[1] != transition.shape[2] or not (
+            has_memory or transition.shape[1] == K
+        ):
             raise ValueError("transition and emission must have the same number of states")
         A, start, edges, valid = arrange(T, transition, initial, order, bounds)
-        d_rows = np.zeros(rows.shape)
         if not valid:
-            return -np.inf, d_rows, np.zeros(transition.shape), np.zeros(initial.shape)
+            return (
+                -np.inf,
+                np.zeros(rows.shape),
+                np.zeros(transition.shape),
+                np.zeros(initial.shape),
+            )
         value, smoothed, moves, first = expect(by_step(rows, order), A, start, edges)
-        for k in range(K):
-            for t in range(T):
-                d_rows[row_at(order, t), k] = smoothed[k, t]
         d_A, d_start = chain_gradients(A, start, moves, first, order, len(initial) == 0)
-        return value, d_rows, d_A, d_start
+        return value, by_row(smoothed, order), d_A, d_start
 
-    return kernel(density, f"_table_{size}")
+    return kernel(density, f"_table{_variant(size)}")
+
+
+@cache
+def logistic_density(size: int) -> Density:
+    """`table_density` with the weights and covariates of `logistic` in place of the transitions."""
+    expect = expectation(size)
+
+    def density(
+        rows: np.ndarray,
+        weights: np.ndarray,
+        initial: np.ndarray,
+        x: np.ndarray,
+        order: np.ndarray,
+        bounds: np.ndarray,
+        wanted: int,
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        if len(x) != len(rows):
+            raise ValueError("x must have one row for each row of y")
+        if len(initial) and not is_distribution(initial):
+            return -np.inf, np.zeros(rows.shape), np.zeros(weights.shape), np.zeros(initial.shape)
+        A, start, edges, design = arrange_logistic(weights, initial, x, order, bounds)
+        value, smoothed, moves, first = expect(by_step(rows, order), A, start, edges)
+        d_weights, d_start = logistic.pullback(
+            design, A, start, edges, moves, first, len(initial) == 0
+        )
+        return value, by_row(smoothed, order), d_weights, d_start
+
+    return kernel(density, f"_logistic{_variant(size)}")
 
 
 @cache
@@ -140,7 +214,7 @@ def emission_density(kernels: Kernels, count: int, size: int) -> Density:
     It takes (rows, *parameters, transition, initial, order, bounds, wanted). It has no gradient in
     the rows, and returns them in its place.
     """
-    expect = expect_independent if size == INDEPENDENT else expect_for(size)
+    expect = expectation(size)
     tabulate, pullback = kernels.table, kernels.pullback
 
     def density(rows: np.ndarray, *arguments: np.ndarray) -> tuple[float | np.ndarray, ...]:
@@ -150,7 +224,7 @@ def emission_density(kernels: Kernels, count: int, size: int) -> Density:
         y = by_step(rows, order)
         table = tabulate(y, *parameters)
         value, smoothed, moves, first = (
-            expect(table, A, start, edges) if valid else impossible(table, A)
+            expect(table, A, start, edges) if valid else impossible(table, A, start)
         )
         gradients = pullback(y, smoothed, *parameters)
         if value > -np.inf:
@@ -161,4 +235,30 @@ def emission_density(kernels: Kernels, count: int, size: int) -> Density:
                 gradient.fill(0.0)
         return value, rows, *gradients, *chain
 
-    return kernel(density, f"{variant(kernels)}_{'independent' if size == INDEPENDENT else size}")
+    return kernel(density, variant(kernels) + _variant(size))
+
+
+@cache
+def table_by_row(kernels: Kernels) -> Density:
+    """A compiled emission's table as (row, state), from (rows, *parameters), in a tuple."""
+    tabulate = kernels.table
+
+    def table(rows: np.ndarray, *parameters: np.ndarray) -> tuple[np.ndarray]:
+        order = np.empty(0, np.int64)
+        return (by_row(tabulate(by_step(rows, order), *parameters), order),)
+
+    return kernel(table, variant(kernels))
+
+
+@cache
+def pullback_by_row(kernels: Kernels) -> Density:
+    """Its gradients in the parameters, from (rows, weights, *parameters)."""
+    pull = kernels.pullback
+
+    def pullback(
+        rows: np.ndarray, weights: np.ndarray, *parameters: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        order = np.empty(0, np.int64)
+        return pull(by_step(rows, order), by_step(weights, order), *parameters)
+
+    return kernel(pullback, variant(kernels))

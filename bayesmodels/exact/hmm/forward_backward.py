@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from bayesmodels.exact.hmm import logspace
-from bayesmodels.exact.hmm.vectors import dot, relative, total
+from bayesmodels.exact.hmm.vectors import dot, relative, start_of, total
 from bayesmodels.exact.jit import kernel, on_stack, part
 
 type Expectation = tuple[float, np.ndarray, np.ndarray, np.ndarray]
@@ -23,8 +23,8 @@ _RESCALE, LEAST_PREDICTED, _LEAST_MASS = 1e-30, 1e-100, 1e-130
 
 
 @part
-def impossible(table: np.ndarray, transition: np.ndarray) -> Expectation:
-    return -np.inf, np.zeros(table.shape), np.zeros(transition.shape), np.zeros(len(table))
+def impossible(table: np.ndarray, transition: np.ndarray, initial: np.ndarray) -> Expectation:
+    return -np.inf, np.zeros(table.shape), np.zeros(transition.shape), np.zeros(len(initial))
 
 
 @part
@@ -53,14 +53,14 @@ def expect_for(size: int) -> Callable[..., Expectation]:
         emitted, scale = relative(table, np.zeros(K))
         value = total(scale)
         if not abs(value) < np.inf:
-            return impossible(table, transition)
+            return impossible(table, transition, initial)
         alpha, now, ahead = np.empty((K, T)), vector((K,)), vector((K,))
         flat, stride = transition.reshape(-1), K * K if len(transition) > 1 else 0
         lowest = 1.0
         for g in range(len(bounds) - 1):
             begin, end = max(bounds[g], 0), bounds[g + 1]  # max spares the checks for a negative t
             for k in range(K):
-                ahead[k] = initial[k]
+                ahead[k] = initial[start_of(initial, g, K) + k]
             for t in range(begin, end):
                 mass, factor = 0.0, 1.0
                 for k in range(K):
@@ -86,7 +86,7 @@ def expect_for(size: int) -> Callable[..., Expectation]:
         if lowest < LEAST_PREDICTED:
             return logspace.expect(table, transition, initial, bounds)
 
-        smoothed, first, pull = np.empty((K, T)), np.zeros(K), emitted
+        smoothed, first, pull = np.empty((K, T)), np.zeros(len(initial)), emitted
         for g in range(len(bounds) - 1):
             begin, end = max(bounds[g], 0), bounds[g + 1]
             for k in range(K):
@@ -104,7 +104,7 @@ def expect_for(size: int) -> Callable[..., Expectation]:
                     ahead[i] = outflow
             for k in range(K):
                 smoothed[k, begin] = alpha[k, begin] * ahead[k]
-                first[k] += smoothed[k, begin]
+                first[start_of(initial, g, K) + k] += smoothed[k, begin]
                 pull[k, begin] = 0.0  # nothing moves from one sequence into the next
         return value, smoothed, _count_moves(transition, alpha, pull), first
 
@@ -126,7 +126,7 @@ def expect_independent(
     shares, top = relative(table, logs)
     value = total(top)
     if not abs(value) < np.inf:
-        return impossible(table, transition)
+        return impossible(table, transition, weights)
     mass, first, product = np.zeros(T), np.empty(K), 1.0
     for k in range(K):
         for t in range(T):

@@ -1,22 +1,26 @@
-"""Filtering, smoothing and drawing paths in logarithms, where no state's probability underflows."""
+"""Filtering, smoothing and drawing paths in logarithms, where no state's probability underflows.
+
+The table may have a row for each history, and the results are then of histories too.
+"""
 
 import math
 
 import numpy as np
 
-from bayesmodels.exact.hmm.vectors import normalize, pick
+from bayesmodels.exact.hmm.vectors import moves_into, normalize, pick, start_of
 from bayesmodels.exact.jit import helper, kernel
 
 _SAFE = 1e-200  # a sum this large has lost nothing that matters to underflow
 
 
 @helper
-def _log_inflow(logs: np.ndarray, A: np.ndarray, j: int) -> float:
-    """log Σᵢ exp(logs[i]) A[i, j]."""
+def _log_inflow(logs: np.ndarray, A: np.ndarray, links: np.ndarray) -> float:
+    """log Σᵢ exp(logs[i]) A[i, j], over the `links` into one j."""
     top, mass = -np.inf, 0.0
-    for i in range(len(logs)):
-        if A[i, j] > 0 and logs[i] > -np.inf:
-            term = logs[i] + math.log(A[i, j])
+    for i in range(len(links)):
+        before, chance = logs[links[i, 0]], A[links[i, 1], links[i, 2]]
+        if chance > 0 and before > -np.inf:
+            term = before + math.log(chance)
             if term > top:
                 top, mass = term, mass * math.exp(top - term) + 1
             else:
@@ -32,23 +36,26 @@ def forward(
 
     Those mean nothing if log p(y) is −inf.
     """
-    K, T = table.shape
-    predicted, filtered, weights = np.empty((T, K)), np.empty((T, K)), np.empty(K)
-    value = 0.0
+    (M, T), K = table.shape, transition.shape[1]
+    predicted, filtered, weights = np.empty((T, M)), np.empty((T, M)), np.empty(M)
+    value, links = 0.0, moves_into(M, K)
     for g in range(len(bounds) - 1):
         for t in range(bounds[g], bounds[g + 1]):
-            for j in range(K):
+            for j in range(M):
                 if t == bounds[g]:
-                    predicted[t, j] = np.log(initial[j])
+                    predicted[t, j] = np.log(initial[start_of(initial, g, K) + j] if j < K else 0.0)
                 elif len(transition) == 0:
                     predicted[t, j] = predicted[t - 1, j]
                 else:
-                    A, inflow = transition[t - 1 if len(transition) > 1 else 0], 0.0
+                    at, inflow = t - 1 if len(transition) > 1 else 0, 0.0
                     for i in range(K):
-                        inflow += weights[i] * A[i, j]
-                    predicted[t, j] = (
-                        math.log(inflow) if inflow > _SAFE else _log_inflow(filtered[t - 1], A, j)
-                    )
+                        inflow += (
+                            weights[links[j, i, 0]] * transition[at, links[j, i, 1], links[j, i, 2]]
+                        )
+                    if inflow > _SAFE:
+                        predicted[t, j] = math.log(inflow)
+                    else:
+                        predicted[t, j] = _log_inflow(filtered[t - 1], transition[at], links[j])
                 filtered[t, j] = predicted[t, j] + table[j, t]
             value += normalize(filtered[t], weights)
             if not abs(value) < np.inf:
@@ -61,29 +68,31 @@ def expect(
     table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     """What `forward_backward.expect` gives, for any chain."""
-    K, T = table.shape
+    (M, T), K = table.shape, transition.shape[1]
     value, predicted, filtered = forward(table, transition, initial, bounds)
-    smoothed, moves, first = np.zeros((K, T)), np.zeros(transition.shape), np.zeros(K)
+    smoothed, moves, first = np.zeros((M, T)), np.zeros(transition.shape), np.zeros(len(initial))
     if value == -np.inf:
         return value, smoothed, moves, first
+    links = moves_into(M, K)
     for g in range(len(bounds) - 1):
         last = bounds[g + 1] - 1
-        for k in range(K):
+        for k in range(M):
             smoothed[k, last] = math.exp(filtered[last, k])
         for t in range(last - 1, bounds[g] - 1, -1):
             at, mass = t if len(transition) > 1 else 0, 0.0
-            for i in range(K):
-                for j in range(K):
-                    if transition[at, i, j] > 0 and smoothed[j, t + 1] > 0:
-                        came = filtered[t, i] - predicted[t + 1, j] + math.log(transition[at, i, j])
+            for j in range(M):
+                for i in range(K):
+                    m, a, b = links[j, i, 0], links[j, i, 1], links[j, i, 2]
+                    if transition[at, a, b] > 0 and smoothed[j, t + 1] > 0:
+                        came = filtered[t, m] - predicted[t + 1, j] + math.log(transition[at, a, b])
                         move = math.exp(came) * smoothed[j, t + 1]
-                        moves[at, i, j] += move
-                        smoothed[i, t] += move
-                mass += smoothed[i, t]
-            for i in range(K):
-                smoothed[i, t] /= mass  # 1 but for rounding, which must not build up
+                        moves[at, a, b] += move
+                        smoothed[m, t] += move
+                        mass += move
+            for m in range(M):
+                smoothed[m, t] /= mass  # 1 but for rounding, which must not build up
         for k in range(K):
-            first[k] += smoothed[k, bounds[g]]
+            first[start_of(initial, g, K) + k] += smoothed[k, bounds[g]]
     return value, smoothed, moves, first
 
 
@@ -92,14 +101,21 @@ def draw_path(
     filtered: np.ndarray, transition: np.ndarray, bounds: np.ndarray, uniforms: np.ndarray
 ) -> np.ndarray:
     """One joint draw of the states, backwards from `forward`'s filtered log-probabilities."""
-    T, K = filtered.shape
-    path, logs, weights = np.empty(T, np.int64), np.empty(K), np.empty(K)
+    (T, M), K = filtered.shape, transition.shape[1]
+    path, links = np.empty(T, np.int64), moves_into(M, K)
+    logs, weights, last_logs, last_weights = np.empty(K), np.empty(K), np.empty(M), np.empty(M)
     for g in range(len(bounds) - 1):
         for t in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
-            for k in range(K):
-                logs[k] = filtered[t, k]
-                if len(transition) and t + 1 < bounds[g + 1]:
-                    logs[k] += np.log(transition[t if len(transition) > 1 else 0, k, path[t + 1]])
+            if len(transition) == 0 or t + 1 == bounds[g + 1]:
+                for m in range(M):
+                    last_logs[m] = filtered[t, m]
+                normalize(last_logs, last_weights)
+                path[t] = pick(last_weights, uniforms[t])
+                continue
+            at, j = t if len(transition) > 1 else 0, path[t + 1]
+            for i in range(K):
+                chance = transition[at, links[j, i, 1], links[j, i, 2]]
+                logs[i] = filtered[t, links[j, i, 0]] + np.log(chance)
             normalize(logs, weights)
-            path[t] = pick(weights, uniforms[t])
+            path[t] = links[j, pick(weights, uniforms[t]), 0]
     return path

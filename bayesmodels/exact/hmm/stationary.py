@@ -40,6 +40,16 @@ def stationary(A: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def stationary_of_each(matrices: np.ndarray) -> np.ndarray:
+    shares = np.empty(matrices.shape[:2])
+    for i in range(len(matrices)):
+        pi = stationary(matrices[i])
+        for k in range(len(pi)):
+            shares[i, k] = pi[k]
+    return shares
+
+
+@kernel
 def stationary_pullback(A: np.ndarray, pi: np.ndarray, slope: np.ndarray) -> np.ndarray:
     """The gradient of slope · π in A, up to a constant in each row.
 

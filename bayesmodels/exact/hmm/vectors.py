@@ -65,6 +65,23 @@ def dot(x: np.ndarray, y: np.ndarray) -> float:
     return out
 
 
+@inlined
+def start_of(initial: np.ndarray, g: int, states: int) -> int:
+    """Where in `initial` the first probabilities of sequence g are."""
+    return g * states if len(initial) > states else 0
+
+
+@part
+def moves_into(histories: int, states: int) -> np.ndarray:
+    """For each history and each that can precede it: that one, its newest state, and the next."""
+    links = np.empty((histories, states, 3), np.int64)
+    for m in range(histories):
+        for i in range(states):
+            before = m // states + i * (histories // states)
+            links[m, i, 0], links[m, i, 1], links[m, i, 2] = before, before % states, m % states
+    return links
+
+
 @helper
 def is_distribution(p: np.ndarray) -> bool:
     for k in range(len(p)):

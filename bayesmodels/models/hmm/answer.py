@@ -18,8 +18,10 @@ from bayesmodels.exact.hmm.path_enumeration import TooManyPaths
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.exact.integrate import quadrature
 from bayesmodels.exact.marginals import Marginal, Stacked, covariance
-from bayesmodels.models.hmm import em, enumeration, labels
+from bayesmodels.models.hmm import enumeration, labels
+from bayesmodels.models.hmm.estimation import em
 from bayesmodels.models.hmm.labels import Key
+from bayesmodels.models.hmm.priors.circle import wrapped
 from bayesmodels.models.hmm.target import DiscreteTarget
 
 _QUICK_PATHS = 2**16  # up to here, enumeration is quicker than quadrature
@@ -155,20 +157,24 @@ def _free_rows(simplex: Simplex) -> list[np.ndarray]:
 
 
 def _integrate(target: DiscreteTarget) -> Answer:
-    problem, priors, patterns = target.problem, target.plain_priors, target.patterns
+    problem, priors, patterns = target.problem, target.unordered_priors, target.patterns
     key, main = target.key, target.main_mode.point
     rng, starts = np.random.default_rng(0), {}  # the draws only seed the search for modes
     points = [main, *(mode.point for mode in target.modes[1:])]
     points += em.from_rows(problem, patterns, main, rng)
     for name, prior in priors.items():
-        for entry, peak in product(range(main[name].size), prior.components()[:, 1]):
-            points.append(main | {name: main[name].copy()})
-            points[-1][name].flat[entry] = peak
+        for entry, peak in product(range(math.prod(prior.shape)), prior.components()[:, 1]):
+            values = problem.own(name, main[name]).copy()
+            values.flat[entry] = peak
+            points.append(main | problem.point({name: values}))
     for name, prior in priors.items():
         near = np.array([problem.values(point)[name] for point in points])
+        near = wrapped(near, prior.typical()) if name in problem.emission._ANGLES else near
         far = prior.draw(60, rng, {}) if prior.proper else np.repeat(near[:1], 60, axis=0)
         starts[name] = np.concatenate([near, far])
-    starts = starts if key is None else labels.sorted_by(starts, key)
+    if key is not None:
+        own = {name: x for name, x in starts.items() if name not in problem.emission._shared}
+        starts |= labels.sorted_by(own, key)
 
     def log_density(coordinates: _Chart, columns: np.ndarray) -> np.ndarray:
         stacks, out = coordinates.stacks(columns)

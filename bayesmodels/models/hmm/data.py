@@ -1,8 +1,9 @@
 """Observations of discrete states, in the kernels' layout."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,38 +12,45 @@ import xarray as xr
 from bayesmodels._core.contract import Keywords
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
-from bayesmodels._core.series.data import SeriesData, Variables
+from bayesmodels._core.series.covariates import CovariateData
+from bayesmodels._core.series.data import Variables
 from bayesmodels._input.labels import decode
 from bayesmodels._input.room import require_room
-from bayesmodels._input.series import Series
 from bayesmodels._input.types import Coords, DataLike
+from bayesmodels.models.hmm.covariates import Chosen, places_of
 from bayesmodels.models.hmm.probabilities import given_shape
 
 type Point = dict[str, np.ndarray]
 """One value of every parameter. The emission's are (state, entry), whatever their own shapes."""
 
+type Categories = Mapping[int, pd.Index]
+"""For each column of y that holds codes, by its position, what they stand for."""
+
 
 @dataclass(frozen=True, eq=False)
-class Observations(SeriesData):
-    """A series whose values may be codes for `categories`."""
+class Observations(CovariateData):
+    """A series, some of whose columns may hold codes for categories."""
 
-    categories: pd.Index | None = None
+    coded: Categories = field(default_factory=dict, kw_only=True)
+    name: str = field(default="y", kw_only=True)  # what messages call it
 
-    @classmethod
-    def checked(cls, series: Series, categories: pd.Index | None, spec: Description) -> Self:
-        """A series, checked against the emission, which says if one column keeps its axis."""
-        spec.emission._check_data(series.values)
-        columns = series.columns
-        if series.values.shape[1] == 1 and spec.emission._columns() is None:
+    def checked(self, coded: Categories, spec: Description) -> Self:
+        """These data, checked against the emission, which says if one column keeps its axis."""
+        columns, emission = self.columns, spec._emission
+        if self.values.shape[1] == 1 and emission._columns() is None:
             columns = None
         elif columns is None:
             columns = pd.RangeIndex(1)
-        require_room(len(series) * spec._size, "the states' probabilities", "use fewer rows")
-        return cls(series.values, series.labels, columns, series.groups, False, categories)
+        spec._check_covariates(self.predictors.names)
+        size = len(self) * spec._size ** (1 + emission._memory)
+        require_room(size, "the states' probabilities", "use fewer rows")
+        data = replace(self, columns=columns, coded=coded)
+        emission._check_data(data)
+        return data
 
     @classmethod
     def blank_columns(cls, spec: Description) -> int | None:
-        return spec.emission._columns()
+        return spec._emission._columns()
 
     @classmethod
     def blank(cls, n: int | None, keywords: Keywords, spec: Description) -> DataLike:
@@ -51,32 +59,43 @@ class Observations(SeriesData):
 
     @classmethod
     def restore(cls, stored: xr.Dataset, spec: Description) -> Self:
-        categories = decode(stored["category"]) if "category_code" in stored else None
-        if (categories is None) == spec.emission._HAS_CATEGORIES:
-            raise ValueError(f"idata must be a fit with the emission {spec.emission!r}")
-        return cls.checked(super().restore(stored, spec), categories, spec)
+        data = super().restore(stored, spec)
+        dims = {j: data._category_dim(j) for j in range(data.values.shape[1])}
+        coded = {j: decode(stored[dim]) for j, dim in dims.items() if f"{dim}_code" in stored}
+        if tuple(coded) != spec._emission._CODED:
+            raise ValueError(f"idata must be a fit with the emission {spec._emission!r}")
+        return data.checked(coded, spec)
+
+    @property
+    def categories(self) -> pd.Index | None:
+        """Those of a y that is one column of them."""
+        return self.coded.get(0) if self.columns is None else None
+
+    def _category_dim(self, j: int) -> str:
+        return "category" if self.columns is None else f"{self.columns[j]}_category"
 
     def coords(self) -> Coords:
-        return super().coords() | ({} if self.categories is None else {"category": self.categories})
+        return super().coords() | {self._category_dim(j): x for j, x in self.coded.items()}
 
     def companions(self) -> Variables:
         variables = super().companions()
-        if self.categories is not None:
-            variables["category_code"] = ("category",), np.arange(len(self.categories))
+        for j, categories in self.coded.items():
+            dim = self._category_dim(j)
+            variables[f"{dim}_code"] = (dim,), np.arange(len(categories))
         return variables
 
     def joined(self, later: Self, name: str) -> Self:
-        if self.categories is not None and later.categories is not None:
-            seen, values = ~np.isnan(later.values), later.values.copy()
-            labels = later.categories[values[seen].astype(np.int64)]
-            values[seen] = self.categories.astype(object).get_indexer(labels.astype(object))
-            if (strange := values[seen] < 0).any():
+        values = later.values.copy()
+        for j, categories in self.coded.items():
+            seen = ~np.isnan(values[:, j])
+            labels = later.coded[j][values[seen, j].astype(np.int64)]
+            values[seen, j] = categories.astype(object).get_indexer(labels.astype(object))
+            if (strange := values[seen, j] < 0).any():
                 raise ValueError(
-                    f"{name} must hold the fit's categories {self.categories.tolist()}; got "
+                    f"{name} must hold the fit's categories {categories.tolist()}; got "
                     f"{labels[strange].tolist()[0]!r}. To add one, call sample on all of the data"
                 )
-            later = replace(later, values=values)
-        return super().joined(later, name)
+        return super().joined(replace(later, values=values), name)
 
     def fingerprint(self) -> Fingerprint:
         if self.categories is None:
@@ -127,16 +146,10 @@ class Observations(SeriesData):
 
     def positive_quantiles(self, level: float) -> np.ndarray:
         """A quantile of each series' positive values; 0 where there are none."""
-        if level not in self._quantiles:
-            columns = [x[x > 0] for x in self.y]
-            self._quantiles[level] = np.array(
-                [np.quantile(x, level) if len(x) else 0.0 for x in columns]
-            )
-        return self._quantiles[level]
-
-    @cached_property
-    def _quantiles(self) -> dict[float, np.ndarray]:
-        return {}
+        return self.remembered(
+            ("quantiles", level),
+            lambda: np.array([np.quantile(x[x > 0], level) if any(x > 0) else 0.0 for x in self.y]),
+        )
 
     def observed_columns(self) -> list[np.ndarray]:
         return [column[~np.isnan(column)] for column in self.y]
@@ -153,6 +166,70 @@ class Observations(SeriesData):
     def _step_of_row(self) -> np.ndarray:
         return np.argsort(self.order)
 
+    def remembered[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` returns, or returned for this key before."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+    @cached_property
+    def _memo(self) -> dict[Hashable, Any]:
+        return {}
+
+    @cached_property
+    def by_column(self) -> list[Self]:
+        """Each column of y by itself."""
+        return [
+            replace(
+                self,
+                values=self.values[:, [j]],
+                columns=None,
+                coded={0: self.coded[j]} if j in self.coded else {},
+                name=self.name_of(j),
+            )
+            for j in range(self.values.shape[1])
+        ]
+
+    def name_of(self, column: int) -> str:
+        return self.name if self.columns is None else f"y's column {self.columns[column]!r}"
+
+    def covariates(self, chosen: Chosen) -> np.ndarray:
+        """Some columns of x, as (column, step)."""
+        return self.remembered(
+            ("x", chosen),
+            lambda: np.ascontiguousarray(
+                self.by_step(self.x[:, places_of(chosen, self.predictors.names)]).T
+            ),
+        )
+
+    def earlier_rows(self, lags: int) -> np.ndarray:
+        """The rows before each in its sequence, (row, lag), and −1 if there is none."""
+
+        def make() -> np.ndarray:
+            steps = np.arange(len(self))[:, None] - np.arange(1, lags + 1)
+            inside = steps >= np.repeat(self.bounds[:-1], np.diff(self.bounds))[:, None]
+            return self.by_row(np.where(inside, self.order[steps.clip(0)], -1))
+
+        return self.remembered(("earlier", lags), make)
+
+    def lagged(self, lags: int, column: int = 0) -> np.ndarray:
+        """The values of those rows, and NaN if there is none."""
+        return np.append(self.values[:, column], np.nan)[self.earlier_rows(lags)]
+
+    def holding(self, values: np.ndarray) -> Self:
+        """The same rows with other values of y, keeping what is known of their order."""
+        other = replace(self, values=values)
+        vars(other).update(
+            codes=self.codes, order=self.order, bounds=self.bounds, _step_of_row=self._step_of_row
+        )
+        return other
+
+    def stretches(self, steps: np.ndarray, pieces: np.ndarray) -> Self:
+        """Some of the steps, in that order, with `pieces` as their sequences."""
+        rows = self.order[steps]
+        taken = {"values": self.values[rows], "labels": self.labels[rows], "x": self.x[rows]}
+        return replace(self, **taken, groups=pd.Index(pieces))
+
     def excerpt(self, most: int) -> Self:
         """About `most` steps, as stretches from all over the data, each a sequence of its own."""
         if len(self) <= most:
@@ -160,7 +237,4 @@ class Observations(SeriesData):
         stretch = np.arange(len(self)) // 100
         steps = np.flatnonzero(stretch % -(-len(self) // most) == 0)
         pieces = np.cumsum(np.diff(stretch[steps] + self.codes[self.order][steps], prepend=0) > 0)
-        rows = self.order[steps]
-        return replace(
-            self, values=self.values[rows], labels=self.labels[rows], groups=pd.Index(pieces)
-        )
+        return self.stretches(steps, pieces)

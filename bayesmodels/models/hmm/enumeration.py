@@ -19,9 +19,9 @@ from bayesmodels.exact.hmm.mixture_marginals import (
 from bayesmodels.exact.hmm.path_enumeration import sum_paths
 from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.models.hmm import labels
-from bayesmodels.models.hmm.array_priors import DirichletRows, draw_rows
-from bayesmodels.models.hmm.emissions.conjugate import Conjugate, Dirichlets, update_rows
+from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, Dirichlets, update_rows
 from bayesmodels.models.hmm.labels import Key
+from bayesmodels.models.hmm.priors.arrays import DirichletRows, draw_rows
 from bayesmodels.models.hmm.problem import Problem
 
 _NEGLIGIBLE = 1e-15  # the share of the posterior that is lost by dropping the least probable paths
@@ -36,7 +36,9 @@ def conjugate(problem: Problem, priors: Mapping[str, Prior]) -> ConjugatePriors 
     """The priors as conjugate families, or None if one is not."""
     if "transition" in priors and "initial" not in problem.shapes:
         return None  # a stationary start ties the rows together
-    own = problem.emission_unknown
+    own, emission = problem.emission_unknown, problem.emission
+    if problem.logistic is not None or emission._memory or set(own) & set(emission._shared):
+        return None
     chain = {k: x for k, x in priors.items() if k not in own and isinstance(x, DirichletRows)}
     if len(own) > 1 or len(own) + len(chain) < len(priors):
         return None

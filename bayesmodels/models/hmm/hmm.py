@@ -1,27 +1,29 @@
 """The hidden Markov model: a chain of discrete states, each seen through its own emission."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import csgraph
 
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core import provenance
 from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Kind, Slot, as_prior, frozen, kind_of
 from bayesmodels._core.series.target import Future
 from bayesmodels._input.room import require_room
 from bayesmodels._input.series import read_series
-from bayesmodels._input.trees import read_draws, read_group
 from bayesmodels._input.types import DataLike
-from bayesmodels.models.hmm.array_priors import DirichletRows
+from bayesmodels.models.hmm import long_run
+from bayesmodels.models.hmm.covariates import Chosen, together
 from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.emissions.base import Emission
+from bayesmodels.models.hmm.emissions.common.base import Emission
 from bayesmodels.models.hmm.emissions.normal import Normal
+from bayesmodels.models.hmm.emissions.regression import RegressionInMixture
+from bayesmodels.models.hmm.priors.arrays import DirichletRows
 from bayesmodels.models.hmm.probabilities import as_rows, check_rows, given_shape, rows_slot
 from bayesmodels.models.hmm.spec import EMISSION, SIZE, DiscreteSpec
 from bayesmodels.models.hmm.target import DiscreteTarget
+from bayesmodels.models.hmm.transitions import WEIGHTS, Logistic
 
 _NORMAL = Normal()
 _MATRIX = ("component", "component_2")
@@ -31,6 +33,14 @@ def _sticky(shape: tuple[int, ...]) -> np.ndarray:
     """Dirichlet rows that stay two times in three: 1 for each move, and twice their sum."""
     staying = np.ptp(np.indices(shape)[-2:], axis=0) == 0
     return np.where(staying, max(2 * shape[-1] - 2, 1), 1.0)
+
+
+def _check_transition(value: Parameter | Logistic, name: str) -> object:
+    if value is Logistic:
+        raise TypeError(
+            "transition must be bm.transitions.Logistic(), with brackets; got the class"
+        )
+    return value if isinstance(value, Logistic) else check_rows(value, name, 3, _sticky)
 
 
 def _check_initial(value: Parameter, name: str) -> Parameter:
@@ -85,14 +95,16 @@ class HMM(DiscreteSpec):
         state[t + 1] ~ Categorical(transition[state[t]])
         y[t]         ~ emission(state[t])
 
-    The data are `y`, with NaN for gaps, and optionally `groups=` for several sequences.
+    The data are `y`, with NaN for gaps, and optionally `groups=` for several sequences. Some
+    emissions and transitions take covariates as `x=`.
 
     Parameters
     ----------
     n_states : int
-    emission : one of `bm.emissions`
-        Its parameters are this spec's too: `given(rate=...)`, `fit.emission.rate`.
-    transition : array, prior or variable, optional
+    emission : one of `bm.emissions`, or a dict with one for each column of `y`
+        Its parameters are this spec's too: `given(rate=...)`, `fit.emission.rate`. A dict's keys
+        go before their names, as in `step_mean`.
+    transition : array, prior, variable or `bm.transitions.Logistic`, optional
         `transition[i, j]` is P(next = j | now = i). The default Dirichlet rows favour staying, two
         times in three. NaN marks entries to learn while the others, such as structural zeros, stay
         as given; a zero in a Dirichlet's `a` is structural too. Known transitions may vary in
@@ -118,32 +130,42 @@ class HMM(DiscreteSpec):
 
     _ARGUMENTS = declare(
         n_states=SIZE,
-        transition=parameter(check_rows, ndim=3, default=_sticky),
+        transition=parameter(_check_transition),
         initial=optional(_check_initial, when=lambda spec, _: not isinstance(spec.initial, str)),
         emission=EMISSION,
     )
     _TARGET = ChainTarget
+    _unused: Chosen = ()  # the covariates that the transitions would take, were there two states
 
     def __init__(
         self,
         n_states: int,
-        emission: Emission = _NORMAL,
-        transition: Parameter = None,
+        emission: Emission | Mapping[str, Emission] = _NORMAL,
+        transition: Parameter | Logistic = None,
         initial: Parameter | str = None,
     ) -> None:
+        if isinstance(emission, RegressionInMixture):
+            emission = emission.plain()
         super().__init__(
             n_states=n_states, emission=emission, transition=transition, initial=initial
         )
 
     def dwell_times(
-        self, idata: xr.DataTree | None = None, *, name: str | None = None
+        self,
+        idata: xr.DataTree | None = None,
+        *,
+        x: DataLike | None = None,
+        name: str | None = None,
     ) -> xr.DataArray:
         """The expected length of a stay in each state, 1 / (1 − transition[k, k]), in steps.
 
         Parameters
         ----------
         idata : xr.DataTree, optional
-            A fit, which is needed unless `transition` is known.
+            A fit, which is needed unless the transitions are known.
+        x : table, optional
+            For transitions that depend on covariates, some rows of those. The result has a `row`
+            for each, and says what would happen if the covariates stayed there.
         name : str, optional
             The one that `model` was given, if any.
 
@@ -157,28 +179,59 @@ class HMM(DiscreteSpec):
         >>> HMM(2, transition=[[0.9, 0.1], [0.5, 0.5]]).dwell_times().values
         array([10.,  2.])
         """
-        if kind_of(self.transition) is Kind.KNOWN:
-            if self.transition.ndim > 2:
-                raise ValueError("dwell_times needs a transition that does not vary in time")
-            A = xr.DataArray(self.transition, {"component": np.arange(self._size)}, _MATRIX)
-        elif idata is None:
-            raise ValueError("dwell_times needs a known transition, or idata with draws of it")
-        else:
-            provenance.require_maker(idata, self)
-            A = read_draws(read_group(idata, "posterior", name), "transition")
-        leaving = A.where(xr.DataArray(~np.eye(self._size, dtype=bool), dims=_MATRIX), 0)
-        return (1 / leaving.sum("component_2")).rename("dwell_time")
+        return long_run.dwell_times(long_run.matrices(self, idata, x, name, "dwell_times"))
+
+    def stationary(
+        self,
+        idata: xr.DataTree | None = None,
+        *,
+        x: DataLike | None = None,
+        name: str | None = None,
+    ) -> xr.DataArray:
+        """The share of its time that the chain spends in each state, in the long run.
+
+        Parameters
+        ----------
+        idata, x, name
+            As for `dwell_times`.
+
+        Returns
+        -------
+        xr.DataArray
+            One for each state, for each row of `x`, and with `idata` for each draw.
+
+        Examples
+        --------
+        >>> HMM(2, transition=[[0.9, 0.1], [0.4, 0.6]]).stationary().values
+        array([0.8, 0.2])
+        """
+        return long_run.stationary(long_run.matrices(self, idata, x, name, "stationary"))
+
+    @property
+    def _logistic(self) -> Logistic | None:
+        return self.transition if isinstance(self.transition, Logistic) else None
+
+    @property
+    def _covariates(self) -> Chosen:
+        return together([super()._covariates, self._unused])
 
     def _check_together(self) -> None:
         K = self._size
         require_room(K * K, f"the transitions among {K:,} states", "lower n_states")
-        self.emission._check_states(K)
+        self._emission._check_states(K)
         if K == 1:  # nothing is left to learn
+            if self._logistic is not None:
+                self.__dict__["_unused"], self._arguments["transition"] = (
+                    self._logistic.columns,
+                    None,
+                )
             for name, only in (("transition", [[1]]), ("initial", [1])):
                 if kind_of(self._arguments[name]) in (Kind.DEFAULT, Kind.PRIOR):
                     self._arguments[name] = frozen(only)
         if not isinstance(self.initial, str) and given_shape(self.initial) not in (None, (K,)):
             raise ValueError(f"initial must have shape {(K,)}; got {given_shape(self.initial)}")
+        if self._logistic is not None:
+            return
         shape, kind = given_shape(self.transition) or (K, K), kind_of(self.transition)
         broadcast = kind is Kind.PRIOR and not isinstance(self.transition, DirichletRows)
         if shape[-2:] != (K, K) and not (broadcast and shape in ((K,), (1, K))):
@@ -199,23 +252,21 @@ class HMM(DiscreteSpec):
             A = as_rows(as_prior(A, "transition", Slot((self._size,) * 2)), "transition")
             A = A.typical() if isinstance(A, DirichletRows) else None
         if kind_of(A) is Kind.KNOWN:
-            count, classes = csgraph.connected_components(A > 0, connection="strong")
-            left = classes[((A > 0) & (classes[:, None] != classes)).any(axis=1)]
-            if (closed := count - len(set(left))) > 1:
-                raise ValueError(
-                    'initial="stationary" needs a transition with one stationary distribution; '
-                    f"got {closed} sets of states that are never left. Give initial a value"
-                )
+            long_run.require_one_class(A, 'initial="stationary"', ". Give initial a value")
 
-    def _read(self, y: DataLike | None, groups: DataLike | None = None) -> Observations:
+    def _read(
+        self, y: DataLike | None, groups: DataLike | None = None, x: DataLike | None = None
+    ) -> Observations:
         """
         y : array-like or table
             (time,) or (time, series), with NaN for gaps. For `Categorical`, a label for each step.
         groups : array-like, optional
             One label for each row, for independent sequences that share the parameters.
+        x : array-like or table, optional
+            The covariates of the emission or the transitions, with the same rows as `y`.
         """
-        y, categories = (None, None) if y is None else self.emission._encode(y)
-        return Observations.checked(read_series(y, groups=groups), categories, self)
+        values, coded = (None, {}) if y is None else self._emission._encode(y)
+        return self._observations(read_series(values, groups=groups), coded, y, x)
 
     def _slots(self, data: Observations) -> dict[str, Slot]:
         K, shape = self._size, given_shape(self.transition) or ()
@@ -228,6 +279,8 @@ class HMM(DiscreteSpec):
                 )
             transition = Slot(shape, ("time", *_MATRIX))
         slots = {"transition": transition}
+        if self._logistic is not None:
+            slots = {WEIGHTS: self._logistic._slot(data, K)}
         if "initial" in self.parameters:
             slots["initial"] = rows_slot((K,), ("component",))
-        return slots | self.emission._slots(data, K)
+        return slots | self._emission._own_slots(data, K)

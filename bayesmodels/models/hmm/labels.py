@@ -15,9 +15,13 @@ from scipy import optimize
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels._backend.types import Values
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm.array_priors import DirichletRows, Wisharts
-from bayesmodels.models.hmm.emissions.base import Emission
+from bayesmodels.models.hmm.emissions.common.base import Emission
+from bayesmodels.models.hmm.priors.arrays import DirichletRows, Wisharts
+from bayesmodels.models.hmm.priors.circle import Circle, wrapped
+from bayesmodels.models.hmm.priors.relative import Relative
+from bayesmodels.models.hmm.priors.weights import StandardizedNormal
 from bayesmodels.models.hmm.problem import Point, Problem
+from bayesmodels.models.hmm.transitions import WEIGHTS, moves_among
 
 FEW_STEPS = 24  # so few observations say nothing about which key is best
 _CLEAR = 4.0  # standard errors between neighbouring states that keep them from trading places
@@ -31,6 +35,10 @@ class Key(NamedTuple):
 def permuted(name: str, stack: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """A stack of one parameter's values, in each of which state k is the old `orders[:, k]`."""
     draws = np.arange(len(stack))[:, None]
+    if name == WEIGHTS:
+        states = orders.shape[1]
+        left, entered = (orders[:, x] for x in moves_among(states))
+        return stack[draws, left * (states - 1) + entered - (entered > left)]
     if name != "transition":
         return stack[draws, orders]
     moved = np.moveaxis(stack, (-2, -1), (1, 2))
@@ -61,8 +69,13 @@ def is_symmetric_pattern(name: str, simplex: Simplex, states: int) -> bool:
 
 def is_exchangeable(name: str, prior: Prior, states: int) -> bool:
     """Whether relabelling the states leaves a prior as it is."""
-    if isinstance(prior, Wisharts):
+    if isinstance(prior, Wisharts | StandardizedNormal | Relative):
         return True
+    if isinstance(prior, Circle):
+        return all(
+            is_symmetric(name, np.broadcast_to(x, prior.shape), states)
+            for x in (prior.mu, prior.kappa)
+        )
     if isinstance(prior, DirichletRows):
         return all(is_symmetric(name, x, states) for x in (prior.alpha, prior.simplex.fixed))
     if isinstance(prior, Standard):
@@ -91,25 +104,33 @@ def _same_for_all_states(name: str, prior: Prior) -> bool:
     return all(x.ndim - core < batch or x.type.shape[0] == 1 for x, core in pairs)
 
 
+def by_state(problem: Problem) -> list[str]:
+    """The emission's unknowns that have a value for each state."""
+    return [name for name in problem.emission_unknown if name not in problem.emission._shared]
+
+
+def _unordered(problem: Problem) -> set[str]:
+    """Those of them that have no order."""
+    return {*problem.emission._COVARIANCES, *problem.emission._ANGLES} & {*by_state(problem)}
+
+
 def keys(
     problem: Problem, patterns: Mapping[str, Simplex], orderable: Collection[str]
 ) -> list[Key]:
     """The entries that the states could be sorted by, in order of preference."""
     found = []
-    for name in (name for name in problem.emission.parameters if name in orderable):
+    for name in (name for name in by_state(problem) if name in orderable):
         if name in patterns:  # a row's last free entry is the rest; with two, it adds nothing
             free = np.flatnonzero(patterns[name].free[0])
             found += [Key(name, int(entry)) for entry in (free if len(free) > 2 else free[:1])]
-        elif name not in problem.emission._COVARIANCES:
+        elif name not in _unordered(problem):
             found += [Key(name, entry) for entry in range(math.prod(problem.shapes[name][1:]))]
     return found
 
 
 def has_choice(problem: Problem, options: list[Key]) -> bool:
     """Whether it takes a fit to choose among these keys."""
-    several = len(options) > 1 or any(
-        name in problem.emission._COVARIANCES for name in problem.unknown
-    )
+    several = len(options) > 1 or bool(_unordered(problem))
     return several and problem.data.seen.sum() > FEW_STEPS
 
 
@@ -119,15 +140,17 @@ def choose(problem: Problem, options: list[Key], point: Point, counts: np.ndarra
         return options[0] if options else None
     errors = problem.errors(point, counts)
     i, j = np.triu_indices(problem.states, 1)
-    distances = {
-        name: np.abs(point[name][i] - point[name][j]) / np.hypot(error[i], error[j])
-        for name, error in errors.items()
-    }
+    distances = {}
+    for name in by_state(problem):
+        gaps, error = point[name][i] - point[name][j], errors[name]
+        gaps = wrapped(gaps) if name in problem.emission._ANGLES else gaps
+        distances[name] = np.abs(gaps) / (np.hypot(error[i], error[j]) + 1e-300)
     clarity = np.array([distances[name][:, entry].min() for name, entry in options])
     if (clarity >= _CLEAR).any():
         return options[int(np.argmax(clarity >= _CLEAR))]
     together = np.hstack(list(distances.values())).max(axis=1)
-    if together.min() >= _CLEAR or problem.emission._ROWS:
+    by_angle = bool(problem.emission._ANGLES) and together.min() > clarity.max()
+    if together.min() >= _CLEAR or problem.emission._ROWS or by_angle:
         return None
     clarity[0] = 2 * max(clarity[0], 1)  # in doubt, keep to the usual order
     return options[int(np.argmax(clarity))]

@@ -1,5 +1,6 @@
 """The finite mixture: a hidden Markov model whose states are independent."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -9,13 +10,14 @@ import pandas as pd
 from bayesmodels._backend.types import Parameter
 from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Kind, Slot, frozen, kind_of
-from bayesmodels._input.arrays import as_labelled, row_labels
+from bayesmodels._input.arrays import as_labelled
 from bayesmodels._input.label_order import are_positions
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.emissions.base import Emission
+from bayesmodels.models.hmm.emissions.common.base import Emission
 from bayesmodels.models.hmm.emissions.normal import Normal
+from bayesmodels.models.hmm.emissions.regression import Regression, RegressionInMixture
 from bayesmodels.models.hmm.probabilities import check_rows, given_shape, rows_slot
 from bayesmodels.models.hmm.spec import EMISSION, SIZE, DiscreteSpec
 
@@ -53,7 +55,7 @@ class Mixture(DiscreteSpec):
     Parameters
     ----------
     n_components : int
-    emission : one of `bm.emissions`
+    emission : one of `bm.emissions`, or a dict with one for each column of `y`
         Its parameters are this spec's too: `given(sd=...)`, `fit.emission.mu`.
     weights : array, prior or variable, optional
         By default Dirichlet with 2 for each component, which keeps them from emptying.
@@ -77,29 +79,37 @@ class Mixture(DiscreteSpec):
     _DATA = _Rows
 
     def __init__(
-        self, n_components: int, emission: Emission = _NORMAL, weights: Parameter = None
+        self,
+        n_components: int,
+        emission: Emission | Mapping[str, Emission] = _NORMAL,
+        weights: Parameter = None,
     ) -> None:
+        if isinstance(emission, Regression):
+            emission = RegressionInMixture.of(emission)
         super().__init__(n_components=n_components, emission=emission, weights=weights)
 
     def _check_together(self) -> None:
-        self.emission._check_states(self._size)
+        self._emission._check_states(self._size)
         if (shape := given_shape(self.weights)) not in (None, (self._size,)):
             raise ValueError(f"weights must have shape {(self._size,)}; got {shape}")
         if self._size == 1 and kind_of(self.weights) in (Kind.DEFAULT, Kind.PRIOR):
             self._arguments["weights"] = frozen([1])
 
-    def _read(self, y: DataLike | None) -> Observations:
+    def _read(self, y: DataLike | None, x: DataLike | None = None) -> Observations:
         """
         y : array-like or table
             (row,) or (row, column), with NaN for gaps. For `Categorical`, one label for each row.
+        x : array-like or table, optional
+            The covariates of the emission, with a row for each row of `y` and the same index.
         """
-        values, categories = (None, None) if y is None else self.emission._encode(as_labelled(y))
-        if values is None or (labels := row_labels(values)) is None:
-            return _Rows.checked(read_series(values), categories, self)
+        values, coded = (None, {}) if y is None else self._emission._encode(as_labelled(y))
+        if not isinstance(values, pd.Series | pd.DataFrame) or self._emission._lags:
+            return self._observations(read_series(values), coded, y, x)
         # The index does not count time here, so it need be neither sorted nor even.
-        series = replace(read_series(values.reset_index(drop=True)), labels=labels.to_flat_index())
-        return _Rows.checked(series, categories, self)
+        labels = values.index.to_flat_index()
+        series = replace(read_series(values.reset_index(drop=True)), labels=labels)
+        return self._observations(series, coded, y, x)
 
     def _slots(self, data: Observations) -> dict[str, Slot]:
         weights = rows_slot((self._size,), ("component",), _even)
-        return {"weights": weights, **self.emission._slots(data, self._size)}
+        return {"weights": weights, **self._emission._own_slots(data, self._size)}

@@ -20,7 +20,7 @@ from bayesmodels._input.arrays import as_floats, place
 from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels.exact.domains import UNIT
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm.array_priors import DirichletRows
+from bayesmodels.models.hmm.priors.arrays import DirichletRows
 
 type Concentration = Callable[[tuple[int, ...]], np.ndarray]
 """The default Dirichlet's argument, for a parameter of a given shape."""

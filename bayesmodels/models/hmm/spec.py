@@ -1,45 +1,116 @@
 """What `HMM` and `Mixture` share: decoding, the exact posterior, and point estimates."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar, Self
 
 import xarray as xr
 
 from bayesmodels._core.description import require_known, setting
 from bayesmodels._core.inference import Estimate, Search
+from bayesmodels._core.parameters import describe
 from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
 from bayesmodels._core.series.spec import SequenceSpec
 from bayesmodels._core.spec import bind
-from bayesmodels._input.arrays import as_count
+from bayesmodels._input.arrays import as_count, column_labels
+from bayesmodels._input.predictors import Columns
+from bayesmodels._input.series import Series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import Interval
-from bayesmodels.models.hmm import answer, estimate, labels
-from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.emissions.base import Emission
+from bayesmodels.models.hmm import answer, labels
+from bayesmodels.models.hmm.covariates import Chosen, places_of, together
+from bayesmodels.models.hmm.data import Categories, Observations
+from bayesmodels.models.hmm.emissions.common.base import Emission
+from bayesmodels.models.hmm.emissions.common.by_column import ByColumn
+from bayesmodels.models.hmm.estimation import estimate
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.likelihood import HiddenStates
+from bayesmodels.models.hmm.priors.circle import Circle, wrapped
 from bayesmodels.models.hmm.target import DiscreteTarget
+from bayesmodels.models.hmm.transitions import WEIGHTS, Logistic
 
 
-def _check_emission(value: object, name: str) -> Emission:
+def check_emission(value: object, name: str) -> Emission | dict[str, Emission]:
+    return check_parts(value) if isinstance(value, Mapping) else _check_one(value, "emission")
+
+
+def check_parts(value: Mapping[str, object]) -> dict[str, Emission]:
+    if not value:
+        raise ValueError("emission must have an entry for each column of y; got an empty dict")
+    parts = {str(key): _check_one(part, f"the emission for {key!r}") for key, part in value.items()}
+    for key, part in parts.items():
+        if part._columns() is not None:
+            raise ValueError(
+                f"the emission for {key!r} must describe that one column, with one value of each "
+                f"parameter for each state; got {part!r}"
+            )
+    return parts
+
+
+def _check_one(value: object, name: str) -> Emission:
     if not isinstance(value, Emission):
-        got = f"the class {value.__name__}" if isinstance(value, type) else repr(value)
+        got = f"the class {value.__name__}" if isinstance(value, type) else describe(value)
         raise TypeError(
-            f"emission must be one of bm.emissions, such as bm.emissions.Normal(); got {got}. "
-            "For any other distribution, use bm.distributions.HiddenMarkov in a PyMC model"
+            f"{name} must be one of bm.emissions, such as bm.emissions.Normal(); got {got}. For "
+            "several columns, pass a dict with an emission for each. For any other distribution, "
+            "use bm.emissions.Custom"
         )
     return value
 
 
 SIZE = setting(as_count, recorded="the number of states", least=1)
-EMISSION = setting(_check_emission, recorded=True)
+EMISSION = setting(check_emission, recorded=True)
 
 
 class DiscreteSpec(SequenceSpec[DiscreteTarget]):
     """A model whose discrete states are summed out."""
 
-    _DATA = Observations
+    _DATA: ClassVar[type[Observations]] = Observations
     _TARGET: ClassVar[type[DiscreteTarget]] = DiscreteTarget
     _fixed_key: Key | None = None  # set together with fixed priors
+    _predictors: Columns | None = None  # the covariates that its weights belong to
+
+    @cached_property
+    def _emission(self) -> Emission:
+        """The argument `emission`, with a dict of them as one."""
+        return ByColumn(self.emission) if isinstance(self.emission, dict) else self.emission
+
+    def _with_emission(self, emission: Emission) -> Self:
+        return self._with(
+            {"emission": emission.parts if isinstance(emission, ByColumn) else emission}
+        )
+
+    @property
+    def _logistic(self) -> Logistic | None:
+        return None
+
+    @property
+    def _covariates(self) -> Chosen:
+        moves = () if self._logistic is None else self._logistic.columns
+        return together([self._emission._covariates, moves])
+
+    def _takes_x(self) -> bool:
+        return self._covariates != ()
+
+    def _check_covariates(self, names: tuple[str, ...]) -> None:
+        if self._takes_x() and not names:
+            raise TypeError(f"x is needed: the covariates of {self!r}; got none")
+        if names and not self._takes_x():
+            raise TypeError(
+                "x needs something to take it, such as the emission bm.emissions.Regression(), or "
+                "an HMM's transition=bm.transitions.Logistic()"
+            )
+        places_of(self._covariates, names)
+
+    def _observations(
+        self, series: Series, coded: Categories, y: object, x: object
+    ) -> Observations:
+        """With x, of which only the columns in use need be numbers."""
+        like, chosen = self._predictors, self._covariates
+        if like is None and chosen and (labels := column_labels(x, "x")) is not None:
+            names = tuple(map(str, labels))  # in x's own order, which a later array will have
+            like = Columns(tuple(names[j] for j in sorted(places_of(chosen, names))), named=True)
+        return self._DATA.paired(series, y, x, like).checked(coded, self)
 
     @property
     def _size(self) -> int:
@@ -65,7 +136,8 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         y : array-like
             The data, with the model's other data by keyword.
         method : {"em", "gradient"}
-            Expectation-maximisation, which for an HMM is Baum-Welch, or BFGS.
+            Expectation-maximisation, which for an HMM is Baum-Welch, or BFGS. Where EM has no
+            closed step, it only finds the starts, and BFGS does the rest.
         starts : int
             The number of starting points. The best few are followed to the end.
         max_iterations : int
@@ -124,7 +196,7 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
 
     def _posterior(self, target: DiscreteTarget) -> ExactPosterior:
         target.check_proper()
-        if target.key is None and target.exchangeable and target.problem.emission_unknown:
+        if target.key is None and target.exchangeable and labels.by_state(target.problem):
             raise NoExactPosterior(
                 "no single number orders these states, so their labels come "
                 "from matching draws to a fit. Give the states priors that tell them apart"
@@ -147,9 +219,12 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
             key, reorder = None, target.symmetric
             if reorder:
                 keys = labels.keys(problem, patterns, problem.unknown)
-                key = labels.choose(
-                    problem, keys, point, problem.expect(point)[1] @ target.data.seen
-                )
+                key = labels.choose(problem, keys, point, problem.counts(problem.expect(point)[1]))
+        for name in set(problem.emission._ANGLES) & set(problem.unknown):
+            if search.method is not None or isinstance(target.plain_priors[name], Circle):
+                point[name] = wrapped(point[name])
+        if search.method is not None and problem.logistic and WEIGHTS in problem.unknown:
+            problem.logistic._warn_of_separation(problem.data, point[WEIGHTS])
         if reorder:
             point = labels.relabelled(point, target.order_of(point, key))
         return problem.values(point), convergence

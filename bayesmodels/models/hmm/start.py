@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._backend.types import Tensor
-from bayesmodels.exact.domains import Interval
+from bayesmodels._backend.types import Tensor, Values
+from bayesmodels.exact.domains import Domain, Interval
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm import em, labels
-from bayesmodels.models.hmm.array_priors import Ordered, support
+from bayesmodels.models.hmm import labels
+from bayesmodels.models.hmm.estimation import em
+from bayesmodels.models.hmm.priors.arrays import Ordered, support
+from bayesmodels.models.hmm.priors.circle import wrapped
+from bayesmodels.models.hmm.priors.relative import Relative
+from bayesmodels.models.hmm.priors.weights import Standardized, StandardizedNormal
 from bayesmodels.models.hmm.problem import Point, Problem
+from bayesmodels.models.hmm.transitions import WEIGHTS, moves_among
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
@@ -42,12 +47,15 @@ def find_modes(
 
     def as_mode(point: Point, counts: np.ndarray) -> Mode:
         """With its rough mass. A prior's typical value replaces one that it rules out."""
+        angles = set(problem.emission._ANGLES) & set(priors)
+        point = point | {name: wrapped(point[name], typical[name]) for name in angles}
         values, errors = problem.values(point), problem.errors(point, counts)
-        total = sum(np.log(errors[name]).sum() for name in errors if name in values)
+        total = sum(np.log(problem.own(k, errors[k])).sum() for k in errors if k in values)
         for name, prior in priors.items():
-            if not np.isfinite(density := prior.log_density(values[name][None], {})[0]):
-                point = point | {name: _within_support(prior, point[name], typical[name])}
-                density = prior.log_density(point[name].reshape(1, *prior.shape), {})[0]
+            if not np.isfinite(density := prior.log_density(values[name][None], values)[0]):
+                inside = _within_support(prior, values[name], problem.own(name, typical[name]))
+                point = point | {name: problem.point({name: inside})[name]}
+                density = prior.log_density(inside[None], values)[0]
             total += density
         total += short.expect(point)[0]
         return Mode(point, counts, -np.inf if np.isnan(total) else total)
@@ -81,13 +89,15 @@ def find_modes(
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
-def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float:
+def unvisited_share(problem: Problem, modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float:
     """Roughly the mass of the most probable mode that lies outside all the draws; 0 if none."""
     for mode in modes[1:]:
         if mode.log_mass > modes[0].log_mass - _COMPARABLE:
             for name, stack in draws.items():
                 low, high = stack.min(axis=0), stack.max(axis=0)
-                value = mode.point[name].reshape(low.shape)
+                value = problem.own(name, mode.point[name])
+                if name in problem.emission._ANGLES:
+                    value = wrapped(value, (low + high) / 2)
                 if np.any(
                     np.abs(value - (low + high) / 2) > 0.75 * (high - low) + 1e-6 * np.abs(value)
                 ):
@@ -98,11 +108,25 @@ def unvisited_share(modes: list[Mode], draws: Mapping[str, np.ndarray]) -> float
 def _within_support(prior: Prior, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """`value`, but `typical` where the prior's support does not reach."""
     if isinstance(prior.domain, Interval):
-        own = value.reshape(prior.shape)
-        inside = (own > prior.domain.lower) & (own < prior.domain.upper)
+        inside = (value > prior.domain.lower) & (value < prior.domain.upper)
         if not inside.all():
-            return np.where(inside.reshape(value.shape), value, typical)
+            return np.where(inside, value, typical)
     return typical
+
+
+def _errors(problem: Problem, mode: Mode, name: str) -> np.ndarray:
+    """Rough standard errors of one parameter, in its own shape."""
+    if name != WEIGHTS or problem.logistic is None:
+        return problem.own(name, problem.errors(mode.point, mode.counts)[name])
+    moves = problem.expect(mode.point)[2].sum(axis=0)[moves_among(problem.states)]
+    matrix = problem.logistic._standardized(problem.data, problem.states).matrix
+    return 1 / np.sqrt(1 + moves[:, None]) / np.diag(matrix)
+
+
+def _is_unbounded(prior: Prior, interval: Interval | None) -> bool:
+    if interval is None:
+        return isinstance(prior, StandardizedNormal)
+    return not (np.isfinite(interval.lower) | np.isfinite(interval.upper)).any()
 
 
 def register(
@@ -112,31 +136,42 @@ def register(
     name: str,
     prior: Prior,
     dims: tuple[str, ...],
-    pattern: Simplex | None,
+    domain: Domain | None,
+    variables: Values,
 ) -> Tensor:
     """Add one parameter to a PyMC model, so that chains start at `mode`."""
     from bayesmodels._backend import start_transforms
     from bayesmodels._backend.started_priors import with_start
+    from bayesmodels.models.hmm._pymc.priors import Sheared
 
     entry = None
     if isinstance(prior, Ordered):
-        entry, prior = prior.entry, prior.base
-    distribution, start = prior.distribution(), mode.point[name].reshape(prior.shape)
+        entry, prior = prior.entry if support(prior.base) is not None else None, prior.base
+    distribution = (
+        prior.textbook(variables) if isinstance(prior, Relative) else prior.distribution()
+    )
+    start = problem.own(name, mode.point[name])
+    shared, interval = name in problem.emission._shared, support(prior)
     transform: start_transforms.StartTransform
-    if pattern is not None:
+    if isinstance(pattern := domain, Simplex):
         if not pattern.moving.any():
             raise ValueError(f"{name}'s prior leaves nothing to learn; give its value instead")
         first = mode.counts.sum() if problem.independent else len(problem.data.bounds) - 1
-        totals = first if name == problem.start_name else mode.counts
-        transform, entry = start_transforms.LogRatios(pattern, start, np.asarray(totals)), None
-    elif name in problem.emission._COVARIANCES:
+        totals = (
+            first if name == problem.start_name else mode.counts.sum() if shared else mode.counts
+        )
+        transform = start_transforms.LogRatios(pattern, start, np.asarray(totals))
+    elif isinstance(domain, Standardized) and entry is None and _is_unbounded(prior, interval):
+        spread = _errors(problem, mode, name) * np.diag(domain.matrix)
+        spread[..., 0] = spread.min(axis=-1)  # at the covariates' means, it is known best
+        transform = Sheared(domain.matrix, domain.inverse, start, spread)
+    elif name in problem.emission._COVARIANCES and not shared:
         transform = start_transforms.CenteredCholesky(start, mode.counts)
-    elif (interval := support(prior)) is not None:
+    elif interval is not None:
         with np.errstate(all="ignore"):
             outside = ~np.isfinite(interval.unconstrain(start))
         start = np.where(outside, interval.constrain(np.zeros(start.shape)), start)
-        errors = problem.errors(mode.point, mode.counts)[name]
-        transform = start_transforms.Centered(interval, start, errors.reshape(start.shape), entry)
+        transform = start_transforms.Centered(interval, start, _errors(problem, mode, name), entry)
     else:
         return scope.variable(name, distribution, dims)
     return scope.variable(name, with_start(distribution, transform, entry), dims)

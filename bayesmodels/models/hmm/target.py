@@ -1,10 +1,13 @@
 """An `HMM` or a `Mixture` bound to its data: its modes, and which state is called what."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayesmodels._backend.priors import Prior
@@ -12,7 +15,7 @@ from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
-from bayesmodels._core.information.charts import chart_of
+from bayesmodels._core.information.charts import Chart, Linear, chart_of
 from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.results import count_draws
@@ -22,16 +25,27 @@ from bayesmodels._input.precision import restore_sums
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm import estimate, labels, start
-from bayesmodels.models.hmm.array_priors import DirichletRows, Ordered, support
+from bayesmodels.models.hmm import labels, start
+from bayesmodels.models.hmm.covariates import naming
 from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.estimation import estimate
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.likelihood import HiddenStates
+from bayesmodels.models.hmm.priors.arrays import DirichletRows, Ordered, support
+from bayesmodels.models.hmm.priors.circle import Circle, as_circle, wrapped
+from bayesmodels.models.hmm.priors.relative import Relative
+from bayesmodels.models.hmm.priors.sharing import shared_domain
+from bayesmodels.models.hmm.priors.weights import Standardized, StandardizedNormal
 from bayesmodels.models.hmm.probabilities import as_rows
 from bayesmodels.models.hmm.problem import Problem
+from bayesmodels.models.hmm.transitions import WEIGHTS
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
+
+# A state with fewer rows may lose most of them to another. Its scale is then so uncertain that its
+# location has a funnel, where the usual steps of NUTS are too long.
+_FEW_ROWS = 100
 
 
 class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
@@ -49,23 +63,58 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
     def adapted(self, name: str, prior: Prior) -> Prior:
         if prior.shape != (shape := self.slots[name].shape):
             raise ValueError(f"{name} must have shape {shape}; got {prior.shape}")
+        if isinstance(prior, Relative):  # in a dict, both names have the column's in front
+            return replace(prior, name=name.removesuffix("sd") + "mean")
+        if name in self.spec._emission._ANGLES:
+            return as_circle(prior)
         return as_rows(prior, name) if name in _rows(self.spec) else prior
+
+    @cached_property
+    def unordered_priors(self) -> dict[str, Prior]:
+        """The same, with each direction in a window around its mode."""
+        return {
+            name: prior.around(self.problem.own(name, self.main_mode.point[name]))
+            if isinstance(prior, Circle)
+            else prior
+            for name, prior in self.plain_priors.items()
+        }
 
     @property
     def priors(self) -> dict[str, Prior]:
-        priors = dict(self.plain_priors)
+        priors = dict(self.unordered_priors)
         if (key := self.key) is not None:
             priors[key.name] = Ordered(priors[key.name], key.entry)
         return priors
 
     def with_fixed_priors(self) -> Self:
-        values = {**self.default_priors(), "emission": self.spec.emission._for_data(self.data)}
         key = self.key or next(iter(self._keys), None)
-        return self.with_spec(self.spec._with(values, _fixed_key=key))
+        spec = self.spec._with_emission(self.problem.emission)
+        return self.with_spec(spec._with(self.default_priors(), _fixed_key=key))
 
     def remembering_data(self) -> Model[Observations, HiddenStates]:
-        emission = self.spec.emission._for_data(self.data)
-        return super().remembering_data()._with({"emission": emission})
+        spec = super().remembering_data()._with_emission(self.problem.emission)
+        if (logistic := self.problem.logistic) is not None:
+            spec = spec._with({"transition": naming(logistic, self.data.predictors)})
+        if self.data.predictors.names:
+            spec = spec._with({}, _predictors=self.data.predictors)
+        return spec
+
+    @property
+    def column_order(self) -> pd.Index | None:
+        """A dict of emissions matches the columns by name."""
+        return None if isinstance(self.spec.emission, dict) else self.data.columns
+
+    def require_observations(self, verb: str) -> None:
+        super().require_observations(verb)
+        if not self.likelihood.scored({}).any():
+            raise ValueError(
+                f"y must have more observed values than lags for {verb}; got {self.data.n_observed}"
+            )
+        for j, column in enumerate(self.data.observed_columns() if verb == "mle" else ()):
+            parts = self.spec.emission
+            own = list(parts.values())[j] if isinstance(parts, dict) else parts
+            if not len(column) and unknown_names(own):
+                raise ValueError(f"{self.data.name_of(j)} must have a value for mle; got none")
 
     @cached_property
     def patterns(self) -> dict[str, Simplex]:
@@ -80,12 +129,17 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
     @property
     def domains(self) -> dict[str, Domain]:
         """Where `mle` searches for each unknown."""
-        ranges = {**self.spec.emission._domains(self.data, self.problem.states), **self.patterns}
+        emission = self.problem.emission
+        ranges = emission._domains(self.data, self.problem.states)
+        ranges |= {
+            name: shared_domain(ranges[name], self.slots[name].shape) for name in emission._shared
+        } | self.patterns
+        ranges = {name: slot.domain for name, slot in self.slots.items() if slot.domain} | ranges
         return {name: ranges[name] for name in self.problem.unknown}
 
     def surface(self, values: Values) -> Surface:
         domains = self.domains
-        charts = {name: chart_of(domains[name], x, x) for name, x in values.items()}
+        charts = {name: _chart(domains[name], x) for name, x in values.items()}
         return Surface(charts, self.log_likelihood, partial(estimate.score, self.problem))
 
     def check_proper(self) -> None:
@@ -105,24 +159,30 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
     @cached_property
     def symmetric(self) -> bool:
         """Whether the known values and the structure treat all labels alike."""
-        K, emission = self.problem.states, self.spec.emission
+        K, emission = self.problem.states, self.spec._emission
         shared = [
-            name in emission.parameters
-            and self.spec.parameters[name].ndim <= emission._core_ndim(name)
+            name in emission._shared
+            or (
+                name in emission._names
+                and self.spec.parameters[name].ndim <= emission._core_ndim(name)
+            )
             for name in names_of(self.spec, Kind.BORROWED)
         ]
         return (
             K > 1
             and all(shared)
             and all(labels.is_symmetric(*x, K) for x in self.problem.point({}).items())
-            and all(labels.is_symmetric_pattern(*x, K) for x in self.patterns.items())
+            and all(labels.is_symmetric_pattern(*x, K) for x in self._unshared(self.patterns))
         )
 
     @cached_property
     def exchangeable(self) -> bool:
         """Whether the priors do too."""
         priors, K = self.plain_priors, self.problem.states
-        return self.symmetric and all(labels.is_exchangeable(*x, K) for x in priors.items())
+        return self.symmetric and all(labels.is_exchangeable(*x, K) for x in self._unshared(priors))
+
+    def _unshared[T](self, by_name: Mapping[str, T]) -> list[tuple[str, T]]:
+        return [pair for pair in by_name.items() if pair[0] not in self.spec._emission._shared]
 
     @cached_property
     def _keys(self) -> list[Key]:
@@ -131,7 +191,9 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         orderable = [
             name
             for name, prior in self.plain_priors.items()
-            if name in self.spec.emission._ROWS or support(prior) is not None
+            if isinstance(prior, StandardizedNormal)
+            or name in self.spec._emission._ROWS
+            or (support(prior) is not None and not isinstance(prior, Relative))
         ]
         return labels.keys(self.problem, self.patterns, orderable)
 
@@ -149,8 +211,9 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         return self.key == earlier.key
 
     def order_of(self, point: Point, key: Key | None) -> np.ndarray:
-        """The order of the states by `key`, or else by the emission's first parameter."""
-        key = key or Key(self.spec.emission._names[0], 0)
+        """The order of the states by `key`, or else by their first parameter of their own."""
+        emission = self.spec._emission
+        key = key or Key(min(emission._names, key=lambda name: name in emission._shared), 0)
         return labels.sorting({key.name: point[key.name][None]}, key)[0]
 
     @cached_property
@@ -175,47 +238,73 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
         else:
             reference = self.main_mode.point
             known = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in reference.items()}
-            orders = labels.matching(self.spec.emission, known | stacks, reference)
-        return {
-            name: labels.permuted(name, stack, orders).reshape(count, *self.problem.shapes[name])
-            for name, stack in stacks.items()
-        }
+            orders = labels.matching(self.problem.emission, known | stacks, reference)
+        stacks = {k: self.problem.own(k, labels.permuted(k, x, orders)) for k, x in stacks.items()}
+        return self._in_windows(stacks)
+
+    def _in_windows(self, stacks: Stacks) -> Stacks:
+        circles = {k: x for k, x in self.unordered_priors.items() if isinstance(x, Circle)}
+        return stacks | {name: wrapped(stacks[name], x.typical()) for name, x in circles.items()}
+
+    def quantities(self, stacks: Stacks) -> list[np.ndarray]:
+        """A truth and its draws get the same windows for directions, and the same order."""
+        problem, angles = self.problem, set(self.spec._emission._ANGLES) & set(stacks)
+        stacks = stacks | {name: wrapped(stacks[name]) for name in angles}
+        if self.exchangeable and self.key is None and (names := labels.by_state(problem)):
+            points = problem.stacks(stacks, len(stacks[names[0]]))
+            stacks = {
+                k: problem.own(k, x) for k, x in labels.sorted_by(points, Key(names[0], 0)).items()
+            }
+        return super().quantities(stacks)
 
     def integrand(self) -> Integrand:
         if not (self.exchangeable and self.problem.emission_unknown):
-            return Integrand(self.plain_priors, self.log_likelihood)
+            return Integrand(self.unordered_priors, self.log_likelihood)
         labellings = math.factorial(self.problem.states)
-        return Integrand(self.plain_priors, self.log_likelihood, labellings, self._in_order)
+        return Integrand(self.unordered_priors, self.log_likelihood, labellings, self._in_order)
 
     def other_starts(self) -> Stacks:
         points = [self.problem.values(mode.point) for mode in self.modes]
-        return {name: np.array([point[name] for point in points]) for name in self.unknown}
+        return self._in_windows({k: np.array([point[k] for point in points]) for k in self.unknown})
 
     @staticmethod
     def realigned(fit: Model, reference: Model, arrays: Values) -> Values:
-        known, emission = require_known(fit, "aligning"), fit.emission
+        known, emission, theirs = (
+            require_known(fit, "aligning"),
+            fit._emission,
+            _by_state(reference),
+        )
         stacks = {name: value[None] for name, value in _by_state(fit).items()}
-        order = labels.matching(emission, stacks, _by_state(reference))[0]
+        order = labels.matching(emission, stacks, theirs)[0]
         varying = {
             name: np.asarray(arrays[name])
             for name, value in known.items()
-            if name in arrays
+            if name in arrays and name not in emission._shared
+            if name != WEIGHTS or (value.ndim == 2 and len(value) > 1)
             if name not in stacks or (value.ndim > emission._core_ndim(name) and len(value) > 1)
         }
-        return labels.relabelled(varying, order)
+        moved = labels.relabelled(varying, order)
+        for name in (name for name in emission._ANGLES if name in arrays):
+            if arrays[name] is fit.parameters[name]:  # and not its standard errors
+                moved[name] = wrapped(moved.get(name, known[name]), reference.parameters[name])
+        return moved
 
     # NUTS.
 
     def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
-        dims, pattern = self.slots[name].dims, self.patterns.get(name)
-        return start.register(scope, self.problem, self.main_mode, name, prior, dims, pattern)
+        dims, domain = self.slots[name].dims, self.patterns.get(name, self.slots[name].domain)
+        return start.register(
+            scope, self.problem, self.main_mode, name, prior, dims, domain, variables
+        )
 
     def sampled_model(self) -> PyMCModel:
         """An order in the model would confine a chain wherever two states' keys overlap."""
-        return self.model(self.plain_priors)
+        return self.model(self.unordered_priors)
 
     def sample(self, rng: np.random.Generator, options: Options) -> Groups:
         """Sample with no order, and sort the draws, which gives the same posterior."""
+        if self.main_mode.counts.min() < _FEW_ROWS:
+            options = {**options, "nuts": {"target_accept": 0.95, **options["nuts"]}}
         groups = super().sample(rng, options)
         posterior, count = groups["posterior"], count_draws(groups["posterior"])
         if self.exchangeable:
@@ -247,8 +336,8 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
     def _report_rival(self, posterior: xr.Dataset) -> None:
         """Warn of a mode that no chain visits, which R-hat cannot show since all start together."""
         values = self.values_in(posterior, self.spec)
-        draws = {name: values[name] for name in self.unknown if name in self.spec.emission._names}
-        if share := start.unvisited_share(self.modes, draws):
+        draws = {name: values[name] for name in self.unknown if name in self.spec._emission._names}
+        if share := start.unvisited_share(self.problem, self.modes, draws):
             warn(
                 f"The posterior has another mode, with roughly {share:.0%} of the mass, that no "
                 "chain has visited: the priors and known values tell the states apart too weakly. "
@@ -268,11 +357,23 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
 
 def _rows(spec: Model) -> list[str]:
     """The parameters that are rows of probabilities: the chain's, and any of the emission's."""
-    return [k for k in spec.parameters if k not in spec.emission._names or k in spec.emission._ROWS]
+    others = {WEIGHTS, *spec._emission._names} - {*spec._emission._ROWS}
+    return [name for name in spec.parameters if name not in others]
+
+
+def _chart(domain: Domain, value: np.ndarray) -> Chart:
+    if not isinstance(domain, Standardized):
+        return chart_of(domain, value, value)
+    steps = (domain.scale[:, None] * domain.inverse).T
+    return Linear(value, np.kron(np.eye(value.size // len(steps)), steps))
 
 
 def _by_state(spec: Model) -> Point:
     """The emission's known parameters as (state, entry), without data to say their shapes."""
-    blank = spec._read(np.full((1, spec.emission._columns() or 1), np.nan))
-    point = HiddenStates(spec, blank).problem.point({})
-    return {name: point[name] for name in spec.emission._names}
+    emission, points = spec._emission, {}
+    for name in emission._names:
+        value = np.asarray(spec.parameters[name])
+        has_states = value.ndim > emission._core_ndim(name) and name not in emission._shared
+        rows = value.reshape(len(value) if has_states else 1, -1)
+        points[name] = np.resize(rows, (spec._size, rows.shape[1]))
+    return points

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply
 
 from bayesmodels._backend.random_variables import CustomRV, print_name
-from bayesmodels._backend.types import Tensor, Values
+from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.hmm import density
 from bayesmodels.exact.hmm.emissions import categorical
 from bayesmodels.models.hmm._pymc.hidden_markov_op import Chain, Forward, compiled_series
-from bayesmodels.models.hmm.emissions.base import Emission
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm._pymc.rows import terms
 
 
 class HiddenMarkovRV(CustomRV):
@@ -52,30 +48,6 @@ class HiddenMarkovRV(CustomRV):
         return point[:, 0] if len(inputs[4:-1]) == 1 else point
 
 
-def series(
-    emission: Emission, values: Values, like: Tensor, chain: Chain, independent: bool
-) -> Tensor:
-    """The variable y, shaped `like` the data, with the emission's `values` as (state, entry)."""
-    if isinstance(emission, CompiledEmission):
-        parameters = [values[name] for name in emission._names]
-        return compiled_series(emission._KERNELS, like, parameters, chain, independent)
-    transition, initial, order, bounds = chain
-    K = pt.as_tensor(transition).type.shape[-1]
-    if independent:  # a mixture is the chain whose every row is its weights
-        transition = pt.broadcast_to(initial, (1, K, K))
-    size = (like.shape[0], K, *like.type.shape[1:])
-    part = change_dist_size(pymc_distribution(emission, values, like.ndim == 1), size)
-    return composed_series([part], True, (transition, initial, order, bounds))
-
-
-def pymc_distribution(emission: Emission, values: Values, is_vector: bool) -> Tensor:
-    """An emission as (state, series), or as (state,) if y `is_vector`."""
-    emission._require_univariate()
-    own = {name: values[name][:, 0] if is_vector else values[name] for name in emission._names}
-    distribution = emission._distribution(own)
-    return getattr(pm, type(distribution).__name__).dist(**distribution.pymc_arguments())
-
-
 def composed_series(parts: Sequence[Tensor], has_length: bool, chain: Chain) -> Tensor:
     """The variable that walks the chain, and picks each row's draw from its state's emission."""
     inputs = [*map(pt.as_tensor, chain), *parts]
@@ -91,12 +63,7 @@ def composed_series(parts: Sequence[Tensor], has_length: bool, chain: Chain) -> 
 
 
 def _terms(part: Tensor, value: Tensor) -> Tensor:
-    """Each log density, which is 0 at a gap. A harmless value stands in for each gap."""
-    gaps, core = pt.isnan(value), part.owner.op.ndim_supp
     if part.type.shape[0] == 1:  # the series had no length until it got this value
-        part = change_dist_size(part, (value.shape[0], *tuple(part.shape)[1 : part.ndim - core]))
-    filled = pt.switch(gaps, disconnected_grad(support_point(part)), value)
-    terms = pm.logp(part, filled.astype(part.dtype), warn_rvs=False)
-    if core:  # a row that is only partly seen cannot be scored
-        return pt.switch(gaps.all(-1), 0, pt.switch(gaps.any(-1), -np.inf, terms))
-    return pt.switch(gaps, 0, terms)
+        batch = tuple(part.shape)[1 : part.ndim - part.owner.op.ndim_supp]
+        part = change_dist_size(part, (value.shape[0], *batch))
+    return terms(part, value)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.util import check_dist_not_registered
@@ -19,17 +20,20 @@ from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_e
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.hmm.density import NO_ORDER
-from bayesmodels.models.hmm._pymc.any_emission import (
-    HiddenMarkovRV,
-    composed_series,
-    pymc_distribution,
-)
+from bayesmodels.models.hmm._pymc.any_emission import HiddenMarkovRV, composed_series
 from bayesmodels.models.hmm._pymc.hidden_markov_op import compiled_series
-from bayesmodels.models.hmm.emissions.base import Emission
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm._pymc.listed import check_list
+from bayesmodels.models.hmm._pymc.observed import Form, series
+from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.emissions.common.base import Emission
+from bayesmodels.models.hmm.emissions.common.by_column import ByColumn
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.spec import check_parts
 
-type _AnyEmission = Emission | Tensor | Sequence[Tensor]
+type _AnyEmission = Emission | Mapping[str, Emission] | Tensor | Sequence[Tensor]
 type _Shape = tuple[int | None, ...]
+
+_COMPILED = "Categorical, Exponential, MvNormal, Normal and Poisson"
 
 
 class HiddenMarkov(SeriesDistribution):
@@ -41,11 +45,12 @@ class HiddenMarkov(SeriesDistribution):
 
     Parameters
     ----------
-    emission : unnamed PyMC distribution, list of them, or one of `bm.emissions`
+    emission : unnamed PyMC distribution, list of them, one of `bm.emissions`, or a dict of those
         A distribution has a row for each state: its shape is (state,), or (state, series) for
         several columns, with an axis for time in front if it depends on predictors. A list holds
         one distribution for each state, without that axis. One of `bm.emissions`, given numbers or
-        variables, is the fastest, and its `MvNormal` allows gaps in part of a row.
+        variables, is the fastest, and its `MvNormal` allows gaps in part of a row. A dict has one
+        of those for each column of `observed`.
     transition : array or tensor
         (state, state), or (time, state, state), where `transition[t]` leads from row t to the next.
     initial : array, tensor, "uniform" or "stationary"
@@ -75,6 +80,15 @@ class HiddenMarkov(SeriesDistribution):
     """
 
     rv_type = HiddenMarkovRV
+
+    def __new__(
+        cls, name: str, *args: object, observed: Parameter = None, **kwargs: object
+    ) -> Tensor:
+        emission = args[0] if args else kwargs.get("emission")
+        if isinstance(emission, Mapping) and observed is not None and not is_symbolic(observed):
+            parts = check_parts(emission)
+            observed = ByColumn(parts)._matched(observed)[list(parts)]
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     @staticmethod
     def _require_aligned(given: Mapping[str, object], observed: Parameter) -> None:
@@ -122,8 +136,8 @@ class HiddenMarkov(SeriesDistribution):
         moves, start, length = _chain(transition, initial, n_states)
         lengths, rows = {"transition": length}, (NO_ORDER, NO_ORDER)
         if groups is not None:
-            series = read_series(np.zeros(len(as_array(groups, "groups"))), groups=groups)
-            rows, lengths["groups"] = (series.order, series.bounds), len(series)
+            blank = read_series(np.zeros(len(as_array(groups, "groups"))), groups=groups)
+            rows, lengths["groups"] = (blank.order, blank.bounds), len(blank)
         if steps is not None:
             lengths["steps"] = as_count(steps, "steps", least=1)
         like = _like
@@ -136,19 +150,21 @@ class HiddenMarkov(SeriesDistribution):
                 )
             lengths["observed"] = _shape(like)[0]
 
-        chain, columns = (moves, start, *rows), None
-        if isinstance(emission, Emission):
-            values, columns = _by_state(emission, moves.type.shape[-1], like)
-            if isinstance(emission, CompiledEmission):
-                T = _length(lengths)
-                like = pt.full((T, *columns), np.nan, "float64") if like is None else like
-                return compiled_series(
-                    emission._KERNELS, like, list(values.values()), chain, size=size
-                )
-            emission = pymc_distribution(emission, values, is_vector=not columns)
-        if size is not None:
-            raise TypeError("size= needs one of bm.emissions; otherwise draw with pm.draw(draws=)")
-        return composed_series(*_sized(emission, moves, like, columns, lengths), chain)
+        chain = (moves, start, *rows)
+        if isinstance(emission, Mapping):
+            emission = ByColumn(check_parts(emission))
+        if size is not None and not isinstance(emission, CompiledEmission):
+            raise TypeError(
+                f"size= needs one of bm.emissions' {_COMPILED}; otherwise draw with pm.draw(draws=)"
+            )
+        if not isinstance(emission, Emission):
+            return composed_series(*_sized(emission, moves, like, lengths), chain)
+        values, columns = _by_state(emission, K := moves.type.shape[-1], like)
+        T = _length(lengths)
+        like = pt.full((T, *columns), np.nan, "float64") if like is None else like
+        if isinstance(emission, CompiledEmission):
+            return compiled_series(emission._KERNELS, like, list(values.values()), chain, size=size)
+        return series(Form(emission, K), values, like, chain)
 
 
 def _shape(x: Tensor) -> _Shape:
@@ -222,6 +238,11 @@ def _by_state(
     """The emission's parameters as (state, entry), and the shape of one row of y."""
     if K is None:
         raise ValueError("n_states is needed, since the shape of transition is not known yet")
+    if emission._is_tied_to_rows:
+        raise TypeError(
+            f"HiddenMarkov takes no emission that needs x= or lags; got {emission!r}. Call "
+            "bm.HMM(...).model(y) inside your model"
+        )
     emission._check_states(K)
     for name, value in emission.parameters.items():
         if not (isinstance(value, float | np.ndarray) or is_symbolic(value)) or (
@@ -234,16 +255,19 @@ def _by_state(
         if given not in ((), (1,), columns):
             raise ValueError(f"observed must have {given[0]} columns; got {_shape(like)}")
         if isinstance(like, pt.TensorConstant):
-            emission._check_data(like.data.reshape(len(like.data), -1))
-    P, values = columns[0] if columns else 1, {}
+            names = list(emission.parts) if isinstance(emission, ByColumn) else None
+            y = like.data if names is None else pd.DataFrame(like.data, columns=names)
+            emission._check_data(Observations.paired(read_series(y), None, None, None))
+    P, values = columns[0] if columns and not isinstance(emission, ByColumn) else 1, {}
     assert P is not None
     for name, value in emission.parameters.items():
         value, shape = as_tensor(value), emission._shapes[name]
+        value = value[None] if len(shape) > value.ndim else value  # if it is shared
         if len(shape) == 1 and emission._core_ndim(name) == 0:
             if P > 1 and shape[0] > 1:
                 raise ValueError(f"{name} must have shape {(K, P)}, like y's columns; got {shape}")
             value = value[:, None]
-        dims = emission._DIMS.get(name, ("series",))
+        dims = emission._DIMS.get(name) or ("series",)
         full = (K, *(P if dim.startswith("series") else shape[-1] for dim in dims))
         value = pt.specify_shape(value, (*shape, 1)[: value.ndim])
         values[name] = pt.broadcast_to(value, full).reshape((K, int(np.prod(full[1:]))))
@@ -254,7 +278,6 @@ def _sized(
     emission: Tensor | Sequence[Tensor],
     transition: Tensor,
     like: Tensor | None,
-    columns: _Shape | None,
     lengths: dict[str, int | None],
 ) -> tuple[list[Tensor], bool]:
     """The emission's distributions, each with an axis for time; and whether its length is known."""
@@ -277,8 +300,7 @@ def _sized(
     if core > 1 or any(part.owner.op.ndim_supp != core for part in parts):
         raise ValueError("emission must describe numbers, or vectors, and the same in each state")
     shapes = [_shape(part) for part in parts]
-    if columns is None:
-        columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
+    columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
     row = (*states, *columns)
     for i, shape in enumerate(shapes):
         fits = all(
@@ -292,6 +314,8 @@ def _sized(
             lengths[f"emission[{i}]" if listed else "emission"] = shape[0]
     if isinstance(like, pt.TensorConstant):
         _check_observed(like.data, parts, core)
+        if listed and not core:
+            check_list(like.data, parts)
     T = _length(lengths)
     if like is not None:
         T, columns = like.shape[0], tuple(n or like.shape[1] for n in columns)

@@ -19,6 +19,7 @@ from bayesmodels._backend.extension_points import (
     register_support_point,
 )
 from bayesmodels._backend.graphs import Tensors
+from bayesmodels._backend.kernel_op import KernelOp
 from bayesmodels._backend.native import linked
 from bayesmodels._backend.random_variables import print_name
 from bayesmodels._backend.series_rv import SeriesRV, is_one_column
@@ -39,6 +40,17 @@ class Forward(DensityOp):
 
     def kernel(self) -> density.Density:
         return density.table_density(*self.sizes)
+
+
+class LogisticForward(DensityOp):
+    """log p(y) of (table, the transitions' weights, initial, x, order, bounds)."""
+
+    float_ndims = (2, 2, 1)
+    fixed_ndims = (2,)
+    integer_ndims = (1, 1)
+
+    def kernel(self) -> density.Density:
+        return density.logistic_density(*self.sizes)
 
 
 class FusedForward(DensityOp):
@@ -62,6 +74,43 @@ class FusedForward(DensityOp):
         why = "give HiddenMarkov a PyMC distribution as its emission to differentiate in y"
         others = super().pullback(inputs, outputs, cotangents)[1 - len(inputs) :]
         return [grad_not_implemented(self, 0, inputs[0], why), *others]
+
+
+class Table(KernelOp):
+    """The table, (row, state), of the compiled emission in `module`, from (y, *parameters)."""
+
+    __props__ = ("module",)
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def kernel(self) -> density.Density:
+        return density.table_by_row(_kernels(self.module))
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        states = inputs[1].type.shape[0]
+        return Apply(self, list(inputs), [pt.tensor(dtype="float64", shape=(None, states))])
+
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Tensor]:
+        gradients = TablePullback(self.module)(
+            inputs[0], *cotangents, *inputs[1:], return_list=True
+        )
+        return [grad_not_implemented(self, 0, inputs[0], "it is data"), *gradients]
+
+
+class TablePullback(KernelOp):
+    """The gradients of a `Table`, from (y, weights, *parameters)."""
+
+    __props__ = ("module",)
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def kernel(self) -> density.Density:
+        return density.pullback_by_row(_kernels(self.module))
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        return Apply(self, list(inputs), [x.type() for x in inputs[2:]])
 
 
 def _kernels(module: str) -> Kernels:

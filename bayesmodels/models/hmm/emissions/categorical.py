@@ -4,26 +4,30 @@ import numbers
 from collections.abc import Collection, Iterator
 from functools import partial
 from types import MappingProxyType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._backend.types import Parameter, Values
+from bayesmodels._backend.types import Parameter, Tensor, Values
 from bayesmodels._core.description import declare, parameter, setting
 from bayesmodels._core.parameters import Slot
 from bayesmodels._input.arrays import as_array, as_labelled, is_missing, place, row_labels
 from bayesmodels._input.types import Classes, DataLike
 from bayesmodels.exact import observations
 from bayesmodels.exact.hmm.emissions import categorical
-from bayesmodels.models.hmm.array_priors import DirichletRows
-from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import MStep, ratio
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import Conjugate, update_rows
+from bayesmodels.models.hmm.data import Categories, Observations, Point
+from bayesmodels.models.hmm.emissions.common.base import MStep, ratio
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, update_rows
+from bayesmodels.models.hmm.emissions.common.per_state import SHARED
+from bayesmodels.models.hmm.priors.arrays import DirichletRows
 from bayesmodels.models.hmm.probabilities import check_rows, rows_slot
+
+if TYPE_CHECKING:
+    from bayesmodels.models.hmm._pymc.rows import Rows
 
 _MOST_CODES = 1000  # larger whole numbers are taken for labels, not for positions
 
@@ -51,6 +55,8 @@ class Categorical(CompiledEmission):
         What the columns of `probs` stand for. By default they are the columns of a DataFrame
         `probs`, the categories of a pandas categorical `y`, 0 and up for whole numbers, or else
         the distinct values of `y`, sorted. A fitted spec remembers them.
+    shared : list of str
+        The parameters that are the same in every state.
 
     Examples
     --------
@@ -61,18 +67,26 @@ class Categorical(CompiledEmission):
     """
 
     _ARGUMENTS = declare(
-        probs=parameter(check_rows, ndim=2), categories=setting(_check_categories, recorded=False)
+        probs=parameter(check_rows, ndim=2),
+        categories=setting(_check_categories, recorded=False),
+        shared=SHARED,
     )
     _DISTRIBUTION = observations.Categorical
     _KERNELS = categorical
     _ROWS = ("probs",)
     _DIMS = MappingProxyType({"probs": ("category",)})
-    _HAS_CATEGORIES = True
+    _CODED = (0,)
 
-    def __init__(self, probs: Parameter = None, categories: DataLike | None = None) -> None:
+    def __init__(
+        self,
+        probs: Parameter = None,
+        categories: DataLike | None = None,
+        *,
+        shared: Collection[str] = (),
+    ) -> None:
         if categories is None and isinstance(probs, pd.DataFrame):
             categories = probs.columns
-        super().__init__(probs=probs, categories=categories)
+        super().__init__(probs=probs, categories=categories, shared=shared)
 
     def _check_together(self) -> None:
         if self.categories is not None:
@@ -91,7 +105,7 @@ class Categorical(CompiledEmission):
     def _columns(self) -> None:
         return None
 
-    def _encode(self, y: DataLike) -> tuple[DataLike, pd.Index | None]:
+    def _encode(self, y: DataLike) -> tuple[DataLike, Categories]:
         y = list(y) if isinstance(y, str) else as_labelled(y)
         if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
             y = y.iloc[:, 0]
@@ -114,7 +128,7 @@ class Categorical(CompiledEmission):
                 f"{labels[strange].tolist()[0]!r}{place(strange)}. Name them with categories="
             )
         index = row_labels(y)
-        return codes if index is None else pd.Series(codes, index), categories
+        return codes if index is None else pd.Series(codes, index), {0: categories}
 
     def _categories(self, seen: pd.Index, dtype: object) -> pd.Index:
         if self.categories is not None:
@@ -156,6 +170,12 @@ class Categorical(CompiledEmission):
         with np.errstate(divide="ignore"):
             return observations.Categorical(np.log(values["probs"])[..., None, :])
 
+    def _draw_graph(self, rows: "Rows", values: Values, path: Tensor) -> Tensor:
+        import pymc as pm
+
+        parts = [pm.Categorical.dist(values["probs"][k]) for k in range(rows.states)]
+        return rows.draws_by_state(parts, path)
+
     def _moments(self, data: Observations, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """Those of the categories if they are numbers, or else of their positions in the list."""
         assert data.categories is not None
@@ -179,6 +199,10 @@ class Categorical(CompiledEmission):
         codes = np.nan_to_num(data.y[0]).astype(int)
         while True:
             yield rng.dirichlet(np.full(states, 0.7), codes.max() + 1).T[:, codes]
+
+    def _start_values(self, data: Observations) -> Point:
+        assert data.categories is not None
+        return {"probs": np.full(len(data.categories), 1 / len(data.categories))}
 
     def _errors(self, data: Observations, point: Point, counts: np.ndarray) -> Point:
         probs = point["probs"]

@@ -13,10 +13,11 @@ from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import exponential
 from bayesmodels.exact.hmm.emissions.shared import moments
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import MStep, ratio, refuse
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import Conjugate, gamma_rate
-from bayesmodels.models.hmm.emissions.slots import per_state
+from bayesmodels.models.hmm.emissions.common.base import MStep, ratio, refuse
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, gamma_rate
+from bayesmodels.models.hmm.emissions.common.per_state import SHARED
+from bayesmodels.models.hmm.emissions.common.slots import per_state
 
 
 class Exponential(CompiledEmission):
@@ -29,6 +30,8 @@ class Exponential(CompiledEmission):
     rate : optional
         One over the mean: (state,), or (state, series). By default a gamma that is worth one short
         wait: the data's quantile at 1 / (2 × states).
+    shared : list of str
+        The parameters that are the same in every state.
 
     Examples
     --------
@@ -38,7 +41,7 @@ class Exponential(CompiledEmission):
     array([0, 1, 0])
     """
 
-    _ARGUMENTS = declare(rate=per_state(POSITIVE, open_ends=True))
+    _ARGUMENTS = declare(rate=per_state(POSITIVE, open_ends=True), shared=SHARED)
     _DISTRIBUTION = observations.Exponential
     _KERNELS = exponential
     _COLLAPSE_REMEDY = (
@@ -46,11 +49,12 @@ class Exponential(CompiledEmission):
         "or a known rate; or model the waits of 0 apart"
     )
 
-    def __init__(self, rate: Parameter = None) -> None:
-        super().__init__(rate=rate)
+    def __init__(self, rate: Parameter = None, *, shared: Collection[str] = ()) -> None:
+        super().__init__(rate=rate, shared=shared)
 
-    def _check_data(self, values: np.ndarray) -> None:
-        refuse(values, values < 0, "waiting times, zero or positive")
+    def _check_data(self, data: Observations) -> None:
+        remedy = "If that stands for a missing value, write NaN"
+        refuse(data, data.values < 0, "waiting times, zero or positive", remedy)
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         shape, dims = self._layout(data, states)

@@ -14,12 +14,13 @@ from bayesmodels._input.types import Coords
 from bayesmodels.exact import observations
 from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.hmm.emissions import mv_normal
-from bayesmodels.models.hmm.array_priors import StackedCovariances, Wisharts
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import MStep, ratio
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.base import MStep, ratio
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.per_state import SHARED
+from bayesmodels.models.hmm.emissions.common.slots import data_scales, location_slot, per_state
 from bayesmodels.models.hmm.emissions.normal import normal_position, pseudo_variance
-from bayesmodels.models.hmm.emissions.slots import data_scales, location_slot, per_state
+from bayesmodels.models.hmm.priors.arrays import StackedCovariances, Wisharts
 from bayesmodels.models.hmm.probabilities import stacked
 
 
@@ -50,6 +51,8 @@ class MvNormal(CompiledEmission):
     cov : optional
         (state, series, series). By default Wishart, with two more degrees of freedom than there
         are series, and the data's variances as its mean.
+    shared : list of str
+        The parameters that are the same in every state.
 
     Examples
     --------
@@ -59,10 +62,10 @@ class MvNormal(CompiledEmission):
     array([0, 1])
     """
 
-    _ARGUMENTS = declare(mu=per_state(), cov=parameter(_check_cov))
+    _ARGUMENTS = declare(mu=per_state(), cov=parameter(_check_cov), shared=SHARED)
     _DISTRIBUTION = observations.MvNormal
     _KERNELS = mv_normal
-    _SCALE = "cov"
+    _SCALES = ("cov",)
     _COLLAPSE_REMEDY = (
         "Use fewer states, a known cov, or Normal emissions with "
         "sd=pm.InverseGamma.dist(2, s) for a typical sd s"
@@ -70,8 +73,10 @@ class MvNormal(CompiledEmission):
     _COVARIANCES = ("cov",)
     _DIMS = MappingProxyType({"cov": ("series", "series_2")})
 
-    def __init__(self, mu: Parameter = None, cov: Parameter = None) -> None:
-        super().__init__(mu=mu, cov=cov)
+    def __init__(
+        self, mu: Parameter = None, cov: Parameter = None, *, shared: Collection[str] = ()
+    ) -> None:
+        super().__init__(mu=mu, cov=cov, shared=shared)
 
     def _core_ndim(self, name: str) -> int:
         return 1 if name == "mu" else 2
@@ -153,7 +158,8 @@ class MvNormal(CompiledEmission):
 
 
 def _matrices(values: Values) -> np.ndarray:
-    return values["cov"].reshape(*values["cov"].shape[:-1], *values["mu"].shape[-1:] * 2)
+    series = values["mu"].shape[-1]
+    return values["cov"].reshape((*values["cov"].shape[:-1], series, series))
 
 
 def _sds(point: Point) -> np.ndarray:

@@ -14,15 +14,16 @@ from bayesmodels.exact.hmm.emissions import normal
 from bayesmodels.exact.hmm.emissions.shared import moments
 from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import MStep, ratio
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import (
+from bayesmodels.models.hmm.emissions.common.base import MStep, ratio
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.conjugate import (
     Conjugate,
     Update,
     by_state,
     counts_and_totals,
 )
-from bayesmodels.models.hmm.emissions.slots import location_slot, per_state, scale_slot
+from bayesmodels.models.hmm.emissions.common.per_state import SHARED
+from bayesmodels.models.hmm.emissions.common.slots import location_slot, per_state, scale_slot
 
 
 class Normal(CompiledEmission):
@@ -37,6 +38,8 @@ class Normal(CompiledEmission):
         half that range as its sd.
     sd : optional
         Shaped like `mu`. By default log-normal about the data's sd over the number of states.
+    shared : list of str
+        The parameters that are the same in every state.
 
     Examples
     --------
@@ -46,13 +49,15 @@ class Normal(CompiledEmission):
     array([1., 5.])
     """
 
-    _ARGUMENTS = declare(mu=per_state(), sd=per_state(POSITIVE, open_ends=True))
+    _ARGUMENTS = declare(mu=per_state(), sd=per_state(POSITIVE, open_ends=True), shared=SHARED)
     _DISTRIBUTION = observations.Normal
     _KERNELS = normal
-    _SCALE = "sd"
+    _SCALES = ("sd",)
 
-    def __init__(self, mu: Parameter = None, sd: Parameter = None) -> None:
-        super().__init__(mu=mu, sd=sd)
+    def __init__(
+        self, mu: Parameter = None, sd: Parameter = None, *, shared: Collection[str] = ()
+    ) -> None:
+        super().__init__(mu=mu, sd=sd, shared=shared)
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         layout = self._layout(data, states)

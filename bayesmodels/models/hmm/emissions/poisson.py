@@ -1,20 +1,23 @@
 """Poisson emissions."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from bayesmodels._backend.priors import Prior, Standard
+from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Parameter
 from bayesmodels._core.description import declare
-from bayesmodels._core.parameters import Slot, data_scale
+from bayesmodels._core.parameters import Slot
 from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import poisson
 from bayesmodels.exact.hmm.emissions.shared import moments
 from bayesmodels.models.hmm.data import Observations, Point
-from bayesmodels.models.hmm.emissions.base import MStep, ratio, refuse
-from bayesmodels.models.hmm.emissions.compiled import CompiledEmission
-from bayesmodels.models.hmm.emissions.conjugate import Conjugate, gamma_rate
-from bayesmodels.models.hmm.emissions.slots import per_state
+from bayesmodels.models.hmm.emissions.common.base import MStep, ratio, require_counts
+from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
+from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, gamma_rate
+from bayesmodels.models.hmm.emissions.common.per_state import SHARED
+from bayesmodels.models.hmm.emissions.common.slots import per_state, rate_slot
 
 
 class Poisson(CompiledEmission):
@@ -27,6 +30,8 @@ class Poisson(CompiledEmission):
     rate : optional
         The mean count: (state,), or (state, series). By default a gamma about the data's mean, with
         twice the data's variance or so.
+    shared : list of str
+        The parameters that are the same in every state.
 
     Examples
     --------
@@ -35,28 +40,18 @@ class Poisson(CompiledEmission):
     array([ 2., 30.])
     """
 
-    _ARGUMENTS = declare(rate=per_state(POSITIVE))
+    _ARGUMENTS = declare(rate=per_state(POSITIVE), shared=SHARED)
     _DISTRIBUTION = observations.Poisson
     _KERNELS = poisson
 
-    def __init__(self, rate: Parameter = None) -> None:
-        super().__init__(rate=rate)
+    def __init__(self, rate: Parameter = None, *, shared: Collection[str] = ()) -> None:
+        super().__init__(rate=rate, shared=shared)
 
-    def _check_data(self, values: np.ndarray) -> None:
-        refuse(values, (values < 0) | (values % 1 > 0), "counts, whole numbers from 0 up")
+    def _check_data(self, data: Observations) -> None:
+        require_counts(data)
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
-        shape, dims = self._layout(data, states)
-
-        def default() -> Standard:
-            columns = data.observed_columns()
-            means = [data_scale(x.sum(), "rate", "are not all 0") / len(x) for x in columns]
-            mean = np.reshape(means, shape[1:])
-            variance = np.maximum(data.spread.reshape(shape[1:]) ** 2, mean)
-            alpha = np.maximum(mean**2 / (2 * variance), 1)
-            return Standard("Gamma", shape, alpha=alpha, beta=alpha / (mean + variance / mean))
-
-        return {"rate": Slot(shape, dims, default, POSITIVE)}
+        return {"rate": rate_slot(data, "rate", *self._layout(data, states))}
 
     def _m_step(self, step: MStep) -> Point:
         rate, extra = step.point["rate"], step.regularize

@@ -14,8 +14,8 @@ from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Domain
 from bayesmodels.exact.optimize.boundary import joined
 from bayesmodels.exact.optimize.maximize import Maximum, slopes
-from bayesmodels.models.hmm import em
-from bayesmodels.models.hmm.bounds import higher_point
+from bayesmodels.models.hmm.estimation import em
+from bayesmodels.models.hmm.estimation.bounds import higher_point
 from bayesmodels.models.hmm.problem import Point, Problem
 
 _FINISHED = 3  # how many of the best starts are followed to the end
@@ -28,7 +28,7 @@ def maximum_likelihood(
     problem: Problem, patterns: em.Patterns, domains: Mapping[str, Domain], search: Search
 ) -> tuple[Point, Convergence]:
     starts, max_iterations = search.starts, search.max_iterations
-    if search.method == "gradient":
+    if search.method == "gradient" or not problem.has_closed_step:
         runs = em.distinct(em.explore(problem, patterns, starts, regularize=True))
         return by_gradient(problem, {}, domains, [run.point for run in runs], "mle", max_iterations)
 
@@ -114,6 +114,13 @@ def by_gradient(
     finished, collapses = [], 0
     for point in points:
         found, coordinates, end = search(point, max_iterations)
+        # A search stops once a logarithm runs off, as that of df does for normal data. If the
+        # likelihood has only levelled there, a second search finishes the other unknowns.
+        left = max_iterations - len(found.trace)
+        if not found.converged and left > 0 and not em.has_collapsed(problem, end):
+            more = search(end, left)
+            if more[0].converged and more[0].value >= found.value:
+                found, coordinates, end = joined(found, more[0]), *more[1:]
         while found.converged and (higher := higher_point(problem, domains, end, objective_at)):
             more = search(higher, max(0, max_iterations - len(found.trace)))
             if not more[0].value > found.value:  # an exact 0 in `higher` had no coordinate
@@ -149,14 +156,15 @@ def _report_collapses(problem: Problem, verb: str, collapses: int, others: int) 
 
 def _remedy(problem: Problem, verb: str) -> str:
     """What prevents a collapse. The default priors do only where few values are equal."""
-    tallies = [np.unique(x, return_counts=True) for x in problem.data.observed_columns() if len(x)]
+    columns = problem.emission._collapsible(problem.data)
+    tallies = [np.unique(x, return_counts=True) for x in columns if len(x)]
     repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
     cause = f"y has the value {value:g} {repeats} times. " * int(repeats > _FEW_REPEATS)
     if problem.emission._COLLAPSE_REMEDY:
         return cause + problem.emission._COLLAPSE_REMEDY
     if not cause and verb != "map":
         return "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
-    sd = problem.emission._SCALE
+    sd = " and ".join(problem.emission._SCALES) or "the scale"
     return (
         f"{cause}Give {sd} a value, or fit the posterior under a prior that keeps {sd} from 0, "
         f"such as pm.InverseGamma.dist(2, s) for a typical {sd} s; or model that value apart"

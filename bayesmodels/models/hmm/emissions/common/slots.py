@@ -1,4 +1,4 @@
-"""The default priors of a location and of a scale, which several emissions have."""
+"""The default priors that several emissions have."""
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from bayesmodels.models.hmm.data import Observations
 from bayesmodels.models.hmm.probabilities import stacked
 
 
-def per_state(within: Interval = REAL, open_ends: bool = False) -> Argument:
+def per_state(within: Interval = REAL, open_ends: bool = False, ndim: int = 2) -> Argument:
     """A parameter with an entry for each state, or for each state and column of y."""
 
     def check(value: Parameter, name: str) -> Parameter:
-        return check_parameter(stacked(value), name, within, 2, open_ends=open_ends)
+        return check_parameter(stacked(value), name, within, ndim, open_ends=open_ends)
 
     return parameter(check)
 
@@ -41,6 +41,20 @@ def scale_slot(
     def default() -> Standard:
         typical = data_scales(data, name).reshape(shape[1:]) / shape[0]
         return Standard("LogNormal", shape, mu=np.log(typical), sigma=1)
+
+    return Slot(shape, dims, default, POSITIVE)
+
+
+def rate_slot(data: Observations, name: str, shape: tuple[int, ...], dims: tuple[str, ...]) -> Slot:
+    """A gamma about the mean of some counts, with twice their variance or so."""
+
+    def default() -> Standard:
+        columns = data.observed_columns()
+        means = [data_scale(x.sum(), name, "are not all 0") / len(x) for x in columns]
+        mean = np.reshape(means, shape[1:])
+        variance = np.maximum(data.spread.reshape(shape[1:]) ** 2, mean)
+        alpha = np.maximum(mean**2 / (2 * variance), 1)
+        return Standard("Gamma", shape, alpha=alpha, beta=alpha / (mean + variance / mean))
 
     return Slot(shape, dims, default, POSITIVE)
 

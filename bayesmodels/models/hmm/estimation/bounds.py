@@ -25,11 +25,12 @@ def higher_point(
         return None
     least = 0.01 / max(len(problem.data), 100)  # a hundredth of one observation's weight
     for name, domain in domains.items():
-        if name == problem.emission._SCALE:  # at 0 it has collapsed, which is reported
+        if name in problem.emission._SCALES:  # at 0 it has collapsed, which is reported
             continue
-        for target in _inward(domain, point[name], least):
+        for target in _inward(domain, problem.own(name, point[name]), least):
             origin, share = best, least
-            direction = np.where(np.isnan(target), 0, target - origin[name])
+            direction = problem.point({name: target})[name] - origin[name]
+            direction = np.nan_to_num(direction)
             while share < 1:
                 trial = origin | {name: origin[name] + share * direction}
                 if not (reached := objective(trial)) > value + 1e-8 + 1e-13 * abs(value):

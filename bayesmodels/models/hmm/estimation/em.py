@@ -9,8 +9,9 @@ from scipy import special
 
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.exact.hmm.stationary import stationary, stationary_pullback
-from bayesmodels.models.hmm.emissions.base import MStep
+from bayesmodels.models.hmm.emissions.common.base import MStep
 from bayesmodels.models.hmm.problem import Point, Problem
+from bayesmodels.models.hmm.transitions import WEIGHTS
 
 type Patterns = Mapping[str, Simplex]
 """For each unknown that is rows of probabilities, which entries are free."""
@@ -48,10 +49,10 @@ def iterate(
         trace.append(value)
         converged = value > -np.inf and _has_converged(trace, tolerance, regularize)
         if converged or value == -np.inf or len(trace) > iterations:
-            return Run(point, trace, converged, False, weights @ problem.data.seen)
+            return Run(point, trace, converged, False, problem.counts(weights))
         point = _m_step(problem, patterns, point, (weights, moves, first), regularize)
         if has_collapsed(problem, point):
-            return Run(point, trace, False, True, weights @ problem.data.seen)
+            return Run(point, trace, False, True, problem.counts(weights))
 
 
 def has_collapsed(problem: Problem, point: Point) -> bool:
@@ -76,10 +77,11 @@ def _m_step(
     weights, moves, first = expected
     new = dict(point)
     if free := problem.emission_unknown:
-        updated = problem.emission._m_step(MStep(problem.data, weights, point, free, regularize))
-        new |= {name: value for name, value in updated.items() if name in free}
+        new |= emission_step(problem, MStep(problem.data, weights, point, free, regularize))
+    if problem.logistic is not None and WEIGHTS in problem.unknown:
+        new[WEIGHTS] = problem.logistic._m_step(problem.data, point[WEIGHTS], moves)
     for name, simplex in patterns.items():
-        if name in problem.emission.parameters:
+        if name in problem.emission._names:
             new[name] = simplex.share(new[name])
             continue
         counts = (moves.sum(axis=0) if name == "transition" else first) + regularize / 2
@@ -89,6 +91,18 @@ def _m_step(
         else:
             new[name] = simplex.share(counts)
     return new
+
+
+def emission_step(problem: Problem, step: MStep) -> Point:
+    """The free parameters after the emission's M-step, with the shared ones averaged."""
+    emission = problem.emission
+    updated = {name: x for name, x in emission._m_step(step).items() if name in step.free}
+    for name in (name for name in emission._shared if name in updated):
+        shares, x = problem.counts(step.weights) + 1e-300, updated[name]
+        shares /= shares.sum()
+        pooled = np.angle(shares @ np.exp(1j * x)) if name in emission._ANGLES else shares @ x
+        updated[name] = np.tile(pooled, (problem.states, 1))
+    return updated
 
 
 def _stationary_step(
@@ -151,7 +165,7 @@ def from_rows(
             chances = nearest if nearest.any() else np.ones(len(rows))
             distances = np.nan_to_num(np.abs(short.data.y.T - center).sum(axis=1), nan=np.inf)
             weights[k] = distances <= np.quantile(distances[distances < np.inf], 0.1)
-        located = short.emission._m_step(MStep(short.data, weights, point, [name], True))[name]
+        located = emission_step(short, MStep(short.data, weights, point, [name], True))[name]
         run = iterate(short, patterns, point | {name: located}, 4, 1e-2, regularize=True)
         found.append(run.point)
     return found
@@ -160,10 +174,11 @@ def from_rows(
 def pooled_point(problem: Problem, patterns: Patterns) -> Point:
     """Valid values for an M-step to start from, the same in every state."""
     values = {name: simplex.share(simplex.free) for name, simplex in patterns.items()}
-    if rest := set(problem.unknown) - set(values):
+    point = problem.point(values | ({WEIGHTS: np.zeros(())} if WEIGHTS in problem.unknown else {}))
+    if rest := set(problem.unknown) - set(point):
         pooled = problem.emission._start_values(problem.data)
-        values |= {name: pooled[name].reshape(problem.shapes[name][1:]) for name in rest}
-    return problem.point(values)
+        point |= {name: np.tile(pooled[name].ravel(), (problem.states, 1)) for name in rest}
+    return point
 
 
 def explore(

@@ -9,8 +9,8 @@ from scipy import special
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm.array_priors import DirichletRows
 from bayesmodels.models.hmm.data import Observations
+from bayesmodels.models.hmm.priors.arrays import DirichletRows
 
 
 class Dirichlets(NamedTuple):

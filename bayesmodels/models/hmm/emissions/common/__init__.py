@@ -1,0 +1,1 @@
+"""What the emissions share: their base classes, starting values and default priors."""

@@ -1,0 +1,1 @@
+"""Point estimates: EM, the gradient, and what to do at a bound."""

@@ -1,0 +1,1 @@
+"""The plots that results draw of themselves."""
