@@ -1,11 +1,12 @@
-"""Hidden Markov models: the gradient beside dynamax, and Baum-Welch and Viterbi beside hmmlearn."""
+"""Hidden Markov models, beside dynamax, hmmlearn and statsmodels."""
 
 import numpy as np
 from hmmlearn.hmm import GaussianHMM
+from statsmodels.tsa.regime_switching.markov_autoregression import MarkovAutoregression
 
 import bayesmodels as bm
 from bayesmodels._core.spec import bind
-from bayesmodels.models.hmm import em
+from bayesmodels.models.hmm.estimation import em
 from benchmarks.timing import Row, seconds
 
 
@@ -88,7 +89,29 @@ def viterbi(steps: int) -> Row:
     return Row(f"HMM, Viterbi, 3 states, T = {steps:,}", "hmmlearn", *times, target=2)
 
 
+def hamilton(starts: int) -> Row:
+    """statsmodels has its usual start, and then others scattered as its own search does."""
+    y = bm.datasets.gnp()["growth"].values
+    emission = bm.emissions.Autoregressive(4, "mean", shared=("ar", "sd"))
+    spec = bm.HMM(2, emission, initial="stationary")
+
+    def ours():
+        return spec.mle(y, starts=starts)
+
+    def theirs():
+        model = MarkovAutoregression(y, k_regimes=2, order=4, switching_ar=False)
+        shifts = np.random.default_rng(0).uniform(-0.5, 0.5, (starts, model.k_params))
+        shifts[0] = 0
+        points = model.untransform_params(model.start_params) + shifts
+        return max(model.fit(x, transformed=False, cov_type="none").llf for x in points)
+
+    np.testing.assert_allclose(ours().log_likelihood(y), theirs(), atol=1e-4)
+    what = f"Hamilton's switching AR(4), maximum likelihood, starts = {starts}"
+    return Row(what, "statsmodels", *seconds(ours, theirs), target=10)
+
+
 def run(toy: bool) -> list[Row]:
     if toy:
-        return [gradient(3, 50, 4), baum_welch(500), viterbi(500)]
-    return [gradient(3, 1000, 4), gradient(10, 1000, 2), baum_welch(100_000), viterbi(100_000)]
+        return [gradient(3, 50, 4), baum_welch(500), viterbi(500), hamilton(1)]
+    rows = [gradient(3, 1000, 4), gradient(10, 1000, 2), baum_welch(100_000), viterbi(100_000)]
+    return [*rows, hamilton(1), hamilton(10)]

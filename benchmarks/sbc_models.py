@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 import bayesmodels as bm
@@ -25,6 +26,20 @@ def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     counts = bm.HMM(2, bm.emissions.Poisson(), initial="stationary")
     yield "two_rates", counts, rng.poisson(2 + 6 * regimes), {}
     yield "two_clusters", bm.Mixture(2), 3 * regimes + x[:, 0], {}
+    e, level = bm.emissions, 3 * regimes + x[:, 0]
+    track = pd.DataFrame({"step": np.exp(level / 2), "angle": x[:, 1]})
+    moving = {"step": e.Gamma(zero_probability=None), "angle": e.VonMises()}
+    yield "tracks", bm.HMM(2, moving, bm.transitions.Logistic()), track, {"x": x[:, 2]}
+    table = pd.DataFrame(
+        {"t": level, "amount": np.exp(level), "count": rng.poisson(2 + 6 * regimes)}
+    )
+    kinds = {"t": e.StudentT(), "amount": e.LogNormal(), "count": e.NegativeBinomial()}
+    yield "four_kinds", bm.HMM(2, kinds | {"won": e.Binomial(5)}), table.assign(won=3 * regimes), {}
+    yield "two_lines", bm.HMM(2, e.Regression()), level, {"x": x[:, 1]}
+    yield "switching_mean", bm.HMM(2, e.Autoregressive(2, "mean", shared=("ar", "sd"))), level, {}
+    yield "switching_intercept", bm.HMM(2, e.Autoregressive(1)), level, {}
+    priors = {"mu": pm.Normal.dist(0, 3), "s": pm.LogNormal.dist(0, 0.5)}
+    yield "custom", bm.HMM(2, e.Custom(lambda mu, s: pm.Logistic.dist(mu, s), priors)), level, {}
     learned = bm.LinearRegression(prior_sd=pm.LogNormal.dist(0, 0.5))
     yield "learned_prior_sd", learned, rng.normal(size=60), {"x": x}
     yield "three_classes", bm.LogisticRegression(), rng.integers(3, size=60), {"x": x[:, :2]}

@@ -33,6 +33,12 @@ def hmm(n, rng):
     return gradient(bm.HMM(10), rng.normal(3 * rng.integers(10, size=n // 20).repeat(20)))
 
 
+def covariates(n, rng):
+    spec = bm.HMM(3, transition=bm.transitions.Logistic())
+    y = rng.normal(3 * rng.integers(3, size=n // 20).repeat(20))
+    return gradient(spec, y, x=rng.normal(size=(n, 2)))
+
+
 def regression(n, rng):
     x = rng.normal(size=(n, 50))
     y = x[:, 0] + rng.normal(size=n)
@@ -43,6 +49,7 @@ JOBS = {
     "value and gradient, six-state tracking at uneven times": tracking,
     "value and gradient, local level in sequences of 100": sequences,
     "value and gradient, HMM of ten states": hmm,
+    "value and gradient, HMM of three states with two covariates": covariates,
     "exact posterior, regression on 50 columns": regression,
 }
 

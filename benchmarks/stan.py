@@ -2,6 +2,9 @@
 
 micromamba create -p ENV -c conda-forge cmdstan
 micromamba run -p ENV ./run python -m benchmarks stan
+
+The elk's licence keeps them out of the package. To include them, let ELK_CSV name a table of
+moveHMM's `elk_data`, with the columns id, step (in km), angle and dist_water_std.
 """
 
 import hashlib
@@ -10,6 +13,8 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import arviz as az
@@ -18,13 +23,46 @@ import pandas as pd
 import pymc as pm
 
 import bayesmodels as bm
+from bayesmodels._core.spec import Spec, bind
 from benchmarks.timing import Row, child_cpu_seconds
 
 
-def jobs():
-    """For each job: its title, Stan's program, the same model as a spec, the data, Stan's start."""
+@dataclass
+class Job:
+    title: str
+    program: str
+    spec: Spec  # the same model
+    y: np.ndarray | pd.DataFrame
+    start: dict[str, object]  # Stan's
+    data: dict[str, object] = field(default_factory=dict)  # besides y, for the spec and for Stan
+    stan_data: dict[str, object] = field(default_factory=dict)
+    target: float = 50
+
+
+def elk(path: str) -> Job:
+    tracks, e = pd.read_csv(path), bm.emissions
+    emission = {"step": e.Gamma(zero_probability=None), "angle": e.VonMises()}
+    spec, y = bm.HMM(2, emission, bm.transitions.Logistic()), tracks[["step", "angle"]]
+    data = {"x": tracks[["dist_water_std"]], "groups": tracks["id"]}
+    priors = bind(spec, y, data).plain_priors
+    stan_data = {
+        "water": tracks["dist_water_std"].tolist(),
+        "first": (~tracks["id"].duplicated()).astype(int).tolist(),
+        "step_priors": [
+            [float(x) for x in priors["step_mean"].named_as("LogNormal")],
+            [float(priors["step_sd"].shift), 1],
+        ],
+    }
+    start = {k: v.tolist() for k, v in spec.map(y, **data).parameters.items()} | {
+        "initial": [0.5, 0.5],
+        "step_zero_probability": [0.01, 0.01],
+    }
+    return Job("four elk, 735 rows, with a covariate", "elk", spec, y, start, data, stan_data, 30)
+
+
+def jobs() -> Iterator[Job]:
     wide = pm.HalfNormal.dist(170)
-    yield (
+    yield Job(
         "Nile local level",
         "level",
         bm.LocalLevel(wide, wide, 1000, 1000),
@@ -35,7 +73,7 @@ def jobs():
     spec = bm.HMM(3, emission, pm.Dirichlet.dist(np.ones(3)), "uniform")
     truth = spec.given(mu=[0, 3, 6], sd=[1, 1, 1], transition=0.05 + 0.85 * np.eye(3))
     y = truth.simulate(1000, random_seed=0)["y"].values
-    yield (
+    yield Job(
         "Gaussian HMM, 3 states, T = 1,000",
         "hmm",
         spec,
@@ -46,13 +84,15 @@ def jobs():
         pm.HalfNormal.dist(1), pm.HalfNormal.dist(2), pm.HalfNormal.dist(0.5), initial_cov=100
     )
     y = spec.given(accel_sd=0.3, noise_sd=1, alpha=0.2).simulate(200, random_seed=0)["y"].values
-    yield (
+    yield Job(
         "six-state tracking, T = 200",
         "tracking",
         spec,
         y,
         {"alpha": 0.3, "accel_sd": 0.5, "noise_sd": 1},
     )
+    if "ELK_CSV" in os.environ:
+        yield elk(os.environ["ELK_CSV"])
 
 
 def built(name):
@@ -71,12 +111,12 @@ def built(name):
     return program
 
 
-def stan_draws(program, y, start, folder):
+def stan_draws(job, folder):
     """Four chains at Stan's defaults, as (chain, draw) by column, and their CPU seconds."""
-    (folder / "data.json").write_text(
-        json.dumps({"T": len(y), "y": y.reshape(len(y), -1).T.tolist()})
-    )
-    (folder / "start.json").write_text(json.dumps(start))
+    program, y = built(job.program), np.asarray(job.y)
+    data = {"T": len(y), "y": y.reshape(len(y), -1).T.tolist(), **job.stan_data}
+    (folder / "data.json").write_text(json.dumps(data))
+    (folder / "start.json").write_text(json.dumps(job.start))
     command = (
         "sample num_chains=4 data file=data.json init=start.json random seed=1 output file=o.csv"
     )
@@ -93,22 +133,23 @@ def run(toy: bool) -> list[Row]:
     if toy or "CMDSTAN" not in os.environ:
         return []
     rows = []
-    for title, name, spec, y, start in jobs():
+    for job in jobs():
         with tempfile.TemporaryDirectory() as folder:
-            theirs, their_time = stan_draws(built(name), y, start, Path(folder))
-        spec.sample(y, random_seed=0, quiet=True)
+            theirs, their_time = stan_draws(job, Path(folder))
+        job.spec.sample(job.y, **job.data, random_seed=0, quiet=True)
         began = time.process_time()
-        posterior = spec.sample(y, cores=1, random_seed=1, quiet=True)["posterior"]
+        idata = job.spec.sample(job.y, **job.data, cores=1, random_seed=1, quiet=True)
         our_time = time.process_time() - began
         ours = {}
         for column, draws in theirs.items():
             variable, *index = column.split(".")
-            ours[column] = posterior[variable].values[:, :, *(int(i) - 1 for i in index)]
+            ours[column] = idata["posterior"][variable].values[:, :, *(int(i) - 1 for i in index)]
             error = np.hypot(az.mcse(draws), az.mcse(ours[column]))
             assert abs(draws.mean() - ours[column].mean()) < 4.5 * error, f"they differ on {column}"
         rates = [
             min(float(az.ess(draws)) for draws in side.values()) / spent
             for side, spent in ((ours, our_time), (theirs, their_time))
         ]
-        rows.append(Row(f"effective draws a CPU second: {title}", "Stan", *rates, "", 50, True))
+        what = f"effective draws a CPU second: {job.title}"
+        rows.append(Row(what, "Stan", *rates, "", job.target, True))
     return rows
