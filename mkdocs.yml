@@ -60,6 +60,8 @@ nav:
       - state-space.md
   - Hidden structure:
       - hmm.md
+      - emissions.md
+      - switching.md
       - mixture.md
       - ppca.md
   - Checking and deciding:
@@ -86,6 +88,7 @@ nav:
       - api/saving.md
       - api/components.md
       - api/emissions.md
+      - api/transitions.md
       - api/basis.md
       - api/distributions.md
       - api/calibration.md

@@ -156,6 +156,39 @@
   exact: importance sampling of five unknowns, with the paths summed out, relabelled by rate.
   notebook: notebooks/06-hidden-regimes.ipynb
 
+- name: recessions
+  model: HMM
+  arguments:
+    n_states: 2
+    emission: {call: bm.emissions.Autoregressive, order: 1, form: mean, shared: [ar, sd]}
+    initial: stationary
+  data: {dataset: gnp, y: growth}
+  teaches: Growth has a low and a high regime, but its own momentum can explain much the same runs.
+  exact: importance sampling of six unknowns, with the histories summed out, relabelled by mean.
+  notebook: notebooks/13-recessions.ipynb
+
+- name: animal-track
+  model: HMM
+  arguments:
+    n_states: 2
+    emission:
+      step: {call: bm.emissions.Gamma}
+      angle: {call: bm.emissions.VonMises}
+    initial: stationary
+  data:
+    simulate:
+      n: 200
+      random_seed: 1
+      given:
+        step_mean: [0.4, 3]
+        step_sd: [0.4, 2]
+        angle_mu: [3.14159, 0]
+        angle_kappa: [1, 3]
+        transition: [[0.9, 0.1], [0.2, 0.8]]
+  teaches: Short steps that turn back and long ones that keep on tell resting from travelling.
+  exact: importance sampling of ten unknowns, with the paths summed out, relabelled by step length.
+  notebook: notebooks/13-recessions.ipynb
+
 - name: earthquake-mixture
   model: Mixture
   arguments:
