@@ -14,6 +14,8 @@ CASES = [
     (observations.StudentT(np.array(1.0), np.array(2.0), np.array(9.0)), stats.t(9, 1, 2)),
     (observations.Exponential(np.array(0.25)), stats.expon(scale=4)),
     (observations.Poisson(np.array(3.5)), stats.poisson(3.5)),
+    (observations.NegativeBinomial(np.array(6.0), np.array(2.0)), stats.nbinom(2, 0.25)),
+    (observations.Binomial(np.array(12), np.array(0.3)), stats.binom(12, 0.3)),
     (observations.Bernoulli(np.array(0.3)), stats.bernoulli(0.3)),
     (observations.Categorical(np.log(PROBS)), stats.rv_discrete(values=(range(3), PROBS))),
 ]
@@ -29,7 +31,8 @@ def pymc_density(ours, y):
 
 def test_every_distribution_has_a_case():
     tested = {type(ours) for ours, _ in CASES} | {observations.MvNormal}
-    assert tested == set(observations.Distribution.__subclasses__())
+    kinds = observations.Distribution.__subclasses__()  # an emission's own is tested with it
+    assert tested == {kind for kind in kinds if kind.__module__.startswith(observations.__name__)}
 
 
 @each_case
@@ -59,7 +62,7 @@ def test_an_estimate_has_the_weighted_moments(ours, theirs):
     means, variances = ours.estimate(y, weights).moments()
     for mean, variance, counts in zip(means, variances, weights, strict=True):
         assert mean == pytest.approx(np.repeat(y, counts).mean())
-        if not isinstance(ours, observations.Poisson | observations.Exponential):
+        if type(ours).__name__ not in ("Poisson", "Exponential", "Binomial"):  # tied to the mean
             assert variance == pytest.approx(np.repeat(y, counts).var())
 
 

@@ -8,7 +8,7 @@ from numpy import ndarray
 from bayesmodels._core.series import laws
 from bayesmodels._core.series.data import Variables
 from bayesmodels.exact.hmm import logspace
-from bayesmodels.models.hmm.data import Observations, Point
+from bayesmodels.models.hmm.data import Point
 from bayesmodels.models.hmm.emissions.common.base import Outlook
 from bayesmodels.models.hmm.problem import Problem
 
@@ -60,26 +60,21 @@ class End:
             found |= laws.parameter_variables({name: x[self.coming] if x.ndim == 3 else x}, dims)
         return found
 
-    def _draw(
-        self,
-        data: Observations,
-        point: Point,
-        filtered: ndarray,
-        A: ndarray,
-        rng: np.random.Generator,
-    ) -> tuple[ndarray, ndarray]:
-        """The histories and y, at each step."""
-        path = logspace.draw_path(filtered, A, data.bounds, rng.random(len(data)))
-        return path, self.problem.emission._draw(data, point, path % self.problem.states, rng)
-
     def drawn(
         self, point: Point, filtered: ndarray, with_law: bool, rng: np.random.Generator
     ) -> Variables:
         """One draw of y and its states, with its law. With lags, that is given the draws before."""
         problem, A, emission = self.problem, self._moves(point), self.problem.emission
-        path, y = self._draw(problem.data, point, filtered[self.steps], A, rng)
-        found: Variables = {"y": (_Y, y[self.coming])}
-        found["state"] = ("time",), path[self.coming] % problem.states
+        # A uniform for every step, so that a seed gives the end of the path that it gives whole.
+        uniforms = rng.random(len(filtered))[self.steps]
+        path = logspace.draw_path(filtered[self.steps], A, problem.data.bounds, uniforms)
+        states = path[self.coming] % problem.states
+        if emission._is_tied_to_rows:
+            y = problem.draw(point, path % problem.states, rng)
+            coming = y[self.coming]
+        else:
+            y = coming = problem.draw(point, states, rng)
+        found: Variables = {"y": (_Y, coming), "state": (("time",), states)}
         if emission._SLOW_MOMENTS:
             return found
         if not emission._lags:
@@ -96,5 +91,7 @@ class End:
         steps = np.tile(np.arange(len(data)), count)
         copies = data.stretches(steps, (data.codes + len(data) * np.arange(count)[:, None]).ravel())
         A = A if len(A) == 1 else A[steps]
-        y = self._draw(copies, point, filtered[self.steps[steps]], A, rng)[1]
+        uniforms = rng.random(len(copies))
+        path = logspace.draw_path(filtered[self.steps[steps]], A, copies.bounds, uniforms)
+        y = self.problem.emission._draw(copies, point, path % self.problem.states, rng)
         return y.reshape(count, len(data), -1)[:, self.coming]

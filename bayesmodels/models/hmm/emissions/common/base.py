@@ -95,8 +95,13 @@ class Emission(PerState):
         """The name in `scipy.stats` of each entry's law."""
         return self._DISTRIBUTION.scipy_name
 
+    def _require_univariate(self) -> None:
+        if self._DISTRIBUTION.multivariate:
+            raise TypeError(f"{type(self).__name__} is multivariate, so it needs compiled kernels")
+
     def _distribution(self, values: Values) -> Distribution:
         """With parameters whose last axis is for y's columns, after any others."""
+        self._require_univariate()
         return self._DISTRIBUTION(**{name: values[name] for name in self._names})
 
     def _given_x(self, values: Values, x: Operand) -> Distribution:
@@ -105,8 +110,7 @@ class Emission(PerState):
 
     def _at_steps(self, data: Observations, point: Point) -> Distribution:
         """Each entry's law in each state. Its parameters broadcast to (step, state, series)."""
-        if self._DISTRIBUTION.multivariate:
-            raise TypeError(f"{type(self).__name__} is multivariate, so it needs compiled kernels")
+        self._require_univariate()
         return self._given_x(point, data.covariates(self._covariates).T)
 
     def _along_steps(self, data: Observations, point: Point) -> Distribution:
