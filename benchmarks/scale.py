@@ -54,22 +54,27 @@ JOBS = {
 }
 
 
+def measure(title: str, n: int) -> tuple[float, float]:
+    (spent,) = seconds(JOBS[title](n, np.random.default_rng(0)), budget=0.2, rounds=2)
+    return spent, peak_gigabytes()
+
+
 def table(toy: bool) -> list[str]:
     sizes = [200] if toy else [10_000, 100_000, 1_000_000]
     lines = [f"| | {' | '.join(f'{n:,} rows' for n in sizes)} |", f"|---|{'--:|' * len(sizes)}"]
     for title in JOBS:
         cells = []
         for n in sizes:
-            output = subprocess.check_output(
-                [sys.executable, "-m", "benchmarks.scale", title, str(n)]
+            # A peak of memory needs a process of its own, but starting one takes long.
+            command = [sys.executable, "-m", "benchmarks.scale", title, str(n)]
+            here = toy and JOBS[title] is not regression
+            spent, peak = (
+                measure(title, n) if here else json.loads(subprocess.check_output(command))
             )
-            spent, peak = json.loads(output)
             cells.append(f"{1e3 * spent:,.1f} ms, {peak:.2f} GB")
         lines.append(f"| {title} | {' | '.join(cells)} |")
     return lines
 
 
 if __name__ == "__main__":
-    call = JOBS[sys.argv[1]](int(sys.argv[2]), np.random.default_rng(0))
-    (spent,) = seconds(call, budget=0.2, rounds=2)
-    print(json.dumps([spent, peak_gigabytes()]))
+    print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
