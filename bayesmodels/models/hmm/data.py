@@ -146,10 +146,12 @@ class Observations(CovariateData):
 
     def positive_quantiles(self, level: float) -> np.ndarray:
         """A quantile of each series' positive values; 0 where there are none."""
-        return self.remembered(
-            ("quantiles", level),
-            lambda: np.array([np.quantile(x[x > 0], level) if any(x > 0) else 0.0 for x in self.y]),
-        )
+
+        def make() -> np.ndarray:
+            columns = (x[x > 0] for x in self.y)
+            return np.array([np.quantile(x, level) if len(x) else 0.0 for x in columns])
+
+        return self.remembered(("quantiles", level), make)
 
     def observed_columns(self) -> list[np.ndarray]:
         return [column[~np.isnan(column)] for column in self.y]

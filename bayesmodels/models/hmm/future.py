@@ -50,8 +50,10 @@ class End:
 
     def expected(self, point: Point, filtered: ndarray, with_law: bool) -> Variables:
         """The states' probabilities and y's moments, from the log-probabilities at every step."""
-        outlook = Outlook(np.exp(filtered[self.steps]), self._moves(point), self.coming)
-        found = y_given(self.problem, point, outlook)
+        return self._expected(point, filtered, self._moves(point), with_law)
+
+    def _expected(self, point: Point, filtered: ndarray, A: ndarray, with_law: bool) -> Variables:
+        found = y_given(self.problem, point, Outlook(np.exp(filtered[self.steps]), A, self.coming))
         law = self.problem.emission._law(self.problem.data, point) if with_law else {}
         for name, x in law.items():
             shape = self.problem.states, len(self.problem.data.y)
@@ -78,7 +80,7 @@ class End:
         if emission._SLOW_MOMENTS:
             return found
         if not emission._lags:
-            return found | self.expected(point, filtered, with_law)
+            return found | self._expected(point, filtered, A, with_law)
         outlook = Outlook(np.equal.outer(path, np.arange(filtered.shape[1])) * 1.0, A, self.coming)
         mean, sd = emission._y_moments(problem.data.holding(y), point, outlook)
         return found | {"y_mean": (_Y, mean), "y_sd": (_Y, sd)}

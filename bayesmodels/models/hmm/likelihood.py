@@ -158,17 +158,13 @@ class HiddenStates(SeriesLikelihood[Observations]):
         if self.family and not self.emission._lags:
             return super().labelled_forecast(values, first)
         point, end = self.problem.point(values), future.End(self.problem, first)
-        size = (
-            2
-            * _PATHS
-            * len(end.steps)
-            * (self.data.values.shape[1] + self.problem.states ** (1 + self.emission._memory))
-        )
+        width = self.data.values.shape[1] + self.problem.states ** (1 + self.emission._memory)
+        size = 2 * _PATHS * len(end.steps) * width
         require_room(size, f"the {_PATHS:,} paths of this forecast", "forecast fewer steps")
-        paths = end.paths(point, self._forward(point)[1], _PATHS, np.random.default_rng(0))
-        return self.labelled(
-            self.forecast(values, first) | {"y": (Y_DIMS, self._as_given(paths))}, first
-        )
+        filtered = self._forward(point)[1]
+        paths = end.paths(point, filtered, _PATHS, np.random.default_rng(0))
+        found = end.expected(point, filtered, with_law=False)
+        return self.labelled(found | {"y": (Y_DIMS, self._as_given(paths))}, first)
 
     def residuals(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         point, y = self.problem.point(values), np.where(self._scored, self.data.values, np.nan)
