@@ -13,6 +13,7 @@ from scipy import optimize, special, stats
 import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
 from bayesmodels._core.spec import aligned, bind
+from bayesmodels.exact.hmm.logistic import matrices
 from tests.oracles import regimes
 
 E, Logistic, GAP = bm.emissions, bm.transitions.Logistic, np.nan
@@ -406,6 +407,11 @@ def fit(emission, y=FIVE, transition=None, **data):
     return bm.HMM(2, emission, transition).mle(y, **data)
 
 
+def named_scalar():
+    with pm.Model(model=None):
+        return pm.Normal("outside")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -478,6 +484,15 @@ def fit(emission, y=FIVE, transition=None, **data):
             "from 0 to 1; got 1.2",
         ),
         (lambda: bm.distributions.HiddenMarkov.dist(E.Autoregressive(1), STICKY), "x= or lags"),
+        (
+            lambda: bm.distributions.HiddenMarkov.dist(E.Gamma(1, 1), STICKY, steps=3, size=2),
+            "size= needs",
+        ),
+        (lambda: bm.HMM(2, {}), "got an empty dict"),
+        (lambda: E.Regression(columns=[]), "columns must name"),
+        (lambda: E.Custom(lambda a: pm.Normal.dist(named_scalar(), a), {"a": 1}), "the variable"),
+        (lambda: bm.HMM(1, E.VonMises(0, 1)).forecast([0.0], 100_000), "paths of this forecast"),
+        (lambda: matrices(np.ones((3, 2)), np.ones((2, 4))), "a row for each move"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, message):
