@@ -15,7 +15,7 @@ import pandas as pd
 from bayesmodels._warnings import warn
 
 type Trial = Callable[[np.ndarray, int | None], np.ndarray | None]
-"""The statistic of some rows, or None if it fails.
+"""The statistic of some units, which are rows or clusters, or None if it fails.
 
 The rows are numbered from the second argument on, or keep their labels if that is None.
 """
@@ -30,7 +30,7 @@ _MATCHING = {"join": "other", "reindex": "target", "get_indexer_non_unique": "ta
 def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) -> bool:
     """Whether resamples need new row numbers. It warns if neither index is sure to be right.
 
-    `numbered` says whether the `count` rows of the data are labelled 0, 1, 2 and so on.
+    `numbered` says whether the rows are labelled 0, 1, 2 and so on. They make `count` units.
     """
     rng = np.random.default_rng(0)
     resamples = rng.integers(count, size=(_TRIAL_RESAMPLES, count))
@@ -38,7 +38,7 @@ def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) 
     with _matches_of_repeated_labels() as matches:
         kept = [trial(rows, None) for rows in resamples]
     joins = any(matches)
-    if not joins and all(map(_agree, kept, (trial(rows, 0) for rows in resamples))):
+    if not joins and all(map(agree, kept, (trial(rows, 0) for rows in resamples))):
         return False
     if numbered and expects_row_numbers(trial, estimate, count):
         return True
@@ -48,13 +48,13 @@ def needs_reset(trial: Trial, estimate: np.ndarray, count: int, numbered: bool) 
     without_repeats = [trial(rows, None) for rows in distinct]
     works = any(value is not None for value in without_repeats)
     ignores_labels = works and all(
-        map(_agree, without_repeats, (trial(rows, _UNUSED_LABEL) for rows in distinct))
+        map(agree, without_repeats, (trial(rows, _UNUSED_LABEL) for rows in distinct))
     )
     broken = joins or (works and all(value is None for value in kept))
     if broken and ignores_labels:
         return True
     # Row numbers may have been aligned with a Series that the statistic made from a bare array.
-    misaligned = numbered and bool(matches) and not _agree(without_repeats[0], estimate)
+    misaligned = numbered and bool(matches) and not agree(without_repeats[0], estimate)
     if broken or ignores_labels or misaligned:
         warn(
             "A resample repeats labels of the index, and statistic is affected by that: a join or "
@@ -72,10 +72,11 @@ def expects_row_numbers(trial: Trial, estimate: np.ndarray, count: int) -> bool:
     That is so if the statistic aligns its rows with a Series that it made from a bare array.
     """
     shuffled = np.random.default_rng(0).permutation(count)
-    return _agree(trial(shuffled, 0), estimate) and not _agree(trial(shuffled, None), estimate)
+    return agree(trial(shuffled, 0), estimate) and not agree(trial(shuffled, None), estimate)
 
 
-def _agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+def agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+    """Whether two trials gave the same value, or both failed."""
     if a is None or b is None:
         return a is b
     return bool(np.allclose(a, b, rtol=1e-9, atol=0))

@@ -43,8 +43,19 @@ def _third_moment(values: np.ndarray) -> np.ndarray:
     return out
 
 
-def jackknife_acceleration(left_out: np.ndarray) -> np.ndarray:
-    """The acceleration, from the statistic with each row or group of rows left out in turn."""
+def jackknife_acceleration(left_out: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+    """The acceleration, from the statistic with each row or group of rows left out in turn.
+
+    `strata` numbers the stratum that each was left out of. A stratum of m then counts by its
+    deviations from its own mean, times (m − 1) / m: Efron and Tibshirani's equation 15.36.
+    """
+    if strata is not None:
+        _, firsts, sizes = np.unique(strata, return_index=True, return_counts=True)
+        shifted = left_out - left_out[firsts][strata]  # a constant stratum gives exact zeros
+        totals = np.zeros((len(sizes), left_out.shape[1]))
+        np.add.at(totals, strata, shifted)
+        m = sizes[strata, None]
+        left_out = (shifted - totals[strata] / m) * (m - 1) / m
     return -_third_moment(left_out) / 6
 
 

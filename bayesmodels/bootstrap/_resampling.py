@@ -7,13 +7,20 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesmodels._input.arrays import Seed, as_count, is_saved_index
+from bayesmodels._input.arrays import Seed, as_count, as_flag, is_saved_index
 from bayesmodels._input.types import DataLike
 from bayesmodels.bootstrap import _blocks, _index
 from bayesmodels.bootstrap._layout import require_callable
-from bayesmodels.bootstrap._resamplers import BlockResampler, Resampler, Reweighter, Statistic
+from bayesmodels.bootstrap._resamplers import (
+    BlockResampler,
+    ClusterResampler,
+    Resampler,
+    Reweighter,
+    Statistic,
+)
 from bayesmodels.bootstrap._result import Result
 from bayesmodels.bootstrap._rows import ResampledTables
+from bayesmodels.bootstrap._units import Units
 
 
 def nonparametric(
@@ -23,6 +30,9 @@ def nonparametric(
     random_seed: Seed = None,
     executor: Executor | None = None,
     index: Literal["keep", "reset"] | None = None,
+    groups: DataLike | None = None,
+    strata: DataLike | None = None,
+    relabel: bool | None = None,
 ) -> Result:
     """The distribution of `statistic(*data)` over resamples of the rows, drawn with replacement.
 
@@ -42,6 +52,15 @@ def nonparametric(
         Whether the rows of a labelled resample keep their labels, which then repeat, or are
         numbered from 0. By default they keep them, unless trial calls show that `statistic` joins
         or aligns on the index and does not read it.
+    groups : array, optional
+        Each row's cluster, such as its subject. Whole clusters are drawn, as many as there are.
+    strata : array, optional
+        Each row's stratum, such as which of two samples it is in. Each stratum is resampled by
+        itself, and keeps its number of rows or clusters. A cluster must lie in one stratum.
+    relabel : bool, optional
+        Whether each drawn cluster gets a different label, in any array, column or index level of
+        the data that equals `groups`. A cluster that is drawn twice then counts as two. By default
+        it does, unless trial calls show that `statistic` depends on which label a cluster has.
 
     Returns
     -------
@@ -58,10 +77,27 @@ def nonparametric(
     >>> result = bm.bootstrap.nonparametric(np.mean, bm.datasets.nile(), random_seed=0)
     >>> result.estimate, round(result.standard_error), round(result.distinct_share, 2)
     (919.35, 17, 0.63)
+
+    Rows that repeat one another add no information, which only `groups` shows:
+
+    >>> y, subject = np.repeat(bm.datasets.nile().to_numpy(), 4), np.repeat(range(100), 4)
+    >>> rows = bm.bootstrap.nonparametric(np.mean, y, draws=999, random_seed=0)
+    >>> whole = bm.bootstrap.nonparametric(np.mean, y, groups=subject, draws=999, random_seed=0)
+    >>> round(whole.standard_error / rows.standard_error)
+    2
     """
     if index is not None and (not isinstance(index, str) or index not in _index.CHOICES):
         raise ValueError(f"index must be one of {_index.CHOICES}, or None; got {index!r}")
-    return Resampler(statistic, ResampledTables(data), index).run(draws, random_seed, executor)
+    relabel = None if relabel is None else as_flag(relabel, "relabel")
+    if relabel is not None and groups is None:
+        raise TypeError("relabel= says how drawn clusters are labelled; got no groups")
+    rows = ResampledTables(data)
+    units = Units(rows, groups, strata)
+    if groups is None:
+        return Resampler(statistic, rows, units, index).run(draws, random_seed, executor)
+    return ClusterResampler(statistic, rows, units, index, relabel).run(
+        draws, random_seed, executor
+    )
 
 
 def bayesian(
@@ -70,6 +106,8 @@ def bayesian(
     draws: int = 9999,
     random_seed: Seed = None,
     executor: Executor | None = None,
+    groups: DataLike | None = None,
+    strata: DataLike | None = None,
 ) -> Result:
     """Rubin's Bayesian bootstrap: `statistic(*data, weights=w)`, with w ~ Dirichlet(1, ..., 1).
 
@@ -79,6 +117,11 @@ def bayesian(
         Takes `weights=`, as `np.average` does. There is one for each row, and they sum to 1.
     *data, draws, random_seed, executor
         As for `nonparametric`.
+    groups : array, optional
+        Each row's cluster. One weight is drawn for each cluster, and each of its rows gets that.
+    strata : array, optional
+        Each row's stratum. Weights are drawn within each, and their total is in proportion to its
+        number of rows or clusters.
 
     Returns
     -------
@@ -106,7 +149,10 @@ def bayesian(
         ) from None
     except ValueError:  # a built-in with no signature: calling it will tell
         pass
-    return Reweighter(statistic, ResampledTables(data)).run(draws, random_seed, executor)
+    rows = ResampledTables(data)
+    return Reweighter(statistic, rows, Units(rows, groups, strata)).run(
+        draws, random_seed, executor
+    )
 
 
 def block(

@@ -57,6 +57,8 @@ class Result:
         The mean share of the data's rows that a resample holds, where rows are resampled.
     block_length : int or None
         The length of a block bootstrap's blocks.
+    n_clusters, n_strata : int or None
+        How many clusters `groups=` named, and how many strata `strata=` did.
 
     Examples
     --------
@@ -70,6 +72,8 @@ class Result:
     """
 
     _failed: tuple[tuple[int, str], ...] = ()  # an older pickle has none
+    n_clusters: int | None = None
+    n_strata: int | None = None
 
     def __init__(
         self,
@@ -82,10 +86,13 @@ class Result:
         notes: Sequence[str] = (),
         distinct_share: float | None = None,
         block_length: int | None = None,
+        n_clusters: int | None = None,
+        n_strata: int | None = None,
     ) -> None:
         self.kind, self.requested, self.failures = kind, refits.requested, refits.failures
         self.complete, self._failed = refits.stopped is None, tuple(refits.failed.items())
         self.distinct_share, self.block_length = distinct_share, block_length
+        self.n_clusters, self.n_strata = n_clusters, n_strata
         self._layout, self._estimate, self._acceleration = layout, estimate, acceleration
         self._replicates = refits.rows[:, : layout.size]
         self._notes = (*refits.notes("replicates"), *notes)
@@ -334,6 +341,10 @@ class Result:
         heading = f"{self.kind[0].upper()}{self.kind[1:]}, {len(self._replicates):,} replicates"
         if self.block_length is not None:
             heading += f", blocks of {self.block_length}"
+        if self.n_clusters is not None:
+            heading += f", {self.n_clusters:,} clusters"
+        if self.n_strata is not None:
+            heading += f", {self.n_strata:,} {'stratum' if self.n_strata == 1 else 'strata'}"
         if self.distinct_share is not None:
             heading += f"; a resample holds {self.distinct_share:.1%} of the rows"
         return heading

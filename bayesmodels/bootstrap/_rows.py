@@ -31,7 +31,8 @@ class ResampledTables:
             if len(part) != self.count:
                 raise ValueError(
                     f"{name} must have the length of data[0], {self.count} rows, since rows stay "
-                    f"paired; got {len(part)}"
+                    f"paired; got {len(part)}. For independent samples, stack them and pass "
+                    "strata= to nonparametric or bayesian"
                 )
         for (first, first_name), (part, name) in combinations(zip(data, names, strict=True), 2):
             require_same_index(part, first, name, first_name)
@@ -45,7 +46,7 @@ class ResampledTables:
     @property
     def indexes(self) -> list[pd.Index]:
         """The row labels of the parts that have any."""
-        return [index for index in map(_index, self.parts) if index is not None]
+        return [index for index in map(index_of, self.parts) if index is not None]
 
     @property
     def numbered(self) -> bool:
@@ -58,18 +59,12 @@ class ResampledTables:
         taken = [
             part.take(rows) if isinstance(part, _PANDAS) else part[rows] for part in self.parts
         ]
-        if first_number is None:
-            return taken
-        numbers = pd.RangeIndex(first_number, first_number + len(rows))
-        return [
-            part if (old := _index(part)) is None else _relabelled(part, numbers.rename(old.name))
-            for part in taken
-        ]
+        return renumbered(taken, first_number)
 
     def take_as_series(self, rows: np.ndarray) -> list[Table]:
         """Copies of those rows, with the labels of the first rows."""
         return [
-            part if (index := _index(whole)) is None else _relabelled(part, index[: len(rows)])
+            part if (index := index_of(whole)) is None else with_index(part, index[: len(rows)])
             for part, whole in zip(self.take(rows), self.parts, strict=True)
         ]
 
@@ -105,13 +100,28 @@ class ResampledTables:
         return columns
 
 
-def _index(part: Table) -> pd.Index | None:
+def renumbered(parts: list[Table], first_number: int | None) -> list[Table]:
+    """A resample with its rows numbered from `first_number` on, unless that is None."""
+    if first_number is None:
+        return parts
+    numbers = pd.RangeIndex(first_number, first_number + len(parts[0]))
+    return [
+        part if (old := index_of(part)) is None else with_index(part, numbers.rename(old.name))
+        for part in parts
+    ]
+
+
+def is_polars(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] == "polars" and hasattr(value, "shape")
+
+
+def index_of(part: Table) -> pd.Index | None:
     if isinstance(part, xr.DataArray):
         return part.indexes.get(part.dims[0])
     return part.index if isinstance(part, _PANDAS) else None
 
 
-def _relabelled(part: pd.Series | pd.DataFrame | xr.DataArray, index: pd.Index) -> Table:
+def with_index(part: pd.Series | pd.DataFrame | xr.DataArray, index: pd.Index) -> Table:
     """A resample under another index. A DataArray's other coordinates stay with their rows."""
     if not isinstance(part, xr.DataArray):
         part.index = index
@@ -129,7 +139,7 @@ def _copy(value: DataLike, name: str) -> Table:
         value = as_labelled(value)
     if isinstance(value, xr.Dataset | xr.DataTree):
         raise TypeError(f"{name} must be an array or a table; got a {type(value).__name__}")
-    if type(value).__module__.partition(".")[0] == "polars" and hasattr(value, "shape"):
+    if is_polars(value):
         return copy.copy(value)
     if not isinstance(value, (*_PANDAS, xr.DataArray, np.ma.MaskedArray)):
         value = as_array(value, name)
