@@ -41,6 +41,7 @@ _HOMES = {
     "_input.flips": "Flips",
     "_input.predictors": "Columns Predictors",
     "_runs.repeating": "Refits",
+    "calibration._isotonic": "IsotonicScaler",
     "calibration._repair": "TemperatureScaler VectorScaler",
     "exact.autoregression": "StationaryRegion",
     "exact.counts.binomial": "BetaBinomial BinomialMixture",

@@ -11,6 +11,7 @@ confidence of the predicted class.
 
 from bayesmodels.calibration._continuous import coverage, coverage_curve, crps, log_score, pit
 from bayesmodels.calibration._ece import classwise_ece, ece, ece_test, mce, reliability
+from bayesmodels.calibration._isotonic import fit_isotonic
 from bayesmodels.calibration._proper import brier, brier_decomposition, nll
 from bayesmodels.calibration._repair import fit_temperature, fit_vector, smooth_labels
 from bayesmodels.calibration._report import report
@@ -26,6 +27,7 @@ __all__ = [
     "crps",
     "ece",
     "ece_test",
+    "fit_isotonic",
     "fit_temperature",
     "fit_vector",
     "log_score",

@@ -1,6 +1,7 @@
 """Repairs: rescaling a trained classifier's logits, and softening the labels it trains on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import pandas as pd
 from bayesmodels._core.parameters import frozen
 from bayesmodels._input.arrays import as_count, as_flag, as_number, column_labels
 from bayesmodels._input.classes import find_classes, read_classes, read_labels
-from bayesmodels._input.probabilities import match_classes, pair_labels
+from bayesmodels._input.probabilities import Paired, match_classes, pair_labels
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Classes, DataLike
 from bayesmodels._stored import Stored
@@ -81,22 +82,11 @@ class Scaler(Stored, ABC):
         -------
         list of Axes
         """
-        from bayesmodels.plots._style import panels
-
         z = self._read(logits, None)
-        paired = pair_labels(logits, z, "logits", labels, self.classes)
-        if not len(paired.codes):
-            raise ValueError("labels must have an observed value; got none")
-        z, rng, reports = z[paired.rows], np.random.default_rng(0), []
-        for version in (z, self._scaled(z)):
-            data = Classified(_softmax(version), paired.codes, z.ndim == 1, paired.gaps, GIVEN)
-            reports.append(of_classes(data, bins, strategy, 0.9, rng))
-        axes = panels(ax, 2, 2, (4.2, 4.2))
-        for panel, when, found in zip(axes, ("Before", "After"), reports, strict=True):
-            found.plot(ax=panel)
-            nll = found.table.loc["nll", "value"]
-            panel.set_title(f"{when}: NLL {nll:.3f}\n{panel.get_title()}", size="medium")
-        return axes
+        paired = labelled_rows(logits, z, "logits", labels, self.classes)
+        z = z[paired.rows]
+        versions = map(_softmax, (z, self._scaled(z)))
+        return draw_before_and_after(versions, paired, z.ndim == 1, bins, strategy, ax)
 
     def _read(self, logits: DataLike, probabilities: bool | None) -> np.ndarray:
         told = self.probabilities if probabilities is None else _flag(probabilities)
@@ -176,7 +166,7 @@ def fit_temperature(
             "a LogNormal(0, 1) prior; BayesianTemperature shows how little the data say",
             RuntimeWarning,
         )
-    columns = column_labels(logits, "logits")
+    columns = fitted_columns(logits, data.logits, "logits")
     return TemperatureScaler(data.classes, probabilities, best.value, _columns=columns)
 
 
@@ -222,7 +212,7 @@ def fit_vector(
             RuntimeWarning,
         )
     weights, biases = frozen(best.weights), frozen(best.biases)
-    columns = column_labels(logits, "logits")
+    columns = fitted_columns(logits, data.logits, "logits")
     return VectorScaler(data.classes, probabilities, weights, biases, _columns=columns)
 
 
@@ -282,6 +272,45 @@ def smooth_labels(
     smooth = (1 - epsilon) * (codes == np.arange(count)) + epsilon / count
     smooth[np.isnan(codes[:, 0])] = np.nan
     return smooth
+
+
+def fitted_columns(given: DataLike, checked: np.ndarray, name: str) -> pd.Index | None:
+    """The names that new rows must have, if `given` is a table with a column for each class."""
+    return column_labels(given, name) if checked.ndim == 2 else None
+
+
+def labelled_rows(
+    given: DataLike, checked: np.ndarray, name: str, labels: DataLike, classes: object
+) -> Paired:
+    """`pair_labels`, with at least one label."""
+    paired = pair_labels(given, checked, name, labels, classes)
+    if not len(paired.codes):
+        raise ValueError("labels must have an observed value; got none")
+    return paired
+
+
+def draw_before_and_after(
+    versions: Iterable[np.ndarray],
+    paired: Paired,
+    event: bool,
+    bins: int,
+    strategy: str,
+    ax: "AxesLike | None",
+) -> "list[Axes]":
+    """Reliability diagrams of two versions of the labelled rows' (row, class) probabilities."""
+    from bayesmodels.plots._style import panels
+
+    rng = np.random.default_rng(0)
+    reports = [
+        of_classes(Classified(p, paired.codes, event, paired.gaps, GIVEN), bins, strategy, 0.9, rng)
+        for p in versions
+    ]
+    axes = panels(ax, 2, 2, (4.2, 4.2))
+    for panel, when, found in zip(axes, ("Before", "After"), reports, strict=True):
+        found.plot(ax=panel)
+        nll = found.table.loc["nll", "value"]
+        panel.set_title(f"{when}: NLL {nll:.3f}\n{panel.get_title()}", size="medium")
+    return axes
 
 
 def _flag(probabilities: bool | None) -> bool | None:

@@ -46,8 +46,9 @@ class Validation(LabelData):
             row = np.arange(len(checked))[paired.rows][np.argmax(barred)]
             raise ValueError(
                 f"logits must give each row's label some chance; got probability 0 in row {row} "
-                f"({barred.sum()} such in all), which no scaling can repair. Mix in a little of "
-                "the uniform distribution first"
+                f"({barred.sum()} such in all), which no scaling can repair. Use "
+                "bm.calibration.fit_isotonic, which takes zeros, or mix in a little of the uniform "
+                "distribution first"
             )
         y, index = np.full(len(checked), np.nan), row_labels(labels)
         y[paired.rows] = paired.codes
