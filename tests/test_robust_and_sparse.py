@@ -4,10 +4,12 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+from matplotlib.figure import Figure
 from scipy import integrate, optimize, special, stats
 
 import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
+from bayesmodels.exact.regression.student import StudentMixture
 
 
 def spoiled(seed=1, n=30):
@@ -79,6 +81,79 @@ def test_evidence_update_and_predictive_match_plain_integration():
     cauchy = spec.given(noise_df=1).posterior(y).predictive()
     assert np.isnan(cauchy.mean()).all()
     assert np.isinf(cauchy.var()).all()
+
+
+def test_the_predictive_sums_few_terms_and_equals_the_sum_over_every_node(robust):
+    *_, exact = robust
+    predictive = exact.predictive([-3, 0, 0.7])
+    q = np.array([[1e-6], [0.02], [0.5], [0.9]])
+    z = (predictive.ppf(q)[..., None] - predictive._centers) / predictive._scales
+    every = stats.t.cdf(z, 3) @ predictive._weights
+    assert np.abs(every - q).max() < exact.error / 10
+    np.testing.assert_allclose(every[0], q[0, 0], rtol=1e-3)
+    assert np.abs(stats.t.cdf(z, 4) @ predictive._weights - q).max() > exact.error  # control
+    assert predictive._condensed[0].shape[1] < len(predictive._weights) / 10
+    np.testing.assert_array_equal(predictive.ppf([0, 1, 2]), [-np.inf, np.inf, np.nan])
+
+    older = exact.predictive([-3, 0, 0.7])
+    del older._error
+    assert np.abs(pickle.loads(pickle.dumps(older)).cdf(predictive.ppf(q)) - q).max() < exact.error
+
+
+def test_centers_that_span_many_scales_are_condensed_in_parts():
+    centers, ones = np.random.default_rng(1).uniform(-8, 8, (1000, 2)), np.ones(1000)
+    mixture, x = StudentMixture(ones / 1000, ones, centers, ones, 1), np.arange(-9, 9)[:, None]
+    every = stats.cauchy.cdf(x[:, None], centers).mean(axis=1)
+    np.testing.assert_allclose(mixture.cdf(x), every, rtol=0, atol=1e-9)
+    assert np.abs(mixture.cdf(x) - every[:, ::-1]).max() > 1e-4  # control: the other entry's
+    assert 64 < mixture._condensed[0].shape[1] < 500
+
+
+def test_quantiles_hold_when_the_degrees_of_freedom_can_be_near_zero():
+    spec = bm.LinearRegression(2, weights=[1], noise_df=pm.Exponential.dist(0.1))
+    low, high = spec.posterior([0.0]).predictive().interval(0.9)
+
+    def evidence(y):
+        def joint(df):
+            return np.exp(-df / 10) * stats.t.pdf(-0.5, df) * special.stdtr(df, (y - 1) / 2)
+
+        return integrate.quad(joint, 0, 300, points=[1, 10])[0]
+
+    shares = np.array([evidence(low[0]), evidence(high[0])]) / evidence(np.inf)
+    np.testing.assert_allclose(shares, [0.05, 0.95], atol=1e-7)
+
+
+def test_the_predictive_lacks_the_moments_that_its_parameters_lack():
+    def predictive(noise_sd, weights):
+        spec = bm.LinearRegression(noise_sd, intercept=False, weights=weights, noise_df=4)
+        return spec.posterior([np.nan], x=[1]).predictive([0, 1])
+
+    wild = predictive(1, pm.Cauchy.dist(0, 1))
+    np.testing.assert_allclose([wild.mean(), wild.var()], [[0, np.nan], [2, np.inf]])
+    assert np.isnan(predictive(pm.HalfCauchy.dist(1), [1]).mean()).all()
+
+
+@pytest.mark.parametrize("verb", ["pdf", "cdf", "ppf"])
+def test_a_predictive_that_the_grid_cannot_resolve_is_refused(verb):
+    exact = bm.LinearRegression(1, 0, 5, intercept=False, noise_df=4).posterior([1, 2], x=[1, 2])
+    assert np.isfinite(getattr(exact.predictive([5]), verb)(0.5)).all()
+    far = exact.predictive([5, 500])
+    assert far.var()[1] == pytest.approx(500**2 * exact["weights"].var()[0] + 2, rel=1e-6)
+    with pytest.raises(ValueError, match=r"too coarse.*row 1"):
+        getattr(far, verb)(0.5)
+
+
+@pytest.mark.parametrize(("df", "middle"), [(3, "mean"), (1, "median")])
+def test_a_robust_fit_is_drawn(df, middle):
+    x, y = spoiled()
+    exact = bm.LinearRegression(0.3, noise_df=df).posterior(y, x=x)
+    ax = bm.plots.regression(exact, y, x=x, ax=Figure().subplots())
+    (line,) = (line for line in ax.lines if line.get_label() == middle)
+    grid, fit = line.get_data()
+    assert np.abs(fit - (1 + 2 * grid)).max() < 0.5
+    assert np.abs(fit - np.polyval(np.polyfit(x, y, 1), grid)).max() > 2  # control
+    with pytest.raises(TypeError, match="Gaussian noise"):
+        bm.plots.joint(exact)
 
 
 def test_unknown_degrees_of_freedom_follow_the_tails():

@@ -12,6 +12,7 @@ from bayesmodels._input.types import DataLike
 from bayesmodels._runs.reading import draws
 from bayesmodels.models.regression.base import later_design
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
+from bayesmodels.models.regression.student_noise import StudentPosterior
 from bayesmodels.plots._style import BLUE, SKY, VERMILION, panel
 
 _MASSES = (0.99, 0.9, 0.5)
@@ -19,7 +20,7 @@ _POINTS = 161
 
 
 def regression(
-    exact: RegressionPosterior,
+    exact: RegressionPosterior | StudentPosterior,
     y: DataLike | None = None,
     *,
     x: DataLike | None = None,
@@ -33,8 +34,9 @@ def regression(
 
     Parameters
     ----------
-    exact : RegressionPosterior
-        From a `LinearRegression` with one predictor.
+    exact : exact posterior
+        From a `LinearRegression` with one predictor. If its noise is a Student-t that has no mean,
+        the median of a new y is drawn in place of that.
     y, x : arrays, optional
         The data, to draw as points.
     span : (low, high), optional
@@ -59,7 +61,7 @@ def regression(
     >>> ax = bm.plots.regression(bm.LinearRegression(noise_sd=1).posterior(y, x=x), y, x=x)
     """
     _require_regression(exact)
-    columns = exact._layout.x.columns
+    columns = (exact._rows if isinstance(exact, StudentPosterior) else exact._layout).x.columns
     if len(columns.names) != 1:
         raise ValueError(f"exact must have one predictor to be drawn; it has {list(columns.names)}")
     prob, curves = as_number(prob, "prob", above=0, below=1), as_count(curves, "curves")
@@ -83,7 +85,8 @@ def regression(
         weights = draws(exact.sample(curves, random_seed=random_seed), "weights").values[0]
         fits = later_design(exact._spec, read_predictors(grid, columns)).matrix @ weights.T
         ax.plot(grid, fits, color=BLUE, alpha=0.45, lw=0.8)[0].set_label("posterior draws")
-    ax.plot(grid, predictive.mean(), color=BLUE, lw=2, label="mean")
+    middle = "median" if np.isnan(predictive.mean()).any() else "mean"
+    ax.plot(grid, getattr(predictive, middle)(), color=BLUE, lw=2, label=middle)
     if len(response):
         ax.plot(where, response, "o", color="black", markersize=4, label="observed")
     ax.set(xlabel=columns.names[0], ylabel=getattr(y, "name", None) or "y", xlim=tuple(span))
@@ -117,6 +120,11 @@ def joint(
     >>> ax = bm.plots.joint(exact, mark=(1, 2))
     """
     _require_regression(exact)
+    if isinstance(exact, StudentPosterior):
+        raise TypeError(
+            "exact must have Gaussian noise for its weights to be drawn jointly; got Student-t "
+            "noise. Plot the draws of exact.sample() instead"
+        )
     if (conjugate := exact._conjugate) is None:
         raise ValueError("exact must have unknown weights with a Gaussian or flat prior")
     terms = list(exact.coords("weights")["term"])
@@ -162,7 +170,7 @@ def joint(
 
 
 def _require_regression(exact: object) -> None:
-    if not isinstance(exact, RegressionPosterior):
+    if not isinstance(exact, RegressionPosterior | StudentPosterior):
         raise TypeError(
             f"exact must be a LinearRegression's posterior; got a {type(exact).__name__}"
         )

@@ -178,6 +178,7 @@ class StudentPosterior(ExactPosterior):
         """The distribution of y at each row of `x`, noise included.
 
         Its variance is infinite if `noise_df` can be as low as 2, and its mean NaN if as low as 1.
+        The same holds if a weight or `noise_sd` has no finite variance, or no finite mean.
 
         Parameters
         ----------
@@ -189,14 +190,31 @@ class StudentPosterior(ExactPosterior):
         Marginal
             With one entry for each row.
         """
+        return with_row_labels(self._mixture(x), x)
+
+    def _fits(self, x: DataLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """The fit without noise as (node, row of `x`), and each row's `_tail_df`."""
         matrix = later_design(self._spec, read_predictors(x, self._rows.x.columns)).matrix
         count = len(self._masses)
         require_room(4 * count * len(matrix), "this predictive", "pass x in parts")
-        centers = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
+        fits = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
+        tails = np.where(matrix != 0, self._tail_df("weights"), np.inf)
+        return fits, tails.min(axis=1, initial=np.inf)
+
+    def _tail_df(self, name: str) -> np.ndarray | float:
+        """1 if a parameter has no finite mean, 2 if it has no finite variance, and otherwise ∞."""
+        if name not in self:
+            return np.inf
+        return np.select(
+            [~np.isfinite(self[name].mean()), np.isinf(self[name].var())], [1, 2], np.inf
+        )
+
+    def _mixture(self, x: DataLike | None) -> StudentMixture:
+        """A Student-t about the fit, for each node."""
+        count, (fits, tails) = len(self._masses), self._fits(x)
         df, scales = (np.broadcast_to(self._values[k], count) for k in ("noise_df", "noise_sd"))
-        unbounded = "noise_sd" in self and np.isinf(self["noise_sd"].var())
-        least_df = min(self._least_df, 2 if unbounded else np.inf)
-        return with_row_labels(StudentMixture(self._masses, df, centers, scales, least_df), x)
+        least_df = np.minimum(tails, np.minimum(self._least_df, self._tail_df("noise_sd")))
+        return StudentMixture(self._masses, df, fits, scales, least_df, self.error)
 
     def update(self, y: DataLike, *, x: DataLike | None = None) -> "StudentPosterior":
         """Learn from further rows, under the priors of the first call.
