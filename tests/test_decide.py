@@ -7,6 +7,7 @@ from scipy import integrate, special, stats
 
 import bayesmodels as bm
 from bayesmodels import decide
+from bayesmodels.models.state_space.methods import Approximate
 
 
 def cubic(seed, n=40):
@@ -35,6 +36,27 @@ def test_evidence_finds_the_degree():
     leaning = decide.model_probabilities(fits, prior={6: 0, 5: 1e3, 4: 1, 3: 1, 2: 1, 1: 1})
     assert leaning["probability"].idxmax() == 5
     assert leaning.loc[6, "probability"] == 0
+
+
+def test_a_spec_with_nothing_unknown_is_a_point_null():
+    models = {"fair": bm.Coin(theta=0.5), "any": bm.Coin().posterior("HHHT")}
+    evidence = np.array([1 / 16, special.beta(4, 2)])
+    for data in ({"y": "HHHT"}, {"heads": 3, "tails": 1}):
+        table = decide.model_probabilities(models, **data)
+        np.testing.assert_allclose(table["probability"], evidence / evidence.sum())
+    assert table.index.tolist() == ["fair", "any"]
+    never = decide.model_probabilities([bm.Coin(theta=1), models["any"]], "HHHT")
+    assert never["probability"].tolist() == [0, 1]
+
+    x, y = cubic(1, n=5)
+    table = decide.model_probabilities([bm.LinearRegression(2, weights=[1, 3])], y, x=x)
+    assert table.loc[0, "log_evidence"] == pytest.approx(stats.norm.logpdf(y, 1 + 3 * x, 2).sum())
+
+
+def test_a_point_null_needs_an_exact_likelihood(monkeypatch):
+    monkeypatch.setattr(bm.Coin, "log_likelihood", lambda *_: Approximate.by("particle", -1.4))
+    with pytest.raises(ValueError, match="exact likelihood"):
+        decide.model_probabilities([bm.Coin(theta=0.5)], "HT")
 
 
 def test_the_average_is_the_ratio_of_total_evidences():
@@ -141,6 +163,26 @@ def test_expected_improvement_matches_draws(unknown_noise, minimize):
     assert (abs(ours - gains.mean(0)) < 4 * stats.sem(gains)).all()
 
 
+def test_exploring_under_student_noise_matches_plain_grids():
+    x, y, new = np.array([1.0, 2, 3, 4]), np.array([1.2, 1.7, 9, 4.4]), np.array([0, 1, -6.0])
+    exact = bm.LinearRegression(1, 0, 3, intercept=False, noise_df=3).posterior(y, x=x)
+    slope = np.linspace(-3, 6, 901)
+    logs = stats.t.logpdf(y, 3, slope[:, None] * x).sum(axis=1) + stats.norm.logpdf(slope, 0, 3)
+    masses, fits = special.softmax(logs), np.outer(slope, new)
+
+    t, step = np.linspace(-9, 9, 301, retstep=True)
+    density = stats.t.pdf(np.sinh(t)[:, None, None], 3, (fits - masses @ fits).T) @ masses
+    entropy = step * np.cosh(t) @ special.entr(density)
+    gains = decide.information_gain(exact, new)
+    np.testing.assert_allclose(gains, entropy - stats.t.entropy(3), atol=1e-5)
+    assert not np.allclose(gains, np.log1p(new**2 * exact["weights"].var()) / 2, atol=0.01)
+
+    for sign in (1, -1):
+        ours = decide.expected_improvement(exact, new, best=1.1, minimize=sign < 0)
+        np.testing.assert_allclose(ours, masses @ np.maximum(sign * (fits - 1.1), 0), atol=2e-3)
+    assert ours[1] > max(1.1 - masses @ slope, 0) + 0.02  # control: no uncertainty
+
+
 BUMPS = bm.LinearRegression(0.01, prior_sd=1, basis=bm.basis.Gaussian(np.linspace(0, 1, 21), 0.07))
 GRID = np.linspace(0, 1, 201)
 
@@ -200,6 +242,11 @@ def test_tied_rows_are_answered_together():
 
 COIN = bm.Coin().posterior("HT")
 LINE = bm.LinearRegression(1, prior_sd=1).posterior([1, 0])
+FAIR = bm.Coin(theta=0.5)
+
+
+def unfitted(**arguments):
+    return bm.LinearRegression(1, **arguments).posterior([np.nan])
 
 
 @pytest.mark.parametrize(
@@ -208,6 +255,20 @@ LINE = bm.LinearRegression(1, prior_sd=1).posterior([1, 0])
         (lambda: decide.model_probabilities(COIN), "list or dict"),
         (lambda: decide.model_probabilities([]), "at least one"),
         (lambda: decide.model_probabilities([bm.Coin()]), "spec.posterior"),
+        (lambda: decide.model_probabilities([COIN, FAIR]), "y is needed"),
+        (lambda: decide.model_probabilities([COIN, FAIR], "HH"), "the same y"),
+        (lambda: decide.model_probabilities([COIN], "HT"), "got y, but"),
+        (lambda: decide.model_probabilities([COIN], priors=[1]), "got priors, but"),
+        (lambda: decide.model_probabilities([bm.Coin(theta=1)], "HT"), "impossible"),
+        (lambda: decide.model_probabilities([bm.LocalLevel(1, 1)], [1, 2]), "diffuse"),
+        (lambda: decide.average_predictive([COIN, FAIR]), "spec.posterior"),
+        (lambda: decide.information_gain(unfitted(prior_sd=1, noise_df=0.01)), "close to 0"),
+        (
+            lambda: decide.expected_improvement(
+                unfitted(weights=pm.Cauchy.dist(0, 1), noise_df=4), None, best=0
+            ),
+            "finite mean",
+        ),
         (lambda: decide.model_probabilities([COIN], prior=[1, 1]), "a weight for each"),
         (lambda: decide.model_probabilities({"a": COIN}, prior={"b": 1}), "must name"),
         (

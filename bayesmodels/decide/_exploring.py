@@ -10,8 +10,10 @@ from bayesmodels._runs import reading
 from bayesmodels.decide._abstaining import by_class
 from bayesmodels.exact.marginals import NormalMixture
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
+from bayesmodels.models.regression.student_noise import StudentPosterior
 
-type Fit = RegressionPosterior | xr.DataTree | DataLike
+type Regression = RegressionPosterior | StudentPosterior
+type Fit = Regression | xr.DataTree | DataLike
 
 
 def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = None) -> np.ndarray:
@@ -52,7 +54,9 @@ def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = 
         p = _probability_draws(fit, name)
         gain = special.entr(p.mean(axis=0)).sum(axis=-1) - special.entr(p).sum(axis=-1).mean(axis=0)
         return np.maximum(gain, 0)  # only rounding can make it negative
-    masses, means, sds, noise = _regression(fit, "fit")._mixture(x)
+    if isinstance(exact := _regression(fit, "fit"), StudentPosterior):
+        return exact._mixture(x).information()
+    masses, means, sds, noise = exact._mixture(x)
     if len(masses) == 1:
         return 0.5 * np.log1p((sds[0] / noise[0]) ** 2)
     rows = zip(means.T, np.hypot(sds.T, noise), strict=True)
@@ -61,14 +65,14 @@ def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = 
 
 
 def expected_improvement(
-    exact: RegressionPosterior, x: DataLike, *, best: float, minimize: bool = False
+    exact: Regression, x: DataLike, *, best: float, minimize: bool = False
 ) -> np.ndarray:
     """E max(f(x) − best, 0) at each row of `x`, where f is the regression function without noise.
 
     Parameters
     ----------
     exact : exact posterior
-        Of a linear regression with Gaussian noise.
+        Of a linear regression, with Gaussian or Student-t noise.
     x : array or table
         The candidate rows.
     best : float
@@ -93,17 +97,25 @@ def expected_improvement(
     [0.0, 0.4, 1.2]
     """
     best, sign = as_number(best, "best"), -1 if as_flag(minimize, "minimize") else 1
-    masses, means, sds, _ = _regression(exact, "exact")._mixture(x)
+    if isinstance(exact := _regression(exact, "exact"), StudentPosterior):
+        fits, tail_df = exact._fits(x)
+        if np.any(tail_df <= 1):
+            raise ValueError(
+                "exact must give the weights a finite mean, for an improvement to have one; its "
+                "tails are too heavy. Use a prior with lighter tails, or more rows"
+            )
+        return exact._masses @ np.maximum(sign * (fits - best), 0)
+    masses, means, sds, _ = exact._mixture(x)
     lead = sign * (means - best)
     z = lead / np.where(sds > 0, sds, 1)
     gains = np.where(sds > 0, lead * special.ndtr(z) + sds * stats.norm.pdf(z), lead)
     return masses @ np.maximum(gains, 0)
 
 
-def _regression(exact: object, name: str) -> RegressionPosterior:
-    if not isinstance(exact, RegressionPosterior):
+def _regression(exact: object, name: str) -> Regression:
+    if not isinstance(exact, RegressionPosterior | StudentPosterior):
         raise TypeError(
-            f"{name} must be the exact posterior of a LinearRegression with Gaussian noise; got a "
+            f"{name} must be the exact posterior of a LinearRegression; got a "
             f"{type(exact).__name__}"
         )
     return exact

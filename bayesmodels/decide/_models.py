@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,26 +11,36 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesmodels._core.posterior import Posterior, with_row_labels
+from bayesmodels._core.description import unknown_names
+from bayesmodels._core.posterior import Answer, Posterior, with_row_labels
+from bayesmodels._core.spec import Spec, bind
 from bayesmodels._input.arrays import as_floats
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.marginal_base import MixtureMarginal
 from bayesmodels.exact.marginals import Marginal
 
 type Posteriors = Mapping[Any, Posterior] | Sequence[Posterior]
+type Models = Mapping[Any, Posterior | Spec] | Sequence[Posterior | Spec]
 type Weights = Mapping[Any, float] | DataLike | None
 
 
-def model_probabilities(posteriors: Posteriors, *, prior: Weights = None) -> pd.DataFrame:
+def model_probabilities(
+    posteriors: Models, y: DataLike | None = None, *, prior: Weights = None, **data: object
+) -> pd.DataFrame:
     """Each model's posterior probability, P(model | y) ∝ P(model) · p(y | model).
 
     Parameters
     ----------
     posteriors : list or dict of posteriors
         From `spec.posterior`, `spec.reference` or `bm.reference`. All with proper priors, and
-        given the same y.
+        given the same y. A spec with nothing unknown, such as `bm.Coin(theta=0.5)`, may stand
+        among them as a point null. Its evidence is its likelihood.
+    y : array-like, optional
+        The data, which a point null needs because a spec holds none.
     prior : array or dict, optional
         A weight for each model, in order or by name. By default they are equal.
+    **data
+        A point null's other data, as for its `log_likelihood`: `x=`, or `heads=` and `tails=`.
 
     Returns
     -------
@@ -45,12 +55,17 @@ def model_probabilities(posteriors: Posteriors, *, prior: Weights = None) -> pd.
     >>> fits = {name: coin.posterior("HHHHHHHH") for name, coin in coins.items()}
     >>> bm.decide.model_probabilities(fits)["probability"].round(2).to_dict()
     {'any': 0.96, 'nearly fair': 0.04}
+    >>> fits = {"any": fits["any"], "fair": bm.Coin(theta=0.5)}
+    >>> bm.decide.model_probabilities(fits, "HHHHHHHH")["probability"].round(2).to_dict()
+    {'any': 0.97, 'fair': 0.03}
     """
-    models = by_name(posteriors, "posteriors")
+    models = by_name(_with_point_nulls(posteriors, y, data), "posteriors")
     _require_same_y(models)
     evidence = np.array([model.log_evidence for model in models.values()])
     with np.errstate(divide="ignore"):
         scores = evidence + np.log(_prior_weights(prior, list(models)))
+    if np.isneginf(scores).all():
+        raise ValueError("y is impossible under every model that has prior weight")
     columns = {"log_evidence": evidence, "probability": (chances := special.softmax(scores))}
     if not all(model.is_exact for model in models.values()):
         errors = np.array([model.log_evidence_error for model in models.values()])
@@ -68,7 +83,7 @@ def average_predictive(
     Parameters
     ----------
     posteriors, prior
-        As for `model_probabilities`.
+        As for `model_probabilities`, but with no point nulls.
     **new
         Passed to each posterior's `predictive`: `x=` for regressions, `n=` for coins.
 
@@ -120,6 +135,46 @@ def by_name(posteriors: Posteriors, name: str) -> dict[Hashable, Posterior]:
                 f"{type(posterior).__name__} at {key!r}"
             )
     return named
+
+
+def _with_point_nulls(models: Any, y: DataLike | None, data: Mapping[str, object]) -> Posteriors:
+    """The models, with each spec's posterior in its place. `by_name` checks the rest."""
+    if isinstance(models, Posterior) or not isinstance(models, Mapping | list | tuple):
+        return cast(Posteriors, models)
+    named = dict(models if isinstance(models, Mapping) else enumerate(models))
+    nulls = {key: _point_null(x, key, y, data) for key, x in named.items() if isinstance(x, Spec)}
+    if not nulls and (given := [*data] if y is None else ["y", *data]):
+        raise TypeError(
+            f"model_probabilities got {', '.join(given)}, but data are only for a spec with "
+            "nothing unknown, and posteriors holds none. The models' weights are prior="
+        )
+    return named | nulls
+
+
+def _point_null(
+    spec: Spec, key: Hashable, y: DataLike | None, data: Mapping[str, Any]
+) -> Posterior:
+    """The posterior of no unknowns, which has only an evidence."""
+    if unknown := unknown_names(spec):
+        raise TypeError(
+            f"a spec in posteriors must have nothing unknown; {key!r} has no value for "
+            f"{', '.join(unknown)}. Pass spec.posterior(y) in its place"
+        )
+    if y is None and not data:
+        raise TypeError(
+            f"y is needed: {key!r} is a spec, which holds no data. Pass those that the posteriors "
+            "were given, as in model_probabilities(posteriors, y)"
+        )
+    evidence = spec.log_likelihood(y, **data)
+    if hasattr(evidence, "method"):  # a StateSpace names the filter that approximated it
+        raise ValueError(
+            f"a spec in posteriors must have an exact likelihood; that of {key!r} is {evidence!r}"
+        )
+    target = bind(spec, y, data)
+    answer = Answer("closed form", {}, lambda _count, _rng: {}, evidence)
+    null = Posterior(answer, {}, target.why_no_evidence())
+    null._given = target.data.fingerprint()
+    return null
 
 
 def _require_same_y(models: Mapping[Hashable, Posterior]) -> None:
