@@ -15,7 +15,8 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MethodType, ModuleType
 
 _HOMES = {
-    "": "ARIMA Coin HMM LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture "
+    "": "ARIMA Coin DirichletCategorical GammaPoisson HMM HierarchicalBinomial HierarchicalNormal "
+    "LinearGaussianSSM LinearRegression LocalLevel LogisticRegression Mixture NormalInverseGamma "
     "PPCA StateSpace Structural Tracking",
     "basis": "Gaussian Polynomial Sigmoid",
     "calibration": "BayesianTemperature",
@@ -29,6 +30,8 @@ _HOMES = {
     "_backend.started_priors": "PartialDirichletRV",
     "_checks.sbc.report": "Report",
     "_checks.verify.report": "Comparison Verification",
+    "_core.categories.dirichlet": "DirichletRows",
+    "_core.effects": "EffectsPosterior draw_with_effects",
     "_core.fingerprint": "Fingerprint",
     "_core.fitting": "Convergence",
     "_core.information.assessment": "Assessment",
@@ -39,6 +42,7 @@ _HOMES = {
     "_core.spec": "Spec",
     "_core.unknowns": "Unknowns",
     "_input.flips": "Flips",
+    "_input.formulas.coding": "Coding",
     "_input.predictors": "Columns Predictors",
     "_runs.repeating": "Refits",
     "calibration._isotonic": "IsotonicScaler",
@@ -53,15 +57,24 @@ _HOMES = {
     "exact.integrate.modes": "Mode",
     "exact.integrate.multimodal": "JoinedGrids Partition",
     "exact.marginals": "Family GridMixture NormalMixture Stacked Tabulated TabulatedMixture",
+    "exact.mixed.correlations": "Correlations",
+    "exact.mixed.equations": "Equations",
+    "exact.mixed.pattern": "Pattern",
     "exact.regression.least_squares": "Factor Weights",
     "exact.regression.logistic": "Table",
     "exact.regression.student": "StudentMixture",
     "models.conjugate.coin": "CoinPosterior draw_theta",
+    "models.conjugate.dirichlet_categorical": "CategoricalPosterior draw_probs",
+    "models.conjugate.gamma_poisson": "PoissonPosterior",
+    "models.conjugate.hierarchies.groups": "BetaGroups NormalGroups",
+    "models.conjugate.hierarchies.marginal": "GroupMarginals Nodes",
+    "models.conjugate.normal_inverse_gamma": "NormalPosterior draw_mu_and_sd",
+    "models.conjugate.normal_priors": "MeanGivenSd RootInverseGamma RootInverseGammaMarginal",
     "models.hmm.answer": "_Chart draw_from_chart",
     "models.hmm.emissions.regression": "RegressionInMixture",
     "models.hmm.enumeration": "Dirichlets draw_given_paths",
     "models.hmm.labels": "Key",
-    "models.hmm.priors.arrays": "DirichletRows Ordered Wisharts",
+    "models.hmm.priors.arrays": "Ordered Wisharts",
     "models.hmm.priors.circle": "Circle",
     "models.hmm.priors.relative": "Relative",
     "models.hmm.priors.weights": "Standardized StandardizedNormal",
@@ -72,6 +85,9 @@ _HOMES = {
     "models.regression.base": "RegressionData",
     "models.regression.contrast_weights": "ContrastWeights",
     "models.regression.design": "Design",
+    "models.regression.formula.data": "FormulaData Groups",
+    "models.regression.formula.integrated": "Integrated",
+    "models.regression.formula.scales": "GroupScales LKJ",
     "models.regression.gaussian_weights": "GaussianWeights",
     "models.regression.horseshoe": "HalfCauchy Horseshoe",
     "models.regression.conjugate_weights": "Conjugate",
@@ -90,7 +106,7 @@ _HOME_OF = {
     f"{home}.{name}" if home in _QUALIFIED else name: home
     for home, names in _HOMES.items()
     for name in names.split()
-}
+} | {"formula.Regression": ""}
 
 # Format 1 gave each class's path. These are its modules that are gone, and its changed names.
 _OLD_MODULES = {
@@ -133,7 +149,7 @@ def name_of(value: object) -> str | None:
         return None
     if not str(value.__module__).startswith("bayesmodels."):
         return None
-    names = [value.__name__, *(f"{home}.{value.__name__}" for home in _QUALIFIED)]
+    names = [value.__name__, *(f"{home}.{value.__name__}" for home in (*_QUALIFIED, "formula"))]
     return next((name for name in names if name in _HOME_OF and find(name) is value), None)
 
 

@@ -86,6 +86,7 @@ _FAMILIES: dict[str, Callable[..., _Frozen]] = {
     "HalfNormal": lambda sigma: (stats.halfnorm(scale=sigma), POSITIVE),
     "LogNormal": lambda mu, sigma: (stats.lognorm(sigma, scale=np.exp(mu)), POSITIVE),
     "Normal": lambda mu, sigma: (stats.norm(mu, sigma), Interval(center=mu, scale=sigma)),
+    "Pareto": lambda alpha, m: (stats.pareto(alpha, scale=m), Interval(m)),
     "Uniform": lambda lower, upper: (stats.uniform(lower, upper - lower), Interval(lower, upper)),
 }
 

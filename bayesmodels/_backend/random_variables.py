@@ -18,7 +18,7 @@ from bayesmodels._backend.scope import as_model_input
 from bayesmodels._backend.types import Tensor
 
 type Normals = Callable[..., Tensor]
-"""Takes the lengths of one draw's axes, and gives new standard normal draws."""
+"""Takes the lengths of one draw's axes, and gives new draws: standard normal, or `of=` another."""
 
 
 def print_name(name: str) -> tuple[str, str]:
@@ -69,11 +69,9 @@ class NormalsRV(CustomRV):
         batch = tuple(first.shape)[:leading] if rv_size_is_none(size) else tuple(size)
         next_rng = rng
 
-        def normals(*shape: int | Tensor) -> Tensor:
+        def normals(*shape: int | Tensor, of: Normals = pt.random.normal) -> Tensor:
             nonlocal next_rng
-            next_rng, z = pt.random.normal(
-                size=(*batch, *shape), rng=next_rng, return_next_rng=True
-            )
+            next_rng, z = of(size=(*batch, *shape), rng=next_rng, return_next_rng=True)
             return z
 
         draws = cls.draw(normals, *inner)

@@ -259,7 +259,10 @@ class UserPrior(Prior):
     def named_as(self, family: str) -> list[np.ndarray] | None:
         if not isinstance(self._given.owner.op, getattr(pm, family)) or not self.stands_alone:
             return None
-        return [x.copy() for x in self._arguments]
+        arguments = [x.copy() for x in self._arguments]
+        if family in ("Exponential", "Gamma"):  # the Op holds a scale, and PyMC takes a rate
+            arguments[-1] = 1 / arguments[-1]
+        return arguments
 
     @cached_property
     def _arguments(self) -> list[np.ndarray]:

@@ -21,7 +21,7 @@ from bayesmodels._stored import Stored
 type Check = Callable[..., object]
 """Takes a value and its name, and returns the value in the form to keep."""
 
-FIT_RECORDS = ("convergence", "_assessment")
+FIT_RECORDS = ("convergence", "_assessment", "_effects")
 """What `mle` and `map` say of the values that they found. A copy with other values drops them."""
 
 type Condition = Callable[[Description, str], bool]
@@ -212,6 +212,8 @@ class Description(Stored):
                 return self._arguments[name]
             if name in self.parameters:
                 return self.parameters[name]
+            if name in (effects := self.__dict__.get("_effects", ())):
+                return effects[name]
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:

@@ -54,6 +54,15 @@ class Fingerprint:
             return None
         return (self.digest + int(_hashes(y[~np.isnan(y)]).sum())) % _MODULUS
 
+    def joined(self, more: "Fingerprint") -> "Fingerprint":
+        """That of both sets of values, as far as it follows from theirs."""
+        if self.tally is not None and more.tally is not None:
+            counts = [n + more.tally[label] for label, n in self.tally.items()]
+            return self.of_counts(list(self.tally), counts)
+        if None in (self.count, more.count, self.digest, more.digest):
+            return Fingerprint()
+        return Fingerprint(self.count + more.count, (self.digest + more.digest) % _MODULUS)  # type: ignore[operator]
+
     def differs_from(self, other: "Fingerprint") -> bool:
         """Whether the two are known to be of different data."""
         if self.count is None or other.count is None:

@@ -53,6 +53,7 @@ class Posterior(Stored, Mapping[str, Marginal]):
 
     _observations: int | None = None  # how many values it was given, where that is known
     _given: Fingerprint | None = None  # of those values; an older pickle has only their number
+    _effects: tuple[str, ...] = ()  # the group effects, which a model may have integrated out
 
     def __init__(
         self,
@@ -137,6 +138,9 @@ class Posterior(Stored, Mapping[str, Marginal]):
         """
         if not 0 < prob < 1:
             raise ValueError(f"prob must be between 0 and 1; got {prob}")
+        return self._table(self, prob)
+
+    def _table(self, marginals: Mapping[str, Marginal], prob: float = 0.89) -> pd.DataFrame:
         columns = ["mean", "sd", f"eti{100 * prob:g}_lb", f"eti{100 * prob:g}_ub"]
         parts = [
             pd.DataFrame(
@@ -144,7 +148,7 @@ class Posterior(Stored, Mapping[str, Marginal]):
                 scalar_names(name, list(self._axes[name].values())),
                 columns,
             )
-            for name, marginal in self.items()
+            for name, marginal in marginals.items()
         ]
         return pd.concat(parts)
 

@@ -125,8 +125,15 @@ class IndependentRows[D: RowData](Likelihood[D]):
         terms, draws = np.empty((count, len(y))), np.empty((count, len(y)), y.dtype)
         for part, stacks in self.blocks(values, count, inputs):
             law = self.distribution(stacks, inputs)
-            terms[part], draws[part] = law.log_density(y), law.draw(draws[part].shape, rng)
+            terms[part] = self.row_densities(law, stacks, inputs, y)
+            draws[part] = law.draw(draws[part].shape, rng)
         return terms, draws
+
+    def row_densities(
+        self, law: Distribution, stacks: Values, inputs: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
+        """Those of `law`, unless a model has a more accurate way from its parameters."""
+        return law.log_density(y)
 
     def draws(
         self, values: Values, count: int, rng: np.random.Generator, inputs: np.ndarray

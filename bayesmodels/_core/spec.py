@@ -10,7 +10,7 @@ import xarray as xr
 from bayesmodels._backend.types import PyMCModel, Tensor
 from bayesmodels._core import fits, inference, results
 from bayesmodels._core.contract import Data, Model, data_keywords
-from bayesmodels._core.description import require_known, require_own, require_unknowns
+from bayesmodels._core.description import require_known, require_own
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.information.assessment import Assessment
 from bayesmodels._core.information.errors import StandardErrors
@@ -141,7 +141,10 @@ class Spec[T: SpecTarget](Model):
         """
         data = {key: options.pop(key) for key in data_keywords(self) if key in options}
         target = bind(self, y, data)
-        (require_own if target.with_states() else require_unknowns)(target.spec, "sample")
+        if target.with_states():
+            require_own(target.spec, "sample")
+        else:
+            target.require_unknowns("sample")
         target.require_observations("sample")
         return fits.sample(target, as_generator(random_seed), options)
 
@@ -166,13 +169,13 @@ class Spec[T: SpecTarget](Model):
         0.6
         """
         target = bind(self, y, data)
-        require_unknowns(target.spec, "posterior")
+        target.require_unknowns("posterior")
         try:
             exact = self._posterior(target)
         except (NoExactPosterior, QuadratureError) as refusal:
             refusal.args = (f"{refusal}. For an answer with a stated error, try spec.reference(y)",)
             raise
-        exact._given = target.data.fingerprint()
+        exact._given, exact._effects = target.data.fingerprint(), tuple(target.effects)
         return exact
 
     def reference(
@@ -213,7 +216,7 @@ class Spec[T: SpecTarget](Model):
         from bayesmodels._core.reference.spec_joint import SpecJoint
 
         target = bind(self, y, data)
-        require_unknowns(target.spec, "reference")
+        target.require_unknowns("reference")
         rng, tolerance = as_generator(random_seed), check_tolerance(tolerance)
         answer: Posterior | None = None
         with suppress(NoExactPosterior, QuadratureError):
@@ -221,7 +224,7 @@ class Spec[T: SpecTarget](Model):
         if answer is None:
             solution = solve(SpecJoint(target), rng, tolerance)
             answer = Reference(solution, target.axes, target.why_no_evidence())
-        answer._given = target.data.fingerprint()
+        answer._given, answer._effects = target.data.fingerprint(), tuple(target.effects)
         return answer
 
     def mle(self, y: DataLike | None = None, *, max_iterations: int = 500, **data: Any) -> Self:
@@ -396,8 +399,8 @@ class Spec[T: SpecTarget](Model):
             The one that `model` was given, if any.
         random_seed : int or Generator, optional
         **new
-            What to predict: a regression's `x=`, a classifier's `logits=`, or a coin's `n=`
-            flips. Without them, the whole of the fitted data is replicated.
+            What to predict: a regression's `x=`, a classifier's `logits=`, `n=` new rows, or the
+            `exposure=`, `sd=` or `trials=` of new rows. Without them, the whole of the fitted data is replicated.
 
         Returns
         -------
@@ -443,11 +446,13 @@ class Spec[T: SpecTarget](Model):
         found, convergence = self._maximize(target, search)
         spec, values = target.remembering_data(), {k: frozen(x) for k, x in found.items()}
         assert isinstance(spec, type(self))
-        if not is_mle:
-            return spec._with(values, convergence=convergence)
+        records: dict[str, object] = {"convergence": convergence}
         estimated = {name: values[name] for name in target.unknown if name in values}
-        assessment = Assessment.of(target, estimated, convergence.converged)
-        return spec._with(values, convergence=convergence, _assessment=assessment)
+        if effects := target.effects_at(estimated):
+            records["_effects"] = {name: frozen(x) for name, x in effects.items()}
+        if is_mle:
+            records["_assessment"] = Assessment.of(target, estimated, convergence.converged)
+        return spec._with(values, **records)
 
     def _assessed(self, name: str) -> Assessment:
         if self._assessment is None:

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core import fitting
 from bayesmodels._core.contract import Data, Keywords, Likelihood, Model, data_keywords
-from bayesmodels._core.description import known_values, names_of, unknown_names
+from bayesmodels._core.description import known_values, names_of, require_unknowns, unknown_names
 from bayesmodels._core.information.charts import chart_of
 from bayesmodels._core.information.differences import by_differences
 from bayesmodels._core.information.errors import StandardErrors
@@ -45,6 +46,10 @@ class Integrand(NamedTuple):
     log_likelihood: fitting.LogLikelihood
     labellings: int = 1
     relabel: Callable[[Stacks], Stacks] = dict  # puts values in the order that `sample` reports
+    coordinates: fitting.Coordinates | None = None  # if the priors are not those of the unknowns
+    complete: Callable[[Stacks, np.random.Generator], Stacks] | None = (
+        None  # gives the rest of axes
+    )
 
 
 class Target(ABC):
@@ -93,6 +98,7 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     """
 
     y: object = None  # as the user passed it, like `keywords`
+    effects: Mapping[str, Slot] = MappingProxyType({})  # see `effects.EffectsTarget`
 
     def __init__(self, spec: Model[D, L], data: D, keywords: Keywords | None = None) -> None:
         self.spec, self.data, self.keywords = spec, data, keywords or {}
@@ -161,14 +167,20 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def coords(self) -> Coords:
         """The labels of every dimension in the PyMC model."""
         coords = self.likelihood.coords()
-        for slot in self.slots.values():
+        for slot in (*self.slots.values(), *self.effects.values()):
             for dim, size in zip(slot.dims, slot.shape, strict=False):
                 coords.setdefault(dim, pd.RangeIndex(size))
         return coords
 
     @property
     def axes(self) -> dict[str, Coords]:
-        return {k: {dim: self.coords[dim] for dim in self.slots[k].dims} for k in self.unknown}
+        slots = {name: self.slots[name] for name in self.unknown} | dict(self.effects)
+        return {k: {dim: self.coords[dim] for dim in slot.dims} for k, slot in slots.items()}
+
+    @property
+    def parameter_axes(self) -> dict[str, Coords]:
+        """Those of `axes` that `mle` estimates."""
+        return {name: labels for name, labels in self.axes.items() if name not in self.effects}
 
     def argument_dims(self) -> dict[str, tuple[str, ...]]:
         """The dimensions that each argument runs along, if it is an array."""
@@ -178,6 +190,10 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         """Refuse a labelled argument whose entries would be paired with the wrong ones."""
         if labels := self.spec._all_labels():
             require_aligned(labels, self.argument_dims(), self.coords)
+
+    def require_unknowns(self, verb: str) -> None:
+        """Refuse a spec that leaves nothing to infer, or that only an enclosing model can use."""
+        require_unknowns(self.spec, verb)
 
     def require_observations(self, verb: str) -> None:
         if not self.data.n_observed:
@@ -248,8 +264,14 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 
     def coordinates(self, priors: Mapping[str, Prior]) -> fitting.Coordinates:
         """Coordinates over the support of `priors`, or over all that a parameter can be."""
+        return self.coordinates_of(self.unknown, priors)
+
+    def coordinates_of(
+        self, names: Iterable[str], priors: Mapping[str, Prior]
+    ) -> fitting.Coordinates:
+        """The plainest such coordinates, for some of the unknowns."""
         guesses, domains = self.guesses(), {}
-        for name in self.unknown:
+        for name in names:
             domain = None if name in priors else self.slots[name].domain
             if domain is None or name not in guesses:
                 domain = domain or self.prior(name).domain
@@ -262,6 +284,10 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def remembering_data(self) -> Model[D, L]:
         """The spec, with what a fit to these data must expect of later data."""
         return self.spec
+
+    def effects_at(self, values: Values) -> Values:
+        """The means of the model's group effects, if it has any, at one value of the unknowns."""
+        return {}
 
     @staticmethod
     def realigned(fit: Model, reference: Model, arrays: Values) -> Values:
@@ -312,8 +338,12 @@ class SpecTarget[D: Data, L: Likelihood](Target):
                 elif kind_of(value) is Kind.BORROWED:
                     slot = self.slots[key]
                     variables[key] = scope.borrowed(key, value, slot.shape, slot.dims)
-            self.likelihood.add_to(scope, variables)
+            self.add_data(scope, variables)
         return scope.model if parent is None else parent
+
+    def add_data(self, scope: "Scope", variables: Values) -> None:
+        """Add all that comes after the parameters."""
+        self.likelihood.add_to(scope, variables)
 
     def _add_unknown(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
         """In either coordinates, it prints as the textbook's distribution."""
@@ -335,7 +365,8 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 
     def sampled_sizes(self) -> dict[str, int]:
         """How many numbers NUTS draws for each variable."""
-        return {name: math.prod(self.slots[name].shape) for name in self.unknown}
+        slots = {name: self.slots[name] for name in self.unknown} | dict(self.effects)
+        return {name: math.prod(slot.shape) for name, slot in slots.items()}
 
     def sample(self, rng: np.random.Generator, options: Options) -> Groups:
         from bayesmodels._backend.sampler import nuts

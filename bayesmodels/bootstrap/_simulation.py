@@ -179,7 +179,7 @@ class _Refit:
         self.source = target.with_spec(fit)
         self.target = target.forgetting(fit)  # it keeps the categories that a replicate may lack
         if statistic is None:
-            self.layout = Layout(target.axes, True)
+            self.layout = Layout(target.parameter_axes, True)
             self.estimate = self.layout.flat(fit)
         else:
             self.layout, self.estimate = read_estimate(statistic(fit), "statistic")
@@ -252,7 +252,7 @@ class _Estimate:
                     ) from error
         owner = getattr(self.estimator, "__self__", None)
         if isinstance(value, Spec) and isinstance(owner, Spec):  # leave out what it was given
-            self.layout = Layout(bind(owner, simulated.y, simulated.keywords).axes, True)
+            self.layout = Layout(bind(owner, simulated.y, simulated.keywords).parameter_axes, True)
         else:
             self.layout = Layout.of(value, "estimator")
         if truth is None and type(value) is not type(self.spec):

@@ -199,6 +199,14 @@ class GridMixture(NormalMixture):
     Its moments are always right. Its shape is right only while neighbouring normals overlap.
     """
 
+    @classmethod
+    def of(
+        cls, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, wild: bool
+    ) -> "GridMixture":
+        """`wild` says that a scale has no variance. Nor then has an entry whose sd grows with it."""
+        bulk = np.median(sds[weights > 1e-3 * weights.max()], axis=0) if wild else np.inf
+        return cls(weights, means, sds, sds.max(axis=0) > 1e6 * bulk)
+
     @cached_property
     def _spacing(self) -> float:
         """The widest gap between neighbouring means in the bulk, in their own sds."""

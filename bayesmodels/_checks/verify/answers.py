@@ -116,7 +116,7 @@ def answer_key(answer: object, shape_of: Callable[[str], tuple[int, ...]]) -> An
             (answer._points, answer._derived) if isinstance(answer, Reference) else (None, ())
         )
         cloud = points if isinstance(points, Cloud) and points.batches[-1] else None
-        required = [name for name in answer if name not in derived]
+        required = [name for name in answer if name not in (*derived, *answer._effects)]
         return AnswerKey(answer, title, required, [list(answer)], cloud)
     if isinstance(answer, xr.DataTree):
         return _of_draws(read_group(answer, "posterior"))

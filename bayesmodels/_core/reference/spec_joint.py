@@ -17,7 +17,7 @@ class SpecJoint(Joint):
         priors = self._integrand.priors
         for prior in priors.values():
             prior.require_density()
-        self._coordinates = target.coordinates(priors)
+        self._coordinates = self._integrand.coordinates or target.coordinates(priors)
         self.names, self.intervals = self._coordinates.names(), self._coordinates.intervals()
         self.axes, self.twins = target.axes, self._integrand.labellings
         self.may_be_improper = not all(prior.proper for prior in priors.values())
@@ -32,6 +32,8 @@ class SpecJoint(Joint):
 
     def values(self, u: np.ndarray, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         stacks = self._coordinates.stacks(u)
+        if self._integrand.complete is not None:
+            stacks |= self._integrand.complete(stacks, rng)
         return np.hstack([stacks[name].reshape(len(u), -1) for name in self.axes])
 
     def starts(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from bayesmodels.exact.observations.base import Distribution
 from bayesmodels.exact.observations.continuous import Exponential, MvNormal, Normal, StudentT
 from bayesmodels.exact.observations.discrete import (
     Bernoulli,
+    BetaBinomial,
     Binomial,
     Categorical,
     NegativeBinomial,
@@ -16,6 +17,7 @@ from bayesmodels.exact.observations.discrete import (
 
 __all__ = [
     "Bernoulli",
+    "BetaBinomial",
     "Binomial",
     "Categorical",
     "Distribution",

@@ -137,6 +137,61 @@ class Binomial(Distribution):
 
 
 @dataclass(frozen=True)
+class BetaBinomial(Distribution):
+    """A binomial whose chance is Beta(mean · concentration, (1 − mean) · concentration)."""
+
+    trials: np.ndarray
+    mean: np.ndarray
+    concentration: np.ndarray
+    discrete = True
+    lower = 0
+    scipy_name = "betabinom"
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        """Written so that it keeps its digits as it nears the binomial."""
+        n, a, b = self.scipy_arguments().values()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rising = [
+                np.where(k > 0, _log_rising(x, k), 0) for x, k in ((a, y), (b, n - y), (a + b, n))
+            ]
+        plain = Binomial(n, self.mean).log_density(y)
+        return np.where(plain > -np.inf, plain + rising[0] + rising[1] - rising[2], -np.inf)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return stats.betabinom.cdf(y, **self.scipy_arguments())
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        n, a, b = self.scipy_arguments().values()
+        return Binomial(n, beta_draws(a, b, shape, rng)).draw(shape, rng)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance = Binomial(self.trials, self.mean).moments()
+        return mean, variance * (1 + (self.trials - 1) / (self.concentration + 1))
+
+    @classmethod
+    def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
+        """The binomial's, with a concentration of as many trials."""
+        plain = Binomial.estimate(y, weights)
+        return cls(plain.trials, plain.p, plain.trials * np.ones_like(plain.p))
+
+    def pymc_arguments(self) -> dict[str, np.ndarray]:
+        n, a, b = self.scipy_arguments().values()
+        return {"n": n.astype("int64"), "alpha": a, "beta": b}
+
+    def scipy_arguments(self) -> dict[str, np.ndarray]:
+        mean, total = self.mean, self.concentration
+        return {"n": self.trials, "a": mean * total, "b": (1 - mean) * total}
+
+
+def beta_draws(
+    a: np.ndarray, b: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """From Beta(a, b). With a shape of 0, all of its mass is at one end."""
+    inside = (a > 0) & (b > 0)
+    return np.where(inside, rng.beta(np.where(inside, a, 1), np.where(inside, b, 1), shape), a > 0)
+
+
+@dataclass(frozen=True)
 class Bernoulli(Distribution):
     p: np.ndarray
     upper = 1

@@ -84,6 +84,16 @@ def condition(
     return Weights(mean, top, float(log_evidence), float(log_peak))
 
 
+def implied_data(near: Weights, prior_mean: np.ndarray, prior_rows: np.ndarray) -> Factor:
+    """Rows at unit noise that `condition` would about turn into `near`, under this prior."""
+    prior = prior_rows @ near.root()
+    curvatures, axes = np.linalg.eigh(np.eye(len(prior)) - prior.T @ prior)
+    sizes = np.sqrt(np.maximum(curvatures, 1e-12))  # where the data say nothing, next to nothing
+    design = sizes[:, None] * axes.T @ near.triangle
+    pull = (prior_rows @ (near.mean - prior_mean)) @ prior @ axes / sizes
+    return Factor.empty(len(design)).with_rows(design, design @ near.mean + pull)
+
+
 def _triangularise(stack: np.ndarray) -> np.ndarray:
     """R of a stack of two triangles, accurate even if one is far larger than the other.
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesmodels._backend.priors import Prior
+from bayesmodels._core.categories.dirichlet import DirichletRows, draw_rows
 from bayesmodels._core.posterior import Answer, covariance_of
 from bayesmodels.exact.hmm.mixture_marginals import (
     Affine,
@@ -21,7 +22,6 @@ from bayesmodels.exact.marginals import Marginal, Stacked
 from bayesmodels.models.hmm import labels
 from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, Dirichlets, update_rows
 from bayesmodels.models.hmm.labels import Key
-from bayesmodels.models.hmm.priors.arrays import DirichletRows, draw_rows
 from bayesmodels.models.hmm.problem import Problem
 
 _NEGLIGIBLE = 1e-15  # the share of the posterior that is lost by dropping the least probable paths

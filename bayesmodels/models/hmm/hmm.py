@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmodels._backend.types import Parameter
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels._core.description import declare, optional, parameter
 from bayesmodels._core.parameters import Kind, Slot, as_prior, frozen, kind_of
 from bayesmodels._core.series.target import Future
@@ -19,7 +20,6 @@ from bayesmodels.models.hmm.data import Observations
 from bayesmodels.models.hmm.emissions.common.base import Emission
 from bayesmodels.models.hmm.emissions.normal import Normal
 from bayesmodels.models.hmm.emissions.regression import RegressionInMixture
-from bayesmodels.models.hmm.priors.arrays import DirichletRows
 from bayesmodels.models.hmm.probabilities import as_rows, check_rows, given_shape, rows_slot
 from bayesmodels.models.hmm.spec import EMISSION, SIZE, DiscreteSpec
 from bayesmodels.models.hmm.target import DiscreteTarget

@@ -14,9 +14,10 @@ from scipy import optimize
 
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels._backend.types import Values
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm.emissions.common.base import Emission
-from bayesmodels.models.hmm.priors.arrays import DirichletRows, Wisharts
+from bayesmodels.models.hmm.priors.arrays import Wisharts
 from bayesmodels.models.hmm.priors.circle import Circle, wrapped
 from bayesmodels.models.hmm.priors.relative import Relative
 from bayesmodels.models.hmm.priors.weights import StandardizedNormal

@@ -7,6 +7,7 @@ import numpy as np
 from bayesmodels._backend.priors import Prior, brief
 from bayesmodels._backend.symbolic import has_tensor, is_symbolic
 from bayesmodels._backend.types import Parameter
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels._core.parameters import (
     Kind,
     Slot,
@@ -20,7 +21,6 @@ from bayesmodels._input.arrays import as_floats, place
 from bayesmodels._input.precision import SUM_TOLERANCE, restore_sums, rounding_error
 from bayesmodels.exact.domains import UNIT
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm.priors.arrays import DirichletRows
 
 type Concentration = Callable[[tuple[int, ...]], np.ndarray]
 """The default Dirichlet's argument, for a parameter of a given shape."""

@@ -13,6 +13,7 @@ import xarray as xr
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.sampler.types import Groups, Options
 from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import names_of, require_known, unknown_names
 from bayesmodels._core.information.charts import Chart, Linear, chart_of
@@ -31,7 +32,7 @@ from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.estimation import estimate
 from bayesmodels.models.hmm.labels import Key
 from bayesmodels.models.hmm.likelihood import HiddenStates
-from bayesmodels.models.hmm.priors.arrays import DirichletRows, Ordered, support
+from bayesmodels.models.hmm.priors.arrays import Ordered, support
 from bayesmodels.models.hmm.priors.circle import Circle, as_circle, wrapped
 from bayesmodels.models.hmm.priors.relative import Relative
 from bayesmodels.models.hmm.priors.sharing import shared_domain

@@ -13,7 +13,7 @@ from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels._core import provenance, results
 from bayesmodels._core.contract import Keywords, Model
 from bayesmodels._core.description import Description, declare, parameter, setting
-from bayesmodels._core.parameters import Kind, check_parameter, kind_of
+from bayesmodels._core.parameters import Kind, Slot, check_parameter, kind_of
 from bayesmodels._core.rows import IndependentRows, RowData
 from bayesmodels._core.spec import Spec
 from bayesmodels._core.target import SpecTarget
@@ -50,6 +50,17 @@ class RegressionData(RowData):
     design: Design
 
     @property
+    def offset(self) -> np.ndarray | float:
+        """The part of the linear predictor that has no weight."""
+        return 0.0
+
+    @property
+    def observed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The design and y less its offset, in the rows that have a y."""
+        y = self.y - self.offset if np.any(self.offset) else self.y
+        return self.design.matrix[self.seen], y[self.seen]
+
+    @property
     def labels(self) -> pd.Index:
         return self.x.labels
 
@@ -60,7 +71,15 @@ class RegressionData(RowData):
     @cached_property
     def factor(self) -> least_squares.Factor:
         empty = least_squares.Factor.empty(len(self.design.terms))
-        return empty.with_rows(self.design.matrix[self.seen], self.y[self.seen])
+        return empty.with_rows(*self.observed)
+
+    def at(self, spec: Description, x: object) -> tuple[np.ndarray, np.ndarray | float]:
+        """The design and the offset of new rows."""
+        return later_design(spec, read_predictors(x, self.x.columns)).matrix, 0.0
+
+    def remembered(self) -> dict[str, object]:
+        """The attributes by which a fitted spec reads later rows as these were read."""
+        return {"_columns": self.x.columns}
 
     def summarised(self, factor: least_squares.Factor) -> "RegressionData":
         """The same columns with no rows, and `factor` in their place."""
@@ -127,7 +146,7 @@ def _is_learned(spec: Description, name: str) -> bool:
     return spec.weights is None and kind_of(getattr(spec, name)) in (Kind.PRIOR, Kind.BORROWED)
 
 
-class Regression[T: SpecTarget](Spec[T]):
+class RegressionSpec[T: SpecTarget](Spec[T]):
     """A model whose rows are independent given `weights`, which is its last parameter."""
 
     _ARGUMENTS = declare(
@@ -146,7 +165,7 @@ class Regression[T: SpecTarget](Spec[T]):
             )
 
 
-def read_rows(spec: Regression, y: object, n_rows: int, x: object) -> tuple[Predictors, Design]:
+def read_rows(spec: RegressionSpec, y: object, n_rows: int, x: object) -> tuple[Predictors, Design]:
     """The predictors that go with `y`, and their design."""
     predictors = pair_with(y, n_rows, x, spec._columns)
     if spec._columns is not None:
@@ -166,7 +185,7 @@ def flat_prior(size: int) -> GaussianWeights:
 
 
 def weights_prior(
-    spec: Regression, data: RegressionData, scale: Callable[[], tuple[float, float]]
+    spec: RegressionSpec, data: RegressionData, scale: Callable[[], tuple[float, float]]
 ) -> GaussianWeights:
     """The prior that `prior_mean` and `prior_sd` describe.
 
@@ -186,12 +205,22 @@ def weights_prior(
     return GaussianWeights(mean, rows, shifted, scaled)
 
 
+def weights_slots(
+    spec: RegressionSpec, data: RegressionData, default: Callable[[], GaussianWeights]
+) -> dict[str, Slot]:
+    """The slots of a vector of weights, and of the mean and the sd of its prior."""
+    if kind_of(spec.weights) is Kind.KNOWN:
+        per_term(spec.weights, "weights", data.design.terms)
+    weights = Slot((len(data.design.terms),), ("term",), default)
+    return {**dict.fromkeys(_HYPERPARAMETERS, Slot()), "weights": weights}
+
+
 class RegressionLikelihood[D: RegressionData](IndependentRows[D]):
     """Rows whose distributions depend on the design times the weights."""
 
     new_data = ("x",)
 
-    def __init__(self, spec: Regression, data: D) -> None:
+    def __init__(self, spec: RegressionSpec, data: D) -> None:
         self.spec, self.data = spec, data
 
     def coords(self) -> Coords:
@@ -228,12 +257,12 @@ class RegressionLikelihood[D: RegressionData](IndependentRows[D]):
         return record
 
 
-class RegressionTarget[D: RegressionData, L: RegressionLikelihood](SpecTarget[D, L]):
+class RegressionTarget[D: RegressionData, L: IndependentRows](SpecTarget[D, L]):
     def argument_dims(self) -> dict[str, tuple[str, ...]]:
         return super().argument_dims() | dict.fromkeys(_HYPERPARAMETERS, ("term",))
 
     def remembering_data(self) -> Model[D, L]:
-        return self.spec._with({}, _columns=self.data.x.columns)
+        return self.spec._with({}, **self.data.remembered())
 
     def with_fixed_priors(self) -> Self:
         """The weights' prior is kept beside them, so that its own unknowns stay parameters."""

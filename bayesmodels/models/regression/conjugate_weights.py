@@ -31,7 +31,7 @@ def require_proper(
     if cause := indistinct(data, terms, flat, f"y has {data.count} observed row(s)"):
         raise ValueError(
             f"{verdict}: {cause}, so with a flat prior or none the data cannot tell the weights "
-            "apart. Drop columns of x, or use a proper prior (a finite prior_sd) with map or "
+            "apart. Drop some terms, or use a proper prior (a finite prior_sd) with map or "
             "posterior"
         )
     if "noise_sd" not in priors:
@@ -44,7 +44,7 @@ def require_proper(
     left, exact = least_squares.unexplained(data)
     if exact and left > 0 and _reaches_zero(noise, left, least_squares.rough_noise(data)):
         raise ValueError(
-            f"{verdict}: x fits y with no error at all, so the density grows without bound as "
+            f"{verdict}: the terms fit y with no error at all, so the density grows without bound as "
             "noise_sd goes to 0. Give noise_sd a value, or a prior that vanishes there (LogNormal)"
         )
 

@@ -17,7 +17,7 @@ from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
 type Basis = Callable[[np.ndarray], DataLike]
 
-_DEFAULT_WIDTH = 2.5  # prior sds of a weight, where y and its feature each have a spread of 1
+DEFAULT_WIDTH = 2.5  # prior sds of a weight, where y and its feature each have a spread of 1
 
 
 def indistinct(factor: Factor, terms: pd.Index, flat: np.ndarray, rows: str) -> str | None:
@@ -26,7 +26,7 @@ def indistinct(factor: Factor, terms: pd.Index, flat: np.ndarray, rows: str) -> 
         return None
     if factor.count < len(flat):
         return f"{rows} for {len(flat)} terms"
-    return f"the terms {list(terms[dependent])} of x are collinear"
+    return f"the terms {list(terms[dependent])} are collinear"
 
 
 class Design(NamedTuple):
@@ -150,7 +150,7 @@ def default_prior(
     rows, mean = np.diag(sizes), np.zeros(len(sizes))
     if intercept:
         rows[0], mean[0] = means, center
-    return GaussianWeights(mean, rows / (_DEFAULT_WIDTH * spread))
+    return GaussianWeights(mean, rows / (DEFAULT_WIDTH * spread))
 
 
 def _size(column: np.ndarray, mean: float) -> float:

@@ -9,18 +9,25 @@ from functools import partial
 
 import numpy as np
 
-from bayesmodels._backend.priors import Standard
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.description import Description, declare, optional, parameter, setting
+from bayesmodels._core.description import declare, optional, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
-from bayesmodels._core.parameters import Kind, Slot, check_parameter, data_scale, describe, kind_of
+from bayesmodels._core.parameters import Kind, Slot, check_parameter, describe, kind_of
 from bayesmodels._input.arrays import as_number
 from bayesmodels._input.predictors import read_response
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE
-from bayesmodels.exact.regression import least_squares
-from bayesmodels.models.regression.base import Regression, RegressionData, read_rows, weights_prior
-from bayesmodels.models.regression.design import Basis, per_term
+from bayesmodels.models.regression.additive import (
+    additive_posterior,
+    additive_slots,
+    gaussian_prior,
+)
+from bayesmodels.models.regression.base import (
+    RegressionData,
+    RegressionSpec,
+    read_rows,
+)
+from bayesmodels.models.regression.design import Basis
 from bayesmodels.models.regression.horseshoe import SCALES
 from bayesmodels.models.regression.linear_posterior import RegressionPosterior
 from bayesmodels.models.regression.normal_noise import AdditiveNoise, NormalNoise, NormalTarget
@@ -38,13 +45,13 @@ def _check_horseshoe(value: object, name: str) -> float | None:
     return None if value is None else as_number(value, name, above=0)
 
 
-def _check_df(value: object, name: str) -> object:
+def check_df(value: object, name: str) -> object:
     if value is None:
         raise TypeError("noise_df must be a number, a prior, or np.inf for Gaussian; got None")
     return check_parameter(value, name, POSITIVE, open_ends=True, infinite=True)
 
 
-class LinearRegression(Regression[NormalTarget]):
+class LinearRegression(RegressionSpec[NormalTarget]):
     """A response `y` that is linear in the features of `x`, with Gaussian or Student-t noise.
 
         y[i] = features(x[i]) · weights + noise_sd · noise[i]
@@ -87,9 +94,9 @@ class LinearRegression(Regression[NormalTarget]):
     """
 
     _ARGUMENTS = declare(
-        **Regression._ARGUMENTS,
+        **RegressionSpec._ARGUMENTS,
         noise_sd=parameter(within=POSITIVE, open_ends=True),
-        noise_df=optional(_check_df),
+        noise_df=optional(check_df),
         horseshoe=setting(_check_horseshoe, recorded=False),
         global_scale=parameter(when=is_sparse, within=POSITIVE, open_ends=True),
         local_scale=parameter(when=is_sparse, within=POSITIVE, open_ends=True, ndim=1),
@@ -149,31 +156,15 @@ class LinearRegression(Regression[NormalTarget]):
         return RegressionData(response, *read_rows(self, y, len(response), x))
 
     def _slots(self, data: RegressionData) -> dict[str, Slot]:
-        if kind_of(self.weights) is Kind.KNOWN:
-            per_term(self.weights, "weights", data.design.terms)
-
-        def scale() -> tuple[float, float]:
-            spread = _spread(self, data, "prior_sd")
-            return float(data.y[data.seen].mean()), spread
-
-        slots = dict.fromkeys(("prior_mean", "prior_sd", "noise_df"), Slot())
-        slots["noise_sd"] = Slot(
-            default=lambda: Standard("HalfNormal", sigma=_spread(self, data, "noise_sd")),
-            domain=POSITIVE,
-            guess=lambda: least_squares.rough_noise(data.factor),
-        )
-        gaussian = partial(weights_prior, self, data, scale)
-        slots["weights"] = Slot((len(data.design.terms),), ("term",), gaussian)
+        slots = additive_slots(self, data)
+        gaussian = partial(gaussian_prior, self, data)
         return with_horseshoe(self, data, slots, gaussian) if is_sparse(self) else slots
 
     def _likelihood(self, data: RegressionData) -> AdditiveNoise:
         return (NormalNoise if self._TARGET is NormalTarget else StudentNoise)(self, data)
 
     def _posterior(self, target: NormalTarget) -> RegressionPosterior | StudentPosterior:
-        fixed = target.with_fixed_priors()
-        if isinstance(fixed, StudentTarget):
-            return StudentPosterior(fixed)
-        return RegressionPosterior(fixed.spec, target.data, target.data.factor)
+        return additive_posterior(target)
 
     def _maximize(self, target: NormalTarget, search: Search) -> Estimate:
         if search.verb == "mle":
@@ -184,11 +175,3 @@ class LinearRegression(Regression[NormalTarget]):
                 f"{loose[0]} goes to 0. Use sample, and the posterior's mean or median"
             )
         return target.mode(search)
-
-
-def _spread(spec: Description, data: RegressionData, name: str) -> float:
-    """The spread of y about its mean or, with no intercept, about 0."""
-    y = data.y[data.seen]
-    if not len(y) or (spec.intercept and y.min() == y.max()):
-        return data_scale(0, name)
-    return data_scale(y.std() if spec.intercept else np.sqrt(np.mean(y**2)), name)

@@ -15,12 +15,11 @@ from bayesmodels._core.description import known_values
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._core.posterior import Answer, ExactPosterior, with_row_labels
 from bayesmodels._core.quadrature import integrate
-from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.marginals import Family, GridMixture, Marginal, covariance
 from bayesmodels.exact.regression.least_squares import Factor
-from bayesmodels.models.regression.base import RegressionData, later_design
+from bayesmodels.models.regression.base import RegressionData
 from bayesmodels.models.regression.conjugate_weights import Conjugate
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 from bayesmodels.models.regression.normal_noise import NormalTarget
@@ -52,15 +51,8 @@ class RegressionPosterior(ExactPosterior):
             scales = {name: prior for name, prior in priors.items() if name != "weights"}
             answer = self._integrate(self._conjugate.log_evidence, scales, guesses)
             means, sds = self._given_scales(np.eye(len(layout.design.terms)))
-            # Where the spread still grows with a scale of infinite variance, so is the weight's.
-            unbounded = self._wild & (
-                sds.max(axis=0)
-                > 1e6 * np.median(sds[self._masses > 1e-3 * self._masses.max()], axis=0)
-            )
-            marginals = {
-                **answer.marginals,
-                "weights": GridMixture(self._masses, means, sds, unbounded),
-            }
+            mixture = GridMixture.of(self._masses, means, sds, self._wild)
+            marginals = {**answer.marginals, "weights": mixture}
             answer = replace(
                 answer, marginals=marginals, draw=partial(self._conjugate.draw, answer.draw)
             )
@@ -105,10 +97,11 @@ class RegressionPosterior(ExactPosterior):
 
     def _mixture(self, x: DataLike | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """At each node: its mass, the mean and sd of the fit at each row of `x`, and the noise."""
-        matrix = later_design(self._spec, read_predictors(x, self._layout.x.columns)).matrix
+        matrix, offset = self._layout.at(self._spec, x)
         require_room(4 * len(self._masses) * len(matrix), "this predictive", "pass x in parts")
         noise = {**known_values(self._spec), **self._nodes}["noise_sd"] * np.ones(len(self._masses))
-        return self._masses, *self._given_scales(matrix), noise
+        means, sds = self._given_scales(matrix)
+        return self._masses, means + offset, sds, noise
 
     def predictive(self, x: DataLike | None = None) -> Marginal:
         """The distribution of y at each row of `x`, noise included.
@@ -158,13 +151,15 @@ class RegressionPosterior(ExactPosterior):
         array([1., 2.])
         """
         more = NormalTarget.read(self._spec, y, {"x": x}).data
-        data = self._layout.factor.with_rows(more.design.matrix[more.seen], more.y[more.seen])
+        data = self._layout.factor.with_rows(*more.observed)
         updated = RegressionPosterior(self._spec, self._layout, data)
         updated._given = Fingerprint(data.count, self._fingerprint().digest_with(more.y))
         return updated
 
     def _fingerprint(self) -> Fingerprint:
         """The factor holds y's sums, which is all that an older pickle knows of it."""
+        if not isinstance(self._layout.offset, float):  # the sums are of y less its offset
+            return super()._fingerprint()
         factor, digest = self._layout.factor, super()._fingerprint().digest
         ones, y = factor.triangle[:, 0], factor.triangle[:, -1]
         sums = (float(ones @ y), float(linalg.norm(y[1:]))) if self._spec.intercept else ()

@@ -24,7 +24,12 @@ from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.marginals import Family, Marginal
 from bayesmodels.exact.regression import logistic
-from bayesmodels.models.regression.base import Regression, later_design, read_rows, weights_prior
+from bayesmodels.models.regression.base import (
+    RegressionSpec,
+    later_design,
+    read_rows,
+    weights_prior,
+)
 from bayesmodels.models.regression.contrast_weights import ContrastWeights
 from bayesmodels.models.regression.design import Basis, Design
 from bayesmodels.models.regression.logistic_target import (
@@ -40,7 +45,7 @@ def _check_penalty(value: object, name: str, below: float = np.inf) -> float:
     return number
 
 
-class LogisticRegression(Regression[LogisticTarget]):
+class LogisticRegression(RegressionSpec[LogisticTarget]):
     """Class labels `y`, of two or more classes, whose log odds are linear in the features of `x`.
 
         log(P(y[i] = k) / P(y[i] = first class)) = features(x[i]) · weights[:, k]
@@ -82,7 +87,7 @@ class LogisticRegression(Regression[LogisticTarget]):
     """
 
     _ARGUMENTS = declare(
-        **Regression._ARGUMENTS,
+        **RegressionSpec._ARGUMENTS,
         weights=parameter(ndim=2),
         label_smoothing=setting(_check_penalty, recorded=False, below=1),
         entropy_weight=setting(_check_penalty, recorded=False),

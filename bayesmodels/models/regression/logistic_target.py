@@ -11,6 +11,7 @@ import xarray as xr
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks, Tensor, Values
 from bayesmodels._core import fitting, inference, results
+from bayesmodels._core.categories.classifier import Classifier, LabelData, stored_classes
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
@@ -31,7 +32,6 @@ from bayesmodels.models.regression.base import (
     RegressionTarget,
     flat_prior,
 )
-from bayesmodels.models.regression.classifier import Classifier, LabelData, stored_classes
 from bayesmodels.models.regression.contrast_weights import as_gaussian, gaussian_approximation
 from bayesmodels.models.regression.design import indistinct
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights

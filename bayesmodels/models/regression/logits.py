@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesmodels._backend.types import Values
 from bayesmodels._core import results
+from bayesmodels._core.categories.classifier import Classifier, LabelData, stored_classes
 from bayesmodels._core.contract import Keywords
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
@@ -20,7 +21,6 @@ from bayesmodels._input.probabilities import pair_labels, read_logits
 from bayesmodels._input.types import Classes, DataLike
 from bayesmodels.exact.observations import Categorical
 from bayesmodels.exact.regression import scaling
-from bayesmodels.models.regression.classifier import Classifier, LabelData, stored_classes
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope

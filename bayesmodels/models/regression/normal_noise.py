@@ -18,9 +18,9 @@ from bayesmodels.exact.domains import POSITIVE, REAL
 from bayesmodels.exact.observations import Distribution, Normal
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.models.regression.base import (
-    Regression,
     RegressionData,
     RegressionLikelihood,
+    RegressionSpec,
     RegressionTarget,
     flat_prior,
 )
@@ -40,7 +40,7 @@ class AdditiveNoise(RegressionLikelihood[RegressionData]):
     family: type[Distribution]
     scales: tuple[str, ...]
 
-    def __init__(self, spec: Regression, data: RegressionData) -> None:
+    def __init__(self, spec: RegressionSpec, data: RegressionData) -> None:
         super().__init__(spec, data)
         self.sampler = Sampler(target_accept=0.9 if is_sparse(spec) else 0.8)
 
@@ -146,7 +146,7 @@ class NormalTarget(RegressionTarget[RegressionData, AdditiveNoise]):
                 )
         if "noise_sd" in known:
             return inference.closed_form({"weights": weights, "noise_sd": known["noise_sd"]})
-        length = least_squares.residual_norm(data.inputs[data.seen], data.y[data.seen], weights)
+        length = least_squares.residual_norm(*data.observed, weights)
         return inference.closed_form(
             {"weights": weights, "noise_sd": length / np.sqrt(factor.count)}
         )

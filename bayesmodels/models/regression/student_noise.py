@@ -1,7 +1,6 @@
 """Regression with Student-t noise: its likelihood, the maximum of that, and the exact posterior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from bayesmodels._core.information.surface import Surface
 from bayesmodels._core.parameters import Kind, kind_of
 from bayesmodels._core.posterior import ExactPosterior, with_row_labels
 from bayesmodels._core.quadrature import by_quadrature
-from bayesmodels._input.predictors import read_predictors
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE, Domain, Interval
@@ -25,9 +23,10 @@ from bayesmodels.exact.marginals import Marginal
 from bayesmodels.exact.observations import StudentT
 from bayesmodels.exact.regression import least_squares, student
 from bayesmodels.exact.regression.student import StudentMixture
-from bayesmodels.models.regression.base import flat_prior, later_design
+from bayesmodels.models.regression.base import flat_prior
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 from bayesmodels.models.regression.normal_noise import AdditiveNoise, NormalTarget
+from bayesmodels.models.regression.whitened_weights import Whitened, with_whitened_weights
 
 _TYPICAL_DF = 4.0
 _MOST_DF = 1e6  # past this, the search for a maximum gives way to the Gaussian fit
@@ -45,17 +44,13 @@ class StudentTarget(NormalTarget):
     """Nothing is conjugate, so reweighted least squares guides searches and NUTS."""
 
     @property
-    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.data.inputs[self.data.seen], self.data.y[self.data.seen]
-
-    @property
     def _scales(self) -> tuple[float, float | None]:
         """noise_df or a typical value of it, and noise_sd if it is known."""
         df = _TYPICAL_DF if "noise_df" in self.unknown else self.spec.noise_df
         return df, None if "noise_sd" in self.unknown else self.spec.noise_sd
 
     def as_if_gaussian(self, prior: GaussianWeights) -> tuple[least_squares.Factor, float]:
-        return student.reweighted(*self._rows, *self._scales, prior.mean, prior.rows)
+        return student.reweighted(*self.data.observed, *self._scales, prior.mean, prior.rows)
 
     def guesses(self) -> dict[str, np.ndarray]:
         if "weights" not in self.unknown:
@@ -72,7 +67,7 @@ class StudentTarget(NormalTarget):
             settings.append((1.0, self._scales[1]))
         if kind_of(self.spec.noise_sd) is Kind.PRIOR:  # it may hold the scale below the rows'
             settings.append((self._scales[0], float(self.prior("noise_sd").typical())))
-        fits = [(*student.local_fits(*self._rows, df, scale), df) for df, scale in settings]
+        fits = [(*student.local_fits(*self.data.observed, df, scale), df) for df, scale in settings]
         starts = {
             "weights": np.vstack([weights for weights, _, _ in fits]),
             "noise_sd": np.concatenate([scales for _, scales, _ in fits]),
@@ -84,9 +79,7 @@ class StudentTarget(NormalTarget):
         plain = super().coordinates(priors)
         if not ("weights" in priors and GaussianWeights.of(priors["weights"])):
             return plain
-        start = {name: x[0] for name, x in plain.stacks(plain.start[None]).items()}
-        weights = Whitened(self.near_posterior()[0])
-        return fitting.Coordinates({**plain.domains, "weights": weights}, start)
+        return with_whitened_weights(plain, self.near_posterior()[0])
 
     def mode(self, search: Search) -> Estimate:
         self.check_proper()
@@ -114,7 +107,7 @@ class StudentTarget(NormalTarget):
                 return {**gaussian, "noise_df": np.inf}, convergence
         if "noise_sd" in unknown:
             noise_sd = coordinates.stacks(found.point[None])["noise_sd"][0]
-            if not noise_sd > 1e-11 * np.abs(self._rows[1]).max():
+            if not noise_sd > 1e-11 * np.abs(self.data.observed[1]).max():
                 raise ValueError(
                     "mle does not exist: so many rows are fitted with no error at all that the "
                     "density grows without bound as noise_sd goes to 0. Raise noise_df, or fix "
@@ -142,22 +135,6 @@ class StudentTarget(NormalTarget):
         if values.get("noise_df") == np.inf:
             return super().standard_errors(values, surface)
         return by_differences(surface, values)
-
-
-@dataclass(frozen=True)
-class Whitened:
-    """The weights, in coordinates where a Gaussian near their posterior is standard."""
-
-    near: least_squares.Weights
-
-    def constrain(self, u: np.ndarray) -> np.ndarray:
-        return self.near.mean + u @ self.near.root().T
-
-    def unconstrain(self, x: np.ndarray) -> np.ndarray:
-        return (x - self.near.mean) @ self.near.triangle.T
-
-    def log_jacobian(self, u: np.ndarray) -> np.ndarray:
-        return np.full(len(u), np.linalg.slogdet(self.near.root())[1])
 
 
 class StudentPosterior(ExactPosterior):
@@ -194,10 +171,12 @@ class StudentPosterior(ExactPosterior):
 
     def _fits(self, x: DataLike | None) -> tuple[np.ndarray, np.ndarray]:
         """The fit without noise as (node, row of `x`), and each row's `_tail_df`."""
-        matrix = later_design(self._spec, read_predictors(x, self._rows.x.columns)).matrix
+        matrix, offset = self._rows.at(self._spec, x)
         count = len(self._masses)
         require_room(4 * count * len(matrix), "this predictive", "pass x in parts")
-        fits = np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T
+        fits = (
+            np.broadcast_to(self._values["weights"], (count, matrix.shape[1])) @ matrix.T + offset
+        )
         tails = np.where(matrix != 0, self._tail_df("weights"), np.inf)
         return fits, tails.min(axis=1, initial=np.inf)
 

@@ -12,6 +12,7 @@ from scipy import special
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Parameter, Tensor, Values
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels._core.description import declare, parameter, setting
 from bayesmodels._core.parameters import Slot
 from bayesmodels._input.arrays import as_array, as_labelled, is_missing, place, row_labels
@@ -23,7 +24,6 @@ from bayesmodels.models.hmm.emissions.common.base import MStep, ratio
 from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
 from bayesmodels.models.hmm.emissions.common.conjugate import Conjugate, update_rows
 from bayesmodels.models.hmm.emissions.common.per_state import SHARED
-from bayesmodels.models.hmm.priors.arrays import DirichletRows
 from bayesmodels.models.hmm.probabilities import check_rows, rows_slot
 
 if TYPE_CHECKING:

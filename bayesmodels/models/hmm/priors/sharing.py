@@ -3,10 +3,11 @@
 from copy import copy
 
 from bayesmodels._backend.priors import Prior
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels._core.parameters import Slot
 from bayesmodels.exact.domains import Domain, Interval
 from bayesmodels.exact.hmm.simplex import Simplex
-from bayesmodels.models.hmm.priors.arrays import DirichletRows, StackedCovariances, Wisharts
+from bayesmodels.models.hmm.priors.arrays import StackedCovariances, Wisharts
 
 
 def shared_slot(slot: Slot) -> Slot:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesmodels._backend.priors import Prior, Standard
+from bayesmodels._backend.priors import Prior
+from bayesmodels._core.categories.dirichlet import DirichletRows
 from bayesmodels.exact.hmm.mixture_marginals import Terms
 from bayesmodels.exact.hmm.simplex import Simplex
 from bayesmodels.models.hmm.data import Observations
-from bayesmodels.models.hmm.priors.arrays import DirichletRows
 
 
 class Dirichlets(NamedTuple):
@@ -46,10 +46,9 @@ def gamma_rate(data: Observations, prior: Prior, counts: bool) -> Conjugate | No
     y holds `counts` of events in a unit of exposure each, or else the exposure until each event.
     """
     if given := prior.named_as("Exponential"):
-        a0, b0 = by_state([np.ones(()), 1 / given[0]], prior)
+        a0, b0 = by_state([np.ones(()), given[0]], prior)
     elif given := prior.named_as("Gamma"):
-        rate = given[1] if isinstance(prior, Standard) else 1 / given[1]  # PyMC keeps a scale
-        a0, b0 = by_state([given[0], rate], prior)
+        a0, b0 = by_state(given, prior)
     else:
         return None
 

@@ -1,0 +1,1 @@
+"""What the models of labels share, whichever family they are in."""

@@ -1,0 +1,1 @@
+"""This family's Ops, distributions and transforms. Importing any of them loads PyMC."""

@@ -1,0 +1,1 @@
+"""One number for each group, whose own parameter is drawn from a population."""

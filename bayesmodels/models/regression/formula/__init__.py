@@ -1,0 +1,1 @@
+"""`Regression`: a formula, a family, and the effects of groups."""
