@@ -6,7 +6,7 @@
 # data: one of
 #   {dataset: NAME, y: COLUMN, x: [COLUMNS], rows: N}  from bm.datasets; y defaults to all of it,
 #                                                      and log: true takes logarithms
-#   {simulate: {n: N, random_seed: S, given: {...}}}   from the entry's own spec
+#   {simulate: {n: N, random_seed: S, given: {...}}}   from the entry's own spec, beside any other data
 #   {y: ...}                                           written out
 # exact: how the answer key is reached. It starts with the method that spec.reference reports.
 
@@ -17,6 +17,58 @@
   teaches: A prior is a count of imagined flips, and the posterior adds the real ones to it.
   exact: closed form, since a Beta prior is conjugate to flips.
   notebook: notebooks/01-coin.ipynb
+
+- name: earthquake-rate
+  model: GammaPoisson
+  arguments: {alpha: 20, beta: 1}
+  data: {dataset: earthquakes, rows: 10}
+  teaches: A prior on a rate is some imagined events in some imagined time, and the data add to both.
+  exact: closed form, since a Gamma prior is conjugate to counts.
+  notebook: notebooks/14-partial-pooling.ipynb
+
+- name: parties
+  model: DirichletCategorical
+  arguments: {alpha: 2}
+  data: {dataset: election, y: party, rows: 60}
+  teaches: A die is a coin with more sides, and each side has its own imagined count.
+  exact: closed form, since a Dirichlet prior is conjugate to labels.
+  notebook: notebooks/14-partial-pooling.ipynb
+
+- name: early-nile
+  model: NormalInverseGamma
+  arguments: {mean: 1000, count: 1, alpha: 2, beta: 50000}
+  data: {dataset: nile, rows: 12}
+  teaches: Not knowing the spread turns a normal posterior of the mean into a Student-t.
+  exact: closed form, since the normal-inverse-gamma prior is conjugate to a normal sample.
+  notebook: notebooks/14-partial-pooling.ipynb
+
+- name: studies
+  model: HierarchicalNormal
+  arguments: {}
+  data:
+    simulate: {random_seed: 1, given: {mu: 5, tau: 4}}
+    sd: [1, 2, 2, 3, 4, 4, 6, 9]
+  teaches: The less sure a study is, the further its estimate is drawn towards the others.
+  exact: quadrature over the population's mean and sd, with each study's own mean integrated out.
+  notebook: notebooks/14-partial-pooling.ipynb
+
+- name: wards
+  model: HierarchicalBinomial
+  arguments: {concentration: {call: pm.LogNormal.dist, mu: 2, sigma: 1}}
+  data:
+    simulate: {random_seed: 1, given: {mean: 0.3, concentration: 8}}
+    trials: [3, 5, 10, 20, 20, 40, 80, 160]
+  teaches: The other groups supply the prior of each, and say how many trials it is worth.
+  exact: quadrature over the population's mean and concentration, with each chance integrated out.
+  notebook: notebooks/14-partial-pooling.ipynb
+
+- name: positions
+  model: Regression
+  arguments: {formula: own_position ~ age + (1 | party)}
+  data: {dataset: election, rows: 120}
+  teaches: Each party gets an intercept of its own, and the sampler still sees only two scales.
+  exact: quadrature over both scales, with the weights and the parties' effects integrated out.
+  notebook: notebooks/14-partial-pooling.ipynb
 
 - name: longley
   model: LinearRegression

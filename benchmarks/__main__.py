@@ -23,7 +23,7 @@ TOPICS = sorted(
 )
 PACKAGES = (
     "pymc pytensor nutpie numba numpy scipy jax dynamax statsmodels statsforecast hmmlearn "
-    "scikit-learn"
+    "scikit-learn bambi"
 )
 
 

@@ -42,6 +42,21 @@ def cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     yield "custom", bm.HMM(2, e.Custom(lambda mu, s: pm.Logistic.dist(mu, s), priors)), level, {}
     learned = bm.LinearRegression(prior_sd=pm.LogNormal.dist(0, 0.5))
     yield "learned_prior_sd", learned, rng.normal(size=60), {"x": x}
+    yield "student_noise", bm.LinearRegression(noise_df=4), x[:, 0], {"x": x[:, 1:]}
+    unknown_df = bm.LinearRegression(noise_df=pm.Gamma.dist(4, 0.5))
+    yield "learned_df", unknown_df, x[:, 0], {"x": x[:, 1:]}
+    wide = np.random.default_rng(1).normal(size=(60, 6))
+    yield "horseshoe", bm.LinearRegression(horseshoe=2), x[:, 0], {"x": wide}
+    rows = pd.DataFrame(
+        {"y": x[:, 0], "x": x[:, 1], "g": np.arange(60) % 6, "h": np.arange(60) // 12}
+    )
+    rows = rows.assign(flip=rows["y"] > 0, count=np.ceil(np.exp(rows["y"])))
+    yield "varying_slopes", bm.Regression("y ~ x + (x | g) + (1 | h)"), rows, {}
+    yield "grouped_flips", bm.Regression("flip ~ x + (1 | g)", "bernoulli"), rows, {}
+    modest = {"prior_sd": 1, "g_sd": pm.HalfNormal.dist(1)}
+    yield "grouped_counts", bm.Regression("count ~ x + (1 | g)", "poisson", **modest), rows, {}
+    yield "spread_counts", bm.Regression("count ~ x", "negative_binomial", prior_sd=1), rows, {}
+    yield "shares", bm.HierarchicalBinomial(), np.arange(8.0), {"trials": 10 + 5 * np.arange(8)}
     yield "three_classes", bm.LogisticRegression(), rng.integers(3, size=60), {"x": x[:, :2]}
     c, walk = bm.components, np.cumsum(x[:, 0])
     damped = bm.Structural(c.Trend(damping=None), c.Season(4), c.Regression(None))

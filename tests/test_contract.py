@@ -30,7 +30,10 @@ def fit(request):
     spec, (y, data) = entry.spec(), entry.load()
     idata = spec.sample(y, **data, random_seed=1, quiet=True)
     exact = spec.reference(y, **data, random_seed=1)
-    return SimpleNamespace(entry=entry, spec=spec, y=y, data=data, idata=idata, exact=exact)
+    unknown = [name for name in exact if name not in getattr(spec, "_effect_names", ())]
+    return SimpleNamespace(
+        entry=entry, spec=spec, y=y, data=data, idata=idata, exact=exact, unknown=unknown
+    )
 
 
 def test_every_model_has_an_entry():
@@ -68,8 +71,8 @@ def test_one_name_serves_spec_model_and_posterior(fit):
     assert isinstance(model, pm.Model)
     assert [rv.name for rv in model.observed_RVs] == ["y"]
     assert not model.potentials
-    assert set(fit.exact) <= set(fit.spec.parameters) & set(model.named_vars)
-    assert set(fit.exact) == set(fit.spec.priors(fit.y, **fit.data))
+    assert set(fit.unknown) <= set(fit.spec.parameters) & set(model.named_vars)
+    assert set(fit.unknown) == set(fit.spec.priors(fit.y, **fit.data))
 
 
 def test_named_models_share_an_enclosing_one(fit):
@@ -83,7 +86,7 @@ def test_named_models_share_an_enclosing_one(fit):
 def test_model_density_is_the_log_likelihood(fit):
     if fit.entry.model == "StateSpace":
         pytest.skip("its model holds the states, which the likelihood integrates out")
-    values = {name: fit.idata["posterior"][name].values[0, 0] for name in fit.exact}
+    values = {name: fit.idata["posterior"][name].values[0, 0] for name in fit.unknown}
     known = fit.spec.given(**values)
     (density,) = numpy_function([], [known.model(fit.y, **fit.data).logp()])()
     assert density == pytest.approx(known.log_likelihood(fit.y, **fit.data), rel=1e-9)
@@ -129,9 +132,9 @@ def test_a_saved_fit_predicts_the_same(fit, tmp_path):
 def test_estimates_are_specs_that_climb(fit):
     best, mode = (verb(fit.y, **fit.data) for verb in (fit.spec.mle, fit.spec.map))
     assert type(best) is type(fit.spec)
-    for name in fit.exact:
+    for name in fit.unknown:
         assert np.isfinite(best.parameters[name]).all()
-    at_mean = fit.spec.given(**{name: fit.exact[name].mean() for name in fit.exact})
+    at_mean = fit.spec.given(**{name: fit.exact[name].mean() for name in fit.unknown})
     top, *others = (spec.log_likelihood(fit.y, **fit.data) for spec in (best, mode, at_mean))
     assert top >= max(others) - 1e-6
 
@@ -151,13 +154,15 @@ def log_posterior(fit, values):
     priors = dict(fit.spec.priors(fit.y, **fit.data))
     if "step_sd" in values:  # whose prior is a multiple of the mean, and is listed by itself
         priors["step_sd"] = pm.LogNormal.dist(np.log(values["step_mean"] / 2), 1)
+    if fit.entry.model == "NormalInverseGamma":  # mu's is listed with sd integrated out
+        priors["mu"] = pm.Normal.dist(fit.spec.mean, values["sd"] / np.sqrt(fit.spec.count))
     terms = numpy_function([], [pm.logp(priors[name], x).sum() for name, x in values.items()])()
     return sum(terms) + fit.spec.given(**values).log_likelihood(fit.y, **fit.data)
 
 
 def test_map_is_a_peak_of_the_posterior(fit):
     found = fit.spec.map(fit.y, **fit.data).parameters
-    mode = {name: np.asarray(found[name]) for name in fit.exact}
+    mode = {name: np.asarray(found[name]) for name in fit.unknown}
     draws = fit.exact.sample(4, random_seed=5)["posterior"]
     away = [{name: draws[name].values[0, i] for name in mode} for i in range(4)]
 
@@ -180,7 +185,7 @@ def test_spec_is_immutable_and_pickles(fit):
     xr.testing.assert_identical(
         *(spec.simulate(like=fit.y, **fit.data, random_seed=6) for spec in (copy, fit.spec))
     )
-    known = fit.spec.given(**{name: fit.exact[name].mean() for name in fit.exact})
+    known = fit.spec.given(**{name: fit.exact[name].mean() for name in fit.unknown})
     scores = [
         x.log_likelihood(fit.y, **fit.data) for x in (known, pickle.loads(pickle.dumps(known)))
     ]

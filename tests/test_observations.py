@@ -16,6 +16,7 @@ CASES = [
     (observations.Poisson(np.array(3.5)), stats.poisson(3.5)),
     (observations.NegativeBinomial(np.array(6.0), np.array(2.0)), stats.nbinom(2, 0.25)),
     (observations.Binomial(np.array(12), np.array(0.3)), stats.binom(12, 0.3)),
+    (observations.BetaBinomial(*map(np.array, (12, 0.25, 8.0))), stats.betabinom(12, 2, 6)),
     (observations.Bernoulli(np.array(0.3)), stats.bernoulli(0.3)),
     (observations.Categorical(np.log(PROBS)), stats.rv_discrete(values=(range(3), PROBS))),
 ]

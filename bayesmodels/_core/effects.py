@@ -54,6 +54,10 @@ class EffectsTarget[D: Data, L: Likelihood](SpecTarget[D, L]):
     def unpooled(self, values: Values) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """By effect: what each group's own data say of it, or NaN, and how much data that is."""
 
+    def population_mean(self, values: Values) -> float:
+        """Where a group with no data would be."""
+        return 0.0
+
     def require_unknowns(self, verb: str) -> None:
         require_own(self.spec, verb)
 

@@ -17,7 +17,16 @@ from bayesmodels._core.categories.dirichlet import DirichletRows, draw_rows
 from bayesmodels._core.contract import Model
 from bayesmodels._core.description import declare, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
-from bayesmodels._core.parameters import Kind, Slot, check_parameter, frozen, kind_of, shape_of
+from bayesmodels._core.parameters import (
+    Kind,
+    Slot,
+    as_prior,
+    check_parameter,
+    describe,
+    frozen,
+    kind_of,
+    shape_of,
+)
 from bayesmodels._core.posterior import Answer, ExactPosterior, covariance_of
 from bayesmodels._core.spec import Spec
 from bayesmodels._core.target import SpecTarget
@@ -39,6 +48,8 @@ def _check_probs(value: object, name: str) -> object:
     checked = check_parameter(value, name, UNIT, 1)
     if kind_of(checked) is Kind.KNOWN and not abs(np.sum(checked) - 1) <= 1e-8:
         raise ValueError(f"probs must sum to 1; got {np.sum(checked):g}")
+    if kind_of(checked) is Kind.PRIOR and not as_prior(checked, name, None).named_as("Dirichlet"):
+        raise ValueError(f"probs needs a Dirichlet as its prior; got {describe(checked)}")
     return checked
 
 
@@ -56,9 +67,8 @@ class CategoricalTarget(SpecTarget[LabelDraws, LabelLikelihood]):
         """The alpha of the prior of `probs`."""
         if isinstance(prior := self.prior("probs"), DirichletRows):
             return prior.alpha
-        if (given := prior.named_as("Dirichlet")) is None:
-            raise ValueError(f"probs needs a Dirichlet as its prior; got {prior!r}")
-        return given[0]
+        (alpha,) = prior.named_as("Dirichlet") or ()
+        return alpha
 
 
 class DirichletCategorical(Spec[CategoricalTarget]):

@@ -46,12 +46,11 @@ class _Target(SpecTarget[Table, PredictingLikelihood]):
     def register(self, scope: "Scope", name: str, prior: Prior, variables: Values) -> Tensor:
         if not isinstance(prior, MeanGivenSd):
             return super().register(scope, name, prior, variables)
-        from bayesmodels.models.conjugate._pymc.standardised_mean import StandardisedMean
+        from bayesmodels.models.conjugate._pymc.standardised_mean import MeanRV
 
         after = _learned(self.spec, self.data)
-        moves = after.mean - prior.mean, np.sqrt(prior.count / after.count)
-        transform = StandardisedMean(*map(scope.input, moves))
-        return scope.variable(name, prior.textbook(variables), (), default_transform=transform)
+        sds = [variables["sd"] / scope.input(np.sqrt(x.count)) for x in (prior, after)]
+        return scope.variable(name, MeanRV.dist([prior.mean, sds[0], after.mean, sds[1]]), ())
 
 
 class NormalInverseGamma(Spec[_Target]):

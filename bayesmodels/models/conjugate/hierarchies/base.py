@@ -44,6 +44,9 @@ class HierarchyLikelihood(PredictingLikelihood):
     def coords(self) -> Coords:
         return super().coords() | {"group": self.data.labels}
 
+    def stacked(self, values: Values, count: int) -> Values:
+        return super().stacked({name: values[name] for name in self.kind.names}, count)
+
     def new_groups(self, precision: np.ndarray) -> Groups:
         return self.kind(np.full(len(precision), np.nan), precision, {})
 
@@ -106,6 +109,9 @@ class HierarchyTarget(ConjugateTarget[Table, HierarchyLikelihood]):
     def from_population(self, values: Values, rng: np.random.Generator) -> Stacks:
         unseen = self.likelihood.new_groups(self.conditional.precision)
         return {"theta": unseen.draw(values, 1, rng)["theta"][0]}
+
+    def population_mean(self, values: Values) -> float:
+        return float(values[self.conditional.names[0]])
 
     def upper_log_likelihood(self, stacks: Stacks) -> np.ndarray:
         return self.log_likelihood(stacks) if stacks else self.likelihood.log_density(self.known, 1)

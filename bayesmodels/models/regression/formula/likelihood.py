@@ -57,7 +57,7 @@ class FormulaLikelihood(IndependentRows[FormulaData]):
     def stacked(self, values: Values, count: int) -> Values:
         stacks = {name: np.broadcast_to(x, count) for name, x in self.scale_values(values).items()}
         stacks["weights"] = np.broadcast_to(values["weights"], (count, len(self.data.design.terms)))
-        for own in self.data.groups:
+        for own in (own for own in self.data.groups if own.named("effects") in values):
             stacks[own.named("effects")] = values[own.named("effects")].reshape(
                 count, -1, len(own.terms)
             )
@@ -193,6 +193,11 @@ class FormulaLikelihood(IndependentRows[FormulaData]):
         return results.dataset(
             {k: (("sample", "obs"), x) for k, x in drawn.items()}, {"obs": labels}
         )
+
+    def typical_means(self, values: Values, count: int, inputs: np.ndarray) -> np.ndarray:
+        """The mean of y at each of these rows, in a group whose effects are 0."""
+        shared = {name: x for name, x in values.items() if name not in self.spec._effect_names}
+        return self.family.mean(*self.arguments(self.stacked(shared, count), inputs))
 
     # PyMC.
 
