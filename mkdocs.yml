@@ -46,9 +46,14 @@ nav:
       - saving.md
   - Independent rows:
       - coin.md
+      - conjugate.md
       - regression.md
       - logistic-regression.md
       - robust-and-sparse.md
+  - Tables and groups:
+      - formulas.md
+      - mixed-models.md
+      - hierarchies.md
   - Forecasting:
       - structural.md
       - arima.md
@@ -80,6 +85,7 @@ nav:
   - API reference:
       - api/index.md
       - api/independent-rows.md
+      - api/tables.md
       - api/forecasting.md
       - api/state-space.md
       - api/hidden-structure.md

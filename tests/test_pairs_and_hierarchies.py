@@ -43,7 +43,7 @@ def test_closed_forms_match_quadrature_and_update_in_steps(name):
     pd.testing.assert_frame_equal(after.summary(), exact.summary())
     gain = after.log_evidence - before.log_evidence
     assert before.predictive(**last).logpdf(VALUES[4]) == pytest.approx(gain)
-    assert_allclose(bm.decide.model_probabilities({"a": after, "b": exact}), 0.5)
+    assert_allclose(bm.decide.model_probabilities({"a": after, "b": exact}).iloc[:, -1], 0.5)
     with pytest.raises(ValueError, match="same"):
         bm.decide.model_probabilities({"a": before.update([4.0]), "b": exact})
 

@@ -170,9 +170,12 @@ class BetaBinomial(Distribution):
 
     @classmethod
     def estimate(cls, y: np.ndarray, weights: np.ndarray) -> Self:
-        """The binomial's, with a concentration of as many trials."""
+        """By moments, with as many trials as the highest count."""
         plain = Binomial.estimate(y, weights)
-        return cls(plain.trials, plain.p, plain.trials * np.ones_like(plain.p))
+        mean, variance = plain.moments()
+        excess = weighted_mean((y - mean[..., None]) ** 2, weights) / variance - 1
+        correlation = np.clip(excess / np.maximum(plain.trials - 1, 1), 0.01, 0.99)
+        return cls(plain.trials, plain.p, 1 / correlation - 1)
 
     def pymc_arguments(self) -> dict[str, np.ndarray]:
         n, a, b = self.scipy_arguments().values()
