@@ -1,4 +1,4 @@
-"""Mixed models beside bambi with nutpie: effective draws for each CPU second, under the same priors.
+"""Mixed models beside bambi with nutpie: effective draws a CPU second, under the same priors.
 
 The licences of two data sets keep them out of the package. To include them, let RADON_CSV name a
 table with the columns log_radon, floor and county, and SLEEPSTUDY_CSV one of lme4's `sleepstudy`.
@@ -15,6 +15,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+from threadpoolctl import threadpool_limits
 
 import bayesmodels as bm
 from bayesmodels._backend.sampler.compiled import Compiled
@@ -101,6 +102,7 @@ def rate(draws: list[np.ndarray], spent: float) -> float:
     return min(float(az.ess(x[..., j])) for x in draws for j in range(x.shape[-1])) / spent
 
 
+@threadpool_limits.wrap(1)  # idle threads of BLAS would spin, and be counted
 def compare(job: Job) -> Row:
     seeds = range(1, 4 if len(job.frame) < 10_000 else 2)
     rates = []

@@ -30,12 +30,32 @@ FRAME["y"] = ETA + RNG.standard_t(3, N)
 DESIGN = np.column_stack([np.ones(N), FRAME["x"]])
 # The formula, the options, and each row's law at a linear predictor.
 FAMILIES = {
-    "bernoulli": ("flip ~ x", {}, lambda eta: stats.bernoulli(special.expit(eta)).logpmf(FRAME["flip"])),
-    "binomial": ("won ~ x", {"trials": "n"}, lambda eta: stats.binom(FRAME["n"], special.expit(eta)).logpmf(FRAME["won"])),
-    "poisson": ("count ~ x + offset(log(t))", {}, lambda eta: stats.poisson(FRAME["t"] * np.exp(eta)).logpmf(FRAME["count"])),
-    "negative_binomial": ("count ~ x", {"dispersion": 2}, lambda eta: stats.nbinom(2, 2 / (2 + np.exp(eta))).logpmf(FRAME["count"])),
-    "student_t": ("y ~ x", {"noise_sd": 2, "noise_df": 3}, lambda eta: stats.t(3, eta, 2).logpdf(FRAME["y"])),
-}  # fmt: skip
+    "bernoulli": (
+        "flip ~ x",
+        {},
+        lambda eta: stats.bernoulli(special.expit(eta)).logpmf(FRAME["flip"]),
+    ),
+    "binomial": (
+        "won ~ x",
+        {"trials": "n"},
+        lambda eta: stats.binom(FRAME["n"], special.expit(eta)).logpmf(FRAME["won"]),
+    ),
+    "poisson": (
+        "count ~ x + offset(log(t))",
+        {},
+        lambda eta: stats.poisson(FRAME["t"] * np.exp(eta)).logpmf(FRAME["count"]),
+    ),
+    "negative_binomial": (
+        "count ~ x",
+        {"dispersion": 2},
+        lambda eta: stats.nbinom(2, 2 / (2 + np.exp(eta))).logpmf(FRAME["count"]),
+    ),
+    "student_t": (
+        "y ~ x",
+        {"noise_sd": 2, "noise_df": 3},
+        lambda eta: stats.t(3, eta, 2).logpdf(FRAME["y"]),
+    ),
+}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

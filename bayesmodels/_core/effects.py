@@ -109,7 +109,7 @@ class ConjugateTarget[D: Data, L: Likelihood](EffectsTarget[D, L]):
     def integrand(self) -> Integrand:
         if (size := sum(map(scalar_count, self.axes.values()))) > _MOST_WEIGHED:
             raise NoReference(
-                f"the model has {size:,} unknowns, and with group effects importance sampling takes "
+                f"the model has {size:,} unknowns, effects included, and importance sampling takes "
                 f"at most {_MOST_WEIGHED:,}. Check the sampler on fewer groups, or use bm.sbc"
             )
         priors = self.upper_priors

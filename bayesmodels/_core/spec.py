@@ -400,7 +400,8 @@ class Spec[T: SpecTarget](Model):
         random_seed : int or Generator, optional
         **new
             What to predict: a regression's `x=`, a classifier's `logits=`, `n=` new rows, or the
-            `exposure=`, `sd=` or `trials=` of new rows. Without them, the whole of the fitted data is replicated.
+            `exposure=`, `sd=` or `trials=` of new rows. Without them, the whole of the fitted
+            data is replicated.
 
         Returns
         -------

@@ -203,7 +203,7 @@ class GridMixture(NormalMixture):
     def of(
         cls, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, wild: bool
     ) -> "GridMixture":
-        """`wild` says that a scale has no variance. Nor then has an entry whose sd grows with it."""
+        """If a scale is `wild`, it has no variance, and nor has an entry that widens with it."""
         bulk = np.median(sds[weights > 1e-3 * weights.max()], axis=0) if wild else np.inf
         return cls(weights, means, sds, sds.max(axis=0) > 1e6 * bulk)
 

@@ -1,6 +1,7 @@
 """How the mean response of a `Regression` changes with one column of its data."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -120,7 +121,7 @@ def _typical(values: pd.Series) -> object:
     return values.mode().iloc[0] if is_few else values.mean()
 
 
-def _values(values: pd.Series, count: int) -> list[object]:
+def _values(values: pd.Series, count: int) -> list[Any]:
     if values.dtype == "category":
         return list(as_labels(values).categories)
     if count == _POINTS:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from bayesmodels._core.effects import ConjugateTarget, EffectsTarget
 from bayesmodels._core.spec import Spec
 from bayesmodels._input.arrays import as_number
-from bayesmodels.plots._style import BLUE, GREY, VERMILION, legend_above, panel
+from bayesmodels.plots._style import BLUE, GREY, VERMILION, Style, legend_above, panel
 
 _MOST_NAMED = 30
 
@@ -70,7 +70,7 @@ def shrinkage(
         raise ValueError(f"term must be one of {terms}; got {term!r}")
 
     values = fit.values
-    if isinstance(target, ConjugateTarget) and np.shape(values.get(key))[1:2] != (len(labels),):
+    if isinstance(target, ConjugateTarget) and np.shape(values.get(key, ()))[1:2] != (len(labels),):
         stacks = {name: values[name] for name in target.unknown}
         values = values | target.conditional.draw(stacks, fit.count, np.random.default_rng(0))
     means = {k: x if k in target.known else x.mean(axis=0) for k, x in values.items()}
@@ -89,7 +89,7 @@ def shrinkage(
     ax.plot(places, middle, "o", ms=size, color=BLUE, label="partly pooled")
     if len(labels) <= _MOST_NAMED:
         texts = [str(label) for label in labels[order]]
-        slant = {"rotation": 45, "ha": "right"} if sum(map(len, texts)) > 60 else {}
+        slant: Style = {"rotation": 45, "ha": "right"} if sum(map(len, texts)) > 60 else {}
         ax.set_xticks(places, texts, parse_math=False, **slant)
     else:
         ax.set_xticks([])

@@ -109,7 +109,7 @@ class Coding:
         return found
 
 
-def _labelled(value: object) -> object:
+def _labelled(value: np.ndarray | pd.Series | Labelled) -> np.ndarray | Labelled:
     return Labelled(value, Treatment()) if isinstance(value, pd.Series) else value
 
 

@@ -17,7 +17,7 @@ _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 
 
 def read_frame(value: object, name: str) -> pd.DataFrame:
-    """A table of any library, or a dict of columns, as a DataFrame whose columns' names are text."""
+    """A table of any library, or a dict of columns, as a DataFrame with text as its names."""
     if isinstance(value, pd.Series) and value.index.inferred_type == "string":
         value = [value]  # one row of a table
     if isinstance(value, list) and value and all(isinstance(x, dict | pd.Series) for x in value):

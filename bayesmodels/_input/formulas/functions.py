@@ -107,9 +107,16 @@ def is_wide(node: Node) -> bool:
 
 
 def _parts(node: Node) -> list[Node]:
-    names = ("left", "right") if isinstance(node, expr.Binary | expr.Unary) else ()
-    names += {expr.Grouping: ("expression",), expr.Assign: ("value",)}.get(type(node), ())
-    return [*getattr(node, "args", ()), *(getattr(node, x) for x in names if hasattr(node, x))]
+    match node:
+        case expr.Binary():
+            return [node.left, node.right]
+        case expr.Unary():
+            return [node.right]
+        case expr.Grouping():
+            return [node.expression]
+        case expr.Assign():
+            return [node.value]
+    return node.args if isinstance(node, expr.Call) else []
 
 
 def _walk(node: Node) -> Iterator[Node]:

@@ -79,7 +79,7 @@ def as_matrices(root: Root, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Correlations:
-    """The pairs of positive definite matrices, by the inverse tanh of their partial correlations."""
+    """Those of positive definite matrices, by the inverse tanh of their partial correlations."""
 
     sizes: tuple[int, ...]
 

@@ -249,6 +249,7 @@ class _Nodes(NamedTuple):
             )
             for x, k in zip((r, c), np.divmod(turn, self.within[c] + 1), strict=True)
         )
-        lower = row >= column
+        lower = np.flatnonzero(row >= column)
+        lower = lower[np.lexsort((j[lower], i[lower]))]
         places = pattern.places(row[lower], column[lower])
         return which[lower], np.column_stack([places, i[lower], j[lower]])

@@ -13,14 +13,18 @@ from bayesmodels.exact.jit import helper, inlined, kernel
 _LEAST_PIVOT = 1e-11  # a pivot below this share of its diagonal has fewer than five digits left
 
 
+# Places are unsigned, which spares each access Numba's test for an index from the end.
+_at, _ONE = np.uint64, np.uint64(1)
+
+
 @inlined
-def _find(rows: ndarray, at: int, end: int, size: int, row: int) -> int:
-    """The place of `row` in a column, from `at` on. If the column is full below it, that is known."""
-    guess = end - size + row
-    if guess >= at and rows[guess] == row:
-        return guess
+def _find(rows: ndarray, at: np.uint64, end: np.uint64, size: int, row: int) -> np.uint64:
+    """The place of `row` in a column, from `at` on. If the rest is full, that is known."""
+    guess = np.int64(end) - size + row
+    if guess >= np.int64(at) and rows[_at(guess)] == row:
+        return _at(guess)
     while rows[at] != row:
-        at += 1
+        at += _ONE
     return at
 
 
@@ -36,10 +40,10 @@ def _assemble(
     for e in range(len(a)):
         a[e] = 0.0
     for t in range(len(terms)):
-        a[terms[t, 0]] += coefficients[t] * scales[terms[t, 1]] * scales[terms[t, 2]]
+        a[_at(terms[t, 0])] += coefficients[t] * scales[_at(terms[t, 1])] * scales[_at(terms[t, 2])]
     effects = len(starts) - 1 - len(prior)
     for j in range(effects):
-        a[starts[j]] += 1.0
+        a[_at(starts[j])] += 1.0
     for j in range(len(prior)):
         for i in range(j, len(prior)):
             a[starts[effects + j] + i - j] += prior[i, j]
@@ -47,26 +51,33 @@ def _assemble(
 
 @helper
 def _factor(a: ndarray, given: ndarray, starts: ndarray, rows: ndarray, work: ndarray) -> float:
-    """Put L and D in place of A. Returns −(log det D + the least zᵀAz) / 2, or NaN if that is lost."""
+    """Put L and D in place of A. Returns −(log det D + the least zᵀAz) / 2, or NaN."""
     size = len(starts) - 1
-    free, total = size - len(given), 0.0
+    free, total, product = size - len(given), 0.0, 1.0
     for j in range(free):
-        work[j] = a[starts[j]]
+        work[j] = a[_at(starts[j])]
     for j in range(free):
-        pivot, end = a[starts[j]], starts[j + 1]
-        if not pivot > _LEAST_PIVOT * work[j]:
+        first, end = _at(starts[j]), _at(starts[j + 1])
+        if not a[first] > _LEAST_PIVOT * work[j]:
             return np.nan
-        total += np.log(pivot)
-        for p in range(starts[j] + 1, end):
-            ratio, at, stop = a[p] / pivot, starts[rows[p]], starts[rows[p] + 1]
+        if 1e-100 < product < 1e100 and 1e-100 < a[first] < 1e100:  # one logarithm serves many
+            product *= a[first]
+        else:
+            total, product = total + np.log(product) + np.log(a[first]), 1.0
+        inverse = 1 / a[first]
+        for p in range(first + _ONE, end):
+            row, ratio = _at(rows[p]), a[p] * inverse
+            at, stop = _at(starts[row]), _at(starts[row + _ONE])
+            same_rows = stop - at == end - p
             for q in range(p, end):
-                at = _find(rows, at, stop, size, rows[q])
+                at = at if same_rows else _find(rows, at, stop, size, rows[q])
                 a[at] -= ratio * a[q]
+                at += _ONE
             a[p] = ratio
     for j in range(len(given)):
         for i in range(j, len(given)):
             total += (1 + (i > j)) * a[starts[free + j] + i - j] * given[i] * given[j]
-    return -total / 2
+    return -(total + np.log(product)) / 2
 
 
 @helper
@@ -74,23 +85,24 @@ def _moments(s: ndarray, a: ndarray, given: ndarray, starts: ndarray, rows: ndar
     """E[z zᵀ] at the entries of the pattern, by Takahashi's recursion."""
     size = len(starts) - 1
     free = size - len(given)
+    for e in range(len(s)):
+        s[e] = 0.0
     for j in range(len(given)):
         for i in range(j, len(given)):
             s[starts[free + j] + i - j] = given[i] * given[j]
     for j in range(free - 1, -1, -1):
-        first, end = starts[j], starts[j + 1]
-        for p in range(first + 1, end):
-            s[p] = 0.0
+        first, end = _at(starts[_at(j)]), _at(starts[_at(j + 1)])
         diagonal = 1 / a[first]
-        for p in range(first + 1, end):
-            at, stop = starts[rows[p]], starts[rows[p] + 1]
-            own = s[p] - s[at] * a[p]
-            for q in range(p + 1, end):
-                at = _find(rows, at, stop, size, rows[q])
+        for p in range(first + _ONE, end):
+            row, ratio = _at(rows[p]), a[p]
+            at, stop = _at(starts[row]), _at(starts[row + _ONE])
+            same_rows, own = stop - at == end - p, s[p] - s[at] * ratio
+            for q in range(p + _ONE, end):
+                at = at + _ONE if same_rows else _find(rows, at, stop, size, rows[q])
                 own -= s[at] * a[q]
-                s[q] -= s[at] * a[p]
+                s[q] -= s[at] * ratio
             s[p] = own
-            diagonal -= own * a[p]
+            diagonal -= own * ratio
         s[first] = diagonal
 
 
@@ -119,11 +131,15 @@ def density(
     _moments(s, a, given, starts, rows)
     size = len(starts) - 1
     for j in range(size):  # the derivative in an entry of A; one below the diagonal counts twice
-        s[starts[j]] /= 2
-    for t in range(len(terms)):
-        weight = s[terms[t, 0]] * coefficients[t]
-        by_scale[terms[t, 1]] -= weight * scales[terms[t, 2]]
-        by_scale[terms[t, 2]] -= weight * scales[terms[t, 1]]
+        s[_at(starts[j])] /= 2
+    t = 0
+    while t < len(terms):  # terms with the same two scales come together
+        i, j, weight = terms[t, 1], terms[t, 2], 0.0
+        while t < len(terms) and terms[_at(t), 1] == i and terms[_at(t), 2] == j:
+            weight += s[_at(terms[_at(t), 0])] * coefficients[_at(t)]
+            t += 1
+        by_scale[i] -= weight * scales[j]
+        by_scale[j] -= weight * scales[i]
     for j in range(len(prior)):
         for i in range(j, len(prior)):
             by_prior[i, j] = -s[starts[size - len(prior) + j] + i - j]
@@ -157,10 +173,12 @@ def solve(
         _assemble(a, scales[n], priors[n], coefficients, terms, starts)
         values[n] = _factor(a, givens[n], starts, rows, s)
         for j in range(free - 1, -1, -1):
-            total = z[n, j] / np.sqrt(a[starts[j]])
-            for p in range(starts[j] + 1, starts[j + 1]):
-                total -= a[p] * (z[n, rows[p]] if rows[p] < free else givens[n, rows[p] - free])
-            z[n, j] = total
+            first, end = _at(starts[_at(j)]), _at(starts[_at(j + 1)])
+            total = z[n, _at(j)] / np.sqrt(a[first])
+            for p in range(first + _ONE, end):
+                row = rows[p]
+                total -= a[p] * (z[n, _at(row)] if row < free else givens[n, _at(row - free)])
+            z[n, _at(j)] = total
         if len(places):
             _moments(s, a, zeros, starts, rows)
             for k in range(len(places)):

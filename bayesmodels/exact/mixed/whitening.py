@@ -9,7 +9,7 @@ Matrices are indexed by (i, j), and each entry holds all groups. As in `correlat
 be NumPy arrays or PyTensor variables.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bayesmodels.exact.mixed.correlations import Entry, Root
@@ -21,9 +21,7 @@ class Whitening(NamedTuple):
     center: list[Entry]  # K⁻¹ rootᵀ linear
 
     @classmethod
-    def of(
-        cls, root: Root, information: Mapping[tuple[int, int], Entry], linear: Sequence[Entry]
-    ) -> "Whitening":
+    def of(cls, root: Root, information: Entry, linear: Sequence[Entry]) -> "Whitening":
         size = len(linear)
         factor: Root = {}
 

@@ -1,4 +1,4 @@
-"""Newton's method for the weights of a generalised linear model, and whether they have a maximum."""
+"""Newton's method for a generalised linear model, and whether its weights have a maximum."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     def mode(
         self, prior_mean: ndarray, prior_rows: ndarray, max_iterations: int = 100
     ) -> tuple[ndarray, newton.Peak]:
-        """Under the prior of `least_squares.condition`. It starts from a fit to each row's own y."""
+        """Under the prior of `least_squares.condition`."""
         first = self.as_gaussian(self.family.start(self.y, *self.more))
         near = least_squares.condition(first, 1.0, prior_mean, prior_rows)
         root, origin = near.root(), self.eta(near.mean)

@@ -67,8 +67,7 @@ class CategoricalTarget(SpecTarget[LabelDraws, LabelLikelihood]):
         """The alpha of the prior of `probs`."""
         if isinstance(prior := self.prior("probs"), DirichletRows):
             return prior.alpha
-        (alpha,) = prior.named_as("Dirichlet") or ()
-        return alpha
+        return np.ravel(prior.named_as("Dirichlet") or [])
 
 
 class DirichletCategorical(Spec[CategoricalTarget]):
@@ -160,7 +159,7 @@ class DirichletCategorical(Spec[CategoricalTarget]):
         counts = target.data.counts + (0 if search.verb == "mle" else target.pseudo_counts() - 1)
         if (counts < 0).any() or not counts.any():
             raise ValueError(
-                "map has no single answer: the posterior is flat, or its density has no bound where "
+                "map has no single answer: the posterior is flat, or it has no bound where "
                 "an unseen category's chance is 0. Raise alpha to 1 or more, and pass labels in y"
             )
         return inference.closed_form({"probs": frozen(counts / counts.sum())})

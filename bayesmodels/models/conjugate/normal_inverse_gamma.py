@@ -15,7 +15,7 @@ from scipy import special, stats
 from bayesmodels._backend.priors import Prior, Standard
 from bayesmodels._backend.types import Parameter, Stacks, Tensor, Values
 from bayesmodels._core import inference
-from bayesmodels._core.description import declare, parameter, setting
+from bayesmodels._core.description import Description, declare, parameter, setting
 from bayesmodels._core.inference import Estimate, Search
 from bayesmodels._core.parameters import Kind, Slot, as_prior, kind_of
 from bayesmodels._core.posterior import Answer, ExactPosterior, covariance_of
@@ -157,7 +157,7 @@ class NormalInverseGamma(Spec[_Target]):
         return inference.closed_form({"sd": sd, "mu": mu})
 
 
-def _learned(spec: NormalInverseGamma, data: Table) -> NormalInverseGamma:
+def _learned(spec: Description, data: Table) -> NormalInverseGamma:
     """The spec whose prior is this one's posterior. It keeps a known sd."""
     y = data.y[data.seen]
     n, average = len(y), y.mean() if len(y) else spec.mean

@@ -17,16 +17,14 @@ class RootInverseGammaMarginal(Family):
         self._alpha, self._beta = alpha, beta
 
     def mean(self) -> np.ndarray:
-        alpha = self._alpha
-        return (
-            np.sqrt(self._beta) / special.poch(alpha - 0.5, 0.5)
-            if alpha > 0.5
-            else np.float64(np.inf)
-        )
+        if self._alpha <= 0.5:
+            return np.array(np.inf)[()]
+        return np.sqrt(self._beta) / special.poch(self._alpha - 0.5, 0.5)
 
     def var(self) -> np.ndarray:
-        alpha = self._alpha
-        return self._beta / (alpha - 1) - self.mean() ** 2 if alpha > 1 else np.float64(np.inf)
+        if self._alpha <= 1:
+            return np.array(np.inf)[()]
+        return self._beta / (self._alpha - 1) - self.mean() ** 2
 
 
 class RootInverseGamma(Prior):
@@ -89,7 +87,8 @@ class MeanGivenSd(Prior):
             return pm.StudentT.dist(2 * spread.alpha, mu=self.mean, sigma=scale)
         if spread is None:
             raise ValueError(
-                "mu's prior depends on sd, a variable of an enclosing model, so only model() can use it"
+                "mu's prior depends on sd, a variable of an enclosing model, so only model() "
+                "can use it"
             )
         return self.textbook({"sd": spread.distribution()})
 

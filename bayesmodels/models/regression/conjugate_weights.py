@@ -44,7 +44,7 @@ def require_proper(
     left, exact = least_squares.unexplained(data)
     if exact and left > 0 and _reaches_zero(noise, left, least_squares.rough_noise(data)):
         raise ValueError(
-            f"{verdict}: the terms fit y with no error at all, so the density grows without bound as "
+            f"{verdict}: the terms fit y with no error, so the density grows without bound as "
             "noise_sd goes to 0. Give noise_sd a value, or a prior that vanishes there (LogNormal)"
         )
 

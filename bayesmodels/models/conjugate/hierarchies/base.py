@@ -89,8 +89,9 @@ class HierarchyLikelihood(PredictingLikelihood):
     def add_to(self, scope: "Scope", variables: Values) -> None:
         if scope.reparameterize:
             return super().add_to(scope, variables)
-        data, upper = self.data, [scope.input(variables[name]) for name in self.kind.names]
-        theta = scope.variable("theta", plain := self.population(*upper, len(data.y)), ("group",))
+        data, (center, spread) = self.data, (scope.input(variables[k]) for k in self.kind.names)
+        plain = self.population(center, spread, len(data.y))
+        theta = scope.variable("theta", plain, ("group",))
         scope.show(theta, lambda write: write.distribution(plain))
         precision = scope.data(data.columns.columns[0], data.inputs[data.seen, 0], ("obs",))
         seen = theta if data.n_observed == len(data.y) else theta[np.flatnonzero(~np.isnan(data.y))]
@@ -103,7 +104,7 @@ class HierarchyTarget(ConjugateTarget[Table, HierarchyLikelihood]):
         return {"theta": Slot(self.data.y.shape, ("group",))}
 
     @cached_property
-    def conditional(self) -> Groups:  # type: ignore[override]
+    def conditional(self) -> Groups:
         return replace(self.likelihood.groups, known=self.known)
 
     def from_population(self, values: Values, rng: np.random.Generator) -> Stacks:
@@ -118,9 +119,8 @@ class HierarchyTarget(ConjugateTarget[Table, HierarchyLikelihood]):
 
     def marginals(self, nodes: Stacks, masses: np.ndarray, upper: Answer) -> dict[str, Marginal]:
         groups, (center, spread) = self.conditional, self.conditional.names
-        if center in self.known and not np.all(
-            groups.population_sd(self.known[center], self.known.get(spread, 1.0)) > 0
-        ):
+        values = {spread: np.ones(()), **self.known}
+        if center in values and not groups.population_sd(values[center], values[spread]) > 0:
             raise NoExactPosterior(
                 f"with these values of {center} and {spread}, theta has one value and no density"
             )

@@ -1,4 +1,4 @@
-"""Responses that count: the values that they may take, and the default prior on the link's scale."""
+"""Responses that count: the values that they may take, and their weights' default prior."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ def require_counts(data: FormulaData, family: str) -> None:
     most = data.trials_in(data.inputs) if family in _OF_SUCCESSES else np.inf
     if (wrong := (y < 0) | (y > most) | (y % 1 > 0)).any():
         needs = {
-            "bernoulli": f"0 or 1, or two labels. For other numbers, write I({name} == value) ~ ...",
+            "bernoulli": f"0 or 1, or two labels. Otherwise write I({name} == value) ~ ...",
             "binomial": "a count of successes, from 0 to its row's trials",
         }.get(family, "a count: a whole number from 0 up. For a rate, use offset(log(exposure))")
         raise ValueError(

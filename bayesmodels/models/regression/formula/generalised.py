@@ -1,4 +1,4 @@
-"""Counts and successes with no group effects. Newton's method finds the peak, and the coordinates."""
+"""Counts and successes with no group effects. Newton's method finds their peak."""
 
 from collections.abc import Mapping
 from functools import cached_property

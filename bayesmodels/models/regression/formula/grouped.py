@@ -46,8 +46,8 @@ class GroupedTarget[L: FormulaLikelihood](ApproximatedTarget[L], EffectsTarget[F
         for own in self.data.groups:
             if own.named("sd") in self.unknown and len(own.labels) < 2:
                 raise ValueError(
-                    f"{verb} needs two or more groups of {own.name} to learn {own.named('sd')}; got "
-                    f"only {own.labels[0]!r}. Drop the term, or give its sd a value"
+                    f"{verb} needs two or more groups of {own.name} to learn {own.named('sd')}; "
+                    f"got only {own.labels[0]!r}. Drop the term, or give its sd a value"
                 )
 
     def check_proper(self) -> None:
@@ -58,7 +58,7 @@ class GroupedTarget[L: FormulaLikelihood](ApproximatedTarget[L], EffectsTarget[F
                 self._require_enough_groups(own)
 
     def _require_enough_groups(self, own: Groups) -> None:
-        """The likelihood falls as a power of the sd: the groups, less the flat weights among them."""
+        """The likelihood falls as the sd to the power of the groups less their flat weights."""
         design, codes = self.data.observed[0], own.in_rows(self.data.inputs[self.data.seen]).codes
         one_each = np.zeros((len(own.labels), design.shape[1]))
         one_each[codes] = design

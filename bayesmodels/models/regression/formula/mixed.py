@@ -43,7 +43,7 @@ class MixedLikelihood(FormulaLikelihood):
 
     def __init__(self, spec: RegressionSpec, data: FormulaData) -> None:
         super().__init__(spec, data)
-        self.sampler = Sampler(target_accept=0.85)
+        self.sampler = Sampler()
 
     @cached_property
     def integrated(self) -> Integrated:
@@ -69,10 +69,10 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
         return Integrated(self.likelihood.integrated.equations, self.data.groups, self.known)
 
     @cached_property
-    def conditional(self) -> Integrated:  # type: ignore[override]
+    def conditional(self) -> Integrated:
         """With the weights integrated out too, if their prior is Gaussian or flat."""
         prior = self.priors.get("weights")
-        gaussian = prior and GaussianWeights.of(prior)
+        gaussian = GaussianWeights.of(prior) if prior else None
         return self._given_weights.under(gaussian) if gaussian else self._given_weights
 
     @property

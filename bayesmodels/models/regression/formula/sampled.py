@@ -137,7 +137,7 @@ class SampledTarget(GroupedTarget[FormulaLikelihood]):
 
     @cached_property
     def _messages(self) -> list[Message]:
-        """With the factors that have fewer groups first, so that a parent comes before its children."""
+        """Factors with fewer groups come first, so that a parent comes before its children."""
         (equations, at, groupings, _), groups, near = self._working, self.data.groups, self.near
         order = sorted(range(len(groups)), key=lambda f: groupings[f].count)
         parents = {

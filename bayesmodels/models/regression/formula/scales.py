@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ _DEFAULT_ETA = 2.0
 _FAR = 10  # sds between a predictor's mean and 0, at which intercept and slope are all but tied
 
 
-def _check_correlations(value: object, name: str) -> object:
+def _check_correlations(value: Any, name: str) -> object:
     """A vector of pairs. A matrix gives its lower triangle, and `pm.LKJCorr` its eta."""
     if is_symbolic(value):
         import pymc as pm
@@ -112,7 +112,7 @@ def pair_coords(own: Groups) -> Coords:
 
 
 def column_sizes(own: Groups, data: FormulaData) -> np.ndarray:
-    """How much each effect's column varies: about its mean, if it shares a block with an intercept."""
+    """How much each effect's column varies: about its mean, if its block has an intercept."""
     design = own.in_rows(data.fitted).design
     sizes, spreads = np.sqrt(np.mean(design**2, axis=0)), design.std(axis=0)
     centred = _with_intercept(own) & (np.ptp(design, axis=0) > 0)
@@ -125,7 +125,7 @@ def _with_intercept(own: Groups) -> np.ndarray:
 
 
 def _default_sd(own: Groups, data: FormulaData, spread: Callable[[str], float]) -> Prior:
-    """An intercept is the fit where the slopes' columns are 0, so it varies as far as they take it."""
+    """An intercept is the fit where the slopes' columns are 0, so their distance widens it."""
     sizes, is_intercept = column_sizes(own, data), np.array(own.terms) == "intercept"
     means = own.in_rows(data.fitted).design.mean(axis=0)
     distances = np.abs(means) / sizes * (_with_intercept(own) & ~is_intercept)
@@ -154,14 +154,14 @@ def group_slots(
             slots[own.named("corr")] = Slot((len(pairs),), (dim,), lkj, _domain(own.sizes), zeros)
             _check_joint(spec.parameters[own.named("corr")], own, len(pairs))
     for name, slot in slots.items():
-        shape = np.shape(value) if kind_of(value := spec.parameters[name]) is Kind.KNOWN else ()
-        if shape not in ((), slot.shape):
+        value = spec.parameters[name]
+        if kind_of(value) is Kind.KNOWN and np.shape(value) not in ((), slot.shape):
             wanted = f"{slot.shape[0]} entries" if slot.shape else "one number"
-            raise ValueError(f"{name} must be {wanted}, as the formula has it; got {shape[0]}")
+            raise ValueError(f"{name} must be {wanted}, for this formula; got {np.size(value)}")
     return slots
 
 
-def _check_joint(value: object, own: Groups, count: int) -> None:
+def _check_joint(value: Any, own: Groups, count: int) -> None:
     """Among three effects or more, not all correlations between −1 and 1 go together."""
     name = own.named("corr")
     if isinstance(value, LKJ):
@@ -172,10 +172,8 @@ def _check_joint(value: object, own: Groups, count: int) -> None:
     elif max(own.sizes) > 2 and kind_of(value) is Kind.PRIOR:
         raise ValueError(f"{name} has {count} pairs, so its prior must be pm.LKJCorr.dist(n, eta)")
     elif kind_of(value) is Kind.KNOWN and np.shape(value) in ((), (count,)):
-        square, (_, rows, columns) = (
-            np.eye(len(own.terms)),
-            np.transpose(list(correlations.pairs(own.sizes))),
-        )
+        square = np.eye(len(own.terms))
+        _, rows, columns = np.transpose(list(correlations.pairs(own.sizes)))
         square[rows, columns] = value
         if np.linalg.eigvalsh(square)[0] < -1e-10:
             raise ValueError(f"{name} must be correlations that can hold together; got {value}")

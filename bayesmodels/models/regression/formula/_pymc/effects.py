@@ -19,14 +19,14 @@ from bayesmodels.models.regression.formula.data import Groups
 
 def lower_entries(root: Root) -> list[Tensor]:
     """Row by row, with the zeros between blocks."""
-    places = zip(*np.tril_indices(max(root)[0] + 1), strict=True)
+    places = [(i, j) for i in range(max(root)[0] + 1) for j in range(i + 1)]
     return [pt.as_tensor(root.get(place, np.zeros(()))) for place in places]
 
 
 def as_root(entries: Tensor, width: int) -> Root:
     """From `lower_entries` along the last axis. Each gets an axis for the groups."""
-    places = zip(*np.tril_indices(width), strict=True)
-    return {(int(i), int(j)): entries[..., n, None] for n, (i, j) in enumerate(places)}
+    places = [(i, j) for i in range(width) for j in range(i + 1)]
+    return {place: entries[..., n, None] for n, place in enumerate(places)}
 
 
 def textbook(own: Groups, root: Root, variables: Values) -> Tensor:
@@ -66,9 +66,8 @@ class _EffectsRV(NormalsRV):
     def logp(self, value: Tensor, *parameters: Tensor) -> Tensor:
         root = as_root(parameters[1], width := parameters[3].type.shape[-2])
         pairs = enumerate(solve(root, self.columns(value, width)))
-        return -sum(z**2 / 2 + pt.log(np.sqrt(2 * np.pi) * root[k, k]) for k, z in pairs).sum(
-            axis=-1
-        )
+        terms = [z**2 / 2 + pt.log(np.sqrt(2 * np.pi) * root[k, k]) for k, z in pairs]
+        return -pt.add(*terms).sum(axis=-1)
 
 
 class _EffectRowsRV(_EffectsRV):

@@ -80,7 +80,7 @@ def _transform(op: _LKJ, rv: Tensor) -> Transform:
 
 @cache
 def _with_sizes(sizes: tuple[int, ...]) -> type[_LKJ]:
-    return type(_LKJ)("LKJ", (_LKJ,), {"sizes": sizes})
+    return type("LKJ", (_LKJ,), {"sizes": sizes})
 
 
 def lkj_distribution(sizes: tuple[int, ...], eta: float, log_constant: float) -> Tensor:
