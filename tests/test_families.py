@@ -232,3 +232,12 @@ def test_sampled_effects_agree_with_their_reference():
     rest = (FRAME["t"] * np.exp(DESIGN @ weights)).groupby(FRAME["g"]).sum()
     own = bm.plots.shrinkage(spec, idata).lines[1].get_ydata()
     assert_allclose(own, np.log(FRAME.groupby("g")["count"].sum() / rest))
+
+
+def test_the_dispersion_is_found_past_a_peak_at_infinity():
+    y = np.array([0, 0, 0, 0, 1, 9, 0, 14, 0, 2, 500, 510, 495])
+    group = np.arange(13) >= 10
+    fit = bm.Regression("y ~ g", "negative_binomial").mle({"y": y, "g": group})
+    means, r = np.where(group, y[group].mean(), y[~group].mean()), np.geomspace(0.01, 1e6, 20_000)
+    heights = stats.nbinom.logpmf(y[:, None], r, r / (r + means[:, None])).sum(axis=0)
+    assert fit.dispersion == pytest.approx(r[heights.argmax()], rel=1e-3)

@@ -148,6 +148,10 @@ def test_a_fit_remembers_its_levels_and_knots(fit_at, tmp_path):
     ("formula", "message"),
     [
         ("y ~ x + 1 | a", "brackets of its own"),
+        ("y ~ I(1 < x < 3)", "as a product"),
+        ("y ~ I((1 < x) & (x < 3))", "as a product"),
+        ("y ~ log(x + 1e-3)", "in full"),
+        ("y ~ x - z", "not there"),
         ("y ~ x z", "'z' is out of place"),
         ("y ~ x^2", r"I\(x \*\* 2\)"),
         ("y ~ x ** 2", "write a power as"),
@@ -206,6 +210,7 @@ def changed(column, value):
         ("y ~ offset(a)", FRAME, "one number for each row"),
         ("y ~ log(x, z)", FRAME, "too many arguments"),
         ("y ~ I(a + 1)", FRAME, "text can only be compared"),
+        ("y ~ I(a == 'Top')", FRAME, "no row has that label"),
         ("y ~ C(a, 3)", FRAME, "second argument"),
         ("y ~ T(a, 'side')", FRAME, "must name one of the levels"),
         ("y ~ poly(n, 3)", FRAME, "at least 4 distinct"),
@@ -226,6 +231,33 @@ def test_doubtful_data_are_refused_by_name(formula, frame, message):
         bm.Regression(formula).priors(frame)
 
 
+def test_priors_by_term_leave_the_other_terms_their_defaults():
+    def weights(**priors):
+        exact = bm.Regression("y ~ x + z", noise_sd=1e9, **priors).posterior(FRAME)["weights"]
+        return np.array([exact.mean(), exact.std()])
+
+    some = weights(prior_mean={"z": 3}, prior_sd={"z": 0.5})
+    assert_allclose(some[:, 1:].T, [weights()[:, 1], [3, 0.5]], atol=1e-9)
+    with pytest.raises(ValueError, match=r"prior_sd.*'w'"):
+        weights(prior_sd={"w": 1})
+
+
+def test_a_summary_names_each_estimate_and_the_event():
+    frame = FRAME.assign(y=np.where(FRAME["y"] > 1, "Yes", "no"))
+    table = bm.Regression("y ~ x", "bernoulli").mle(frame).summary()
+    theirs = smf.logit("I(1 * (y == 'Yes')) ~ x", frame).fit(disp=False)
+    assert (table.columns.name, table.index[1]) == ("y = Yes", "weights[x]")
+    assert_allclose(table.T, [theirs.params, theirs.bse], rtol=1e-5)
+
+
+def test_labels_of_other_types(fit_at):
+    assert terms("y ~ C(n)", FRAME.assign(n=np.float32(FRAME["n"] / 10)))[1] == "C(n)[0.2]"
+    spec = bm.Regression("y ~ (1 | a)", noise_sd=1, a_sd=1)
+    idata = fit_at(spec, FRAME, {}, weights=np.zeros((2, 1)))
+    with pytest.warns(UserWarning, match="numbers as the labels of a"):
+        spec.sample_predictive(idata, x={"a": [0, 1]})
+
+
 def test_labels_that_differ_by_case_get_a_warning_unless_declared():
     with pytest.warns(UserWarning, match="both 'low' and 'Low'"):
         terms("y ~ a", changed("a", "Low"))
@@ -241,6 +273,9 @@ def test_labels_that_differ_by_case_get_a_warning_unless_declared():
         ({"family": "binomial"}, "trials= goes with"),
         ({"trials": "n"}, "trials= goes with"),
         ({"family": "binomial", "trials": [1, 2]}, "got an array"),
+        ({"weights": {"x": 1}}, "For the priors of some"),
+        ({"prior_sd": {"x": [1, 2]}}, "one number for each term"),
+        ({"prior_sd": {"x": -1}}, "prior_sd must be positive"),
         ({"a_std": 1}, "Did you mean a_sd"),
         ({"a_sd": -1}, "a_sd must be zero or positive"),
         ({"a_corr": [[1, 0.2], [0.3, 1]]}, "symmetric"),

@@ -80,7 +80,7 @@ def test_likelihood_evidence_and_posterior_given_the_scales(groups):
 def test_the_kernels_gradients(given):
     spec = bm.Regression("y ~ x + (x | h) + (z | g) + (1 | k)")
     arrays = bind(spec, FRAME).likelihood.integrated.equations.arrays
-    inputs = [np.linspace(0.4, 1.3, 8), 0.5 + np.eye(3), np.array(given)]
+    inputs = [np.linspace(0.4, 1.3, 8), (0.5 + np.eye(3))[: 3 - len(given)], np.array(given)]
     _, *gradients = kernels.density(*inputs, *arrays, 7)
     for x, gradient in zip(inputs, gradients, strict=True):
         for entry in np.ndindex(x.shape):
@@ -90,6 +90,24 @@ def test_the_kernels_gradients(given):
                 heights.append(kernels.density(*inputs, *arrays, 0)[0])
             x[entry] += 1e-6
             assert gradient[entry] == pytest.approx((heights[0] - heights[1]) / 2e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("sd", [1e-4, 1e-8, 1e-12])
+def test_a_tight_prior_far_from_the_data_costs_no_digits(sd):
+    spec = bm.Regression(
+        "y ~ x + (1 | g)", noise_sd=0.8, g_sd=0.7, prior_mean=[0, 5], prior_sd=[3, sd]
+    )
+    exact = spec.posterior(FRAME)
+    evidence, mean, _ = dense([(G, [ONE], [0.7])], [0, 5], np.diag([9, sd**2]))
+    assert exact.log_evidence == pytest.approx(evidence, rel=1e-9)
+    assert_allclose(exact.summary()["mean"], mean, atol=1e-6)
+
+
+@pytest.mark.parametrize(("groups", "finite"), [(3, []), (4, ["mean"]), (5, ["mean", "var"])])
+def test_a_flat_prior_on_few_groups_leaves_moments_infinite(groups, finite):
+    spec = bm.Regression("y ~ (1 | g)", g_sd=pm.HalfFlat.dist(), prior_sd=np.inf)
+    sd = spec.posterior(FRAME[groups > G])["g_sd"]  # falls as sd^(1 − groups)
+    assert [name for name in ("mean", "var") if np.isfinite(getattr(sd, name)())] == finite
 
 
 def test_quadrature_matches_a_plain_grid():
@@ -127,6 +145,7 @@ def test_units_and_offsets_cost_no_digits():
         fit.g_effects,
         dense([(G, [ONE], [fit.g_sd])], fit.weights, np.zeros((2, 2)), fit.noise_sd)[1][2:],
     )
+    assert list(fit.g_effects.index) == list(range(9))
     assert not hasattr(fit.given(g_sd=1), "g_effects")
 
 
@@ -223,6 +242,8 @@ def test_a_new_group_gets_one_draw_from_the_population(fit):
             ).pvalue
             > 1e-3
         )
+    typical = spec.sample_predictive(idata, x=new[["x"]], effects=False)["predictions"]
+    assert_allclose(typical["y_mean"].sel(obs="a"), draws["weights"].sel(term="intercept"))
     with pytest.raises(ValueError, match="label '03', where the fitted rows had '3'"):
         spec.sample_predictive(idata, x=new.assign(g="03"))
     with pytest.raises(ValueError, match=r"g_effects, of shape \(9,\); got \(2,\)"):
@@ -254,6 +275,22 @@ def test_the_plots_show_the_fit(fit):
             call()
 
 
+def test_a_cluster_drawn_twice_is_fitted_as_two_groups():
+    spec = bm.Regression("y ~ x + (1 | g)")
+    chosen, forced = (
+        bm.bootstrap.nonparametric(
+            lambda rows: spec.mle(rows).g_sd,
+            FRAME,
+            groups=FRAME["g"],
+            draws=12,
+            random_seed=0,
+            **options,
+        ).replicates
+        for options in ({}, {"relabel": True})
+    )
+    assert_allclose(chosen, forced)
+
+
 def test_the_parametric_bootstrap_redraws_the_groups():
     spec = bm.Regression("exp(y) ~ x + (1 | g)", noise_sd=1, g_sd=2)
     result = bm.bootstrap.parametric(spec, FRAME, draws=60, random_seed=0)
@@ -267,7 +304,14 @@ def test_the_parametric_bootstrap_redraws_the_groups():
         ("y ~ (1 | g)", {}, FRAME.assign(g=1), "two or more groups"),
         ("y ~ (1 | g)", {}, FRAME.assign(y=G**2.0), "next to no error"),
         ("y ~ (1 | g)", {"noise_sd": 1e-9, "g_sd": 1, "prior_sd": np.inf}, FRAME, "rounding"),
-        ("y ~ (1 | k)", {"k_sd": pm.HalfFlat.dist(), "prior_sd": np.inf}, FRAME, "needs 3 groups"),
+        ("y ~ (1 | k)", {"k_sd": pm.HalfFlat.dist(), "prior_sd": np.inf}, FRAME, "1 more group"),
+        (
+            "y ~ 0 + C(h) + (1 | h)",
+            {"h_sd": pm.HalfFlat.dist(), "prior_sd": np.inf},
+            FRAME,
+            "2 more group",
+        ),
+        ("y ~ (x | g)", {"g_sd": pd.Series([1, 2], ["x", "intercept"])}, FRAME, "order"),
         ("y ~ x + I(2 * x) + (1 | g)", {"prior_sd": np.inf}, FRAME, "collinear"),
         ("y ~ (x | g)", {}, FRAME, "quadrature handles up to 3"),
         ("y ~ (x | g)", {"g_sd": [1, 2, 3]}, FRAME, "g_sd must be 2 entries"),

@@ -132,6 +132,36 @@ def test_each_groups_beta_posterior(y):
     assert exact.log_evidence == pytest.approx(evidence, abs=1e-3)
 
 
+def test_with_no_successes_the_far_tail_of_theta_keeps_its_mass():
+    exact = bm.HierarchicalBinomial(concentration=0.2).posterior([0, 0, 0], trials=10)
+    u = np.linspace(-30, 15, 4001)
+    a, b = 0.2 * special.expit([u, -u])
+    masses = special.softmax(np.log(a * b) + 3 * (special.betaln(a, b + 10) - special.betaln(a, b)))
+    for x in (1e-200, 1e-20, 0.01):
+        below = masses @ special.betainc(a, b + 10, x)
+        assert exact["theta"].cdf(x)[0] == pytest.approx(below, abs=2e-4)
+
+
+def test_the_higher_of_two_peaks_is_the_estimate():
+    y, sd = np.array([-1.5, 0.8, -8.6]), np.array([0.07, 0.95, 14.43])
+    fit, taus = bm.HierarchicalNormal().mle(y, sd=sd), np.linspace(0, 5, 501)[:, None]
+    weights = 1 / (sd**2 + taus**2)
+    means = (weights @ y / weights.sum(axis=1))[:, None]
+    heights = stats.norm.logpdf(y, means, weights**-0.5).sum(axis=1)
+    assert fit.log_likelihood(y, sd=sd) == pytest.approx(heights.max(), abs=1e-6)
+
+
+def test_a_group_of_a_hierarchy_can_be_an_option():
+    options = [bm.HierarchicalNormal(0, 1).posterior([y, 5], sd=1) for y in (0, 2)]
+    best = bm.decide.probability_best(options, var_name="theta[0]")
+    assert best[1] == pytest.approx(stats.norm.cdf(1), abs=1e-6)
+
+
+def test_counts_passed_as_labels_get_a_warning():
+    with pytest.warns(UserWarning, match="pass it as counts="):
+        bm.DirichletCategorical().posterior([12, 30, 7])
+
+
 def test_a_hierarchys_textbook_model_is_centred():
     y, sd = np.array([9, np.nan, 4]), np.array([6, 1, 2])
     model = bm.HierarchicalNormal(1, 3).model(y, sd=sd, reparameterize=False)

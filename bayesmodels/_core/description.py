@@ -83,7 +83,8 @@ class Description(Stored):
     def _accept(self, values: Mapping[str, object]) -> None:
         """Check and keep `values`, on an object that nobody else has yet."""
         checked = {name: self._ARGUMENTS[name].check(x, name) for name, x in values.items()}
-        labels = {name: axes for name, x in values.items() if (axes := axes_of(x))}
+        arrays = {name: x for name, x in values.items() if not isinstance(checked[name], dict)}
+        labels = {name: axes for name, x in arrays.items() if (axes := axes_of(x))}
         arguments = {**self._arguments, **checked}
         learned = [
             name
@@ -213,7 +214,7 @@ class Description(Stored):
             if name in self.parameters:
                 return self.parameters[name]
             if name in (effects := self.__dict__.get("_effects", ())):
-                return effects[name]
+                return effects[name].copy()
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:

@@ -93,7 +93,10 @@ class ConjugateTarget[D: Data, L: Likelihood](EffectsTarget[D, L]):
     def posterior(self) -> "EffectsPosterior":
         self.check_proper()
         if priors := self.upper_priors:
-            upper, grid = integrate(self.upper_log_likelihood, priors, self.guesses())
+            starts = self.guesses()
+            upper, grid = integrate(
+                self.upper_log_likelihood, priors, starts, 0, self.other_starts()
+            )
             nodes = fitting.split(grid.nodes, {name: x.shape for name, x in priors.items()})
             masses = grid.weights
         else:

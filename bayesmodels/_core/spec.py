@@ -401,7 +401,7 @@ class Spec[T: SpecTarget](Model):
         **new
             What to predict: a regression's `x=`, a classifier's `logits=`, `n=` new rows, or the
             `exposure=`, `sd=` or `trials=` of new rows. Without them, the whole of the fitted
-            data is replicated.
+            data is replicated. `effects=False` leaves out the group effects of a `Regression`.
 
         Returns
         -------
@@ -450,7 +450,10 @@ class Spec[T: SpecTarget](Model):
         records: dict[str, object] = {"convergence": convergence}
         estimated = {name: values[name] for name in target.unknown if name in values}
         if effects := target.effects_at(estimated):
-            records["_effects"] = {name: frozen(x) for name, x in effects.items()}
+            labelled = {
+                k: xr.DataArray(x, target.axes[k], list(target.axes[k])) for k, x in effects.items()
+            }
+            records["_effects"] = {name: x.to_pandas() for name, x in labelled.items()}
         if is_mle:
             records["_assessment"] = Assessment.of(target, estimated, convergence.converged)
         return spec._with(values, **records)

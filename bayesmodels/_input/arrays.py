@@ -136,6 +136,10 @@ def as_array(value: object, name: str) -> np.ndarray:
     """A NumPy view or copy of `value`, of any dtype, with masked entries as None or NaN."""
     if isinstance(value, Iterator | Set) or (isinstance(value, Mapping) and not value):
         raise TypeError(f"{name} must be an array, list or table; got a {type(value).__name__}")
+    if isinstance(value, xr.DataTree):
+        raise TypeError(
+            f"{name} must be an array, list or table; got a whole fit. Pass one variable"
+        )
     if _is_polars(value) and hasattr(value, "collect"):
         raise TypeError(f"{name} must be an array, list or table; got a LazyFrame. Collect it")
     value = as_labelled(value)

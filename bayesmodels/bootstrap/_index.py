@@ -75,11 +75,11 @@ def expects_row_numbers(trial: Trial, estimate: np.ndarray, count: int) -> bool:
     return agree(trial(shuffled, 0), estimate) and not agree(trial(shuffled, None), estimate)
 
 
-def agree(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+def agree(a: np.ndarray | None, b: np.ndarray | None, rtol: float = 1e-9) -> bool:
     """Whether two trials gave the same value, or both failed."""
     if a is None or b is None:
         return a is b
-    return bool(np.allclose(a, b, rtol=1e-9, atol=0))
+    return bool(np.allclose(a, b, rtol=rtol, atol=0))
 
 
 @contextmanager

@@ -27,6 +27,7 @@ type Trial = Callable[[np.ndarray, np.ndarray], np.ndarray | None]
 
 _FIRST_ROWS = 8  # compared first, which rules out most columns at once
 _TRIAL_SUBSETS = 2
+_SEARCH_ERROR = 1e-5  # labels set the order of sums, which moves where an optimiser stops
 
 
 def find_labels(part: Table, labels: np.ndarray) -> list[Writer]:
@@ -48,8 +49,9 @@ def is_safe(trial: Trial, units: Units) -> bool:
     subsets = [np.sort(rng.permutation(units.count)[:size]) for _ in range(_TRIAL_SUBSETS)]
     chosen = [np.arange(units.count), *subsets]
     own = [trial(clusters, clusters) for clusters in chosen]
+    renamed = (trial(clusters, others[clusters]) for clusters in chosen)
     works = any(value is not None for value in own)
-    if works and all(map(agree, own, (trial(clusters, others[clusters]) for clusters in chosen))):
+    if works and all(map(partial(agree, rtol=_SEARCH_ERROR), own, renamed)):
         return True
     warn(
         "statistic may depend on which label of groups a cluster has, so the labels are kept. A "

@@ -121,6 +121,11 @@ class Tabulated(Marginal):
         t = t - np.clip((self._cdf(t) - q) / slope, -step, step)  # one step of Newton's method
         return with_ends(self._value(t), q, self._interval.lower, self._interval.upper)
 
+    def falls_as(self, power: float) -> None:
+        """Say that the upper tail is x^−power, where the grid could not follow it far enough."""
+        mean, variance = self._moments
+        self._moments = mean if power > 2 else np.inf, variance if power > 3 else np.inf
+
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Closely spaced values, and their log-probabilities, for taking expectations."""
         return self._value(self._t), special.log_softmax(self._spline(self._t))
@@ -143,6 +148,10 @@ class TabulatedMixture(MixtureMarginal):
         if not np.isfinite(mean := self.mean()):
             return np.inf
         return self._weights @ [part.var() + (part.mean() - mean) ** 2 for part in self._parts]
+
+    def falls_as(self, power: float) -> None:
+        for part in self._parts:
+            part.falls_as(power)
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Closely spaced values, and their log-probabilities, for taking expectations."""
@@ -201,11 +210,13 @@ class GridMixture(NormalMixture):
 
     @classmethod
     def of(
-        cls, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, wild: bool
+        cls, weights: np.ndarray, means: np.ndarray, sds: np.ndarray, growth: float
     ) -> "GridMixture":
-        """If a scale is `wild`, it has no variance, and nor has an entry that widens with it."""
-        bulk = np.median(sds[weights > 1e-3 * weights.max()], axis=0) if wild else np.inf
-        return cls(weights, means, sds, sds.max(axis=0) > 1e6 * bulk)
+        """An entry has no variance if at some node its sd is `growth` times what it usually is."""
+        if growth == np.inf:
+            return cls(weights, means, sds)
+        bulk = np.median(sds[weights > 1e-3 * weights.max()], axis=0)
+        return cls(weights, means, sds, sds.max(axis=0) > growth * bulk)
 
     @cached_property
     def _spacing(self) -> float:

@@ -1,5 +1,6 @@
 """How the mean response of a `Regression` changes with one column of its data."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -109,7 +110,8 @@ def effect(
     if is_label:
         ax.set_xticks(range(len(grid)), map(_text, grid), parse_math=False)
         ax.set_xlim(-0.5, len(grid) - 0.5)
-    ax.set_xlabel(column, parse_math=False)
+    others = ", ".join(f"{key} = {_text(held[key])}" for key in free if key not in (column, by))
+    ax.set_xlabel(column + f"\nwith {textwrap.fill(others, 70)}" * bool(others), parse_math=False)
     ax.set_ylabel(_response(spec, data.coding.classes, formula.response), parse_math=False)
     legend_above(ax, 4)
     return ax

@@ -15,7 +15,7 @@ from formulae.contrasts import pick_contrasts
 from bayesmodels._input.classes import brief
 from bayesmodels._input.formulas import frames, functions
 from bayesmodels._input.formulas.functions import Labelled
-from bayesmodels._input.formulas.syntax import Factor, Formula, Term, read_formula
+from bayesmodels._input.formulas.syntax import Formula, GroupingFactor, Term, read_formula
 from bayesmodels._input.room import require_room
 
 INTERCEPT = "intercept"
@@ -209,7 +209,7 @@ def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
 
 
-def groups_of(factor: Factor, clean: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+def groups_of(factor: GroupingFactor, clean: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
     """Each row's group, and the groups' labels."""
     parts = [frames.as_labels(clean[key]) for key in factor.columns]
     codes, labels = parts[0].codes.astype(np.int64), parts[0].categories

@@ -94,7 +94,8 @@ def as_labels(values: pd.Series) -> pd.Categorical:
         order = range(len(labels))
     else:
         codes, distinct = pd.factorize(values)
-        labels = [_plain_label(x) for x in distinct]
+        is_float = distinct.dtype.kind == "f"  # a float32 must be written by its own digits
+        labels = [_plain_label(x) for x in (np.asarray(distinct) if is_float else distinct)]
         alike = len({isinstance(x, str) for x in labels}) == 1
         order = sorted(range(len(labels)), key=lambda i: labels[i] if alike else str(labels[i]))  # type: ignore[assignment,arg-type,return-value]
     kept = {label_text(labels[i]): labels[i] for i in order}  # 1 and "1" are one label

@@ -58,6 +58,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     **_CONTRASTS,
     **{name: getattr(np, name) for name in _NUMPY.split()},
 }
+_COMPARISONS = ("EQUAL_EQUAL", "BANG_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _CONSTANTS = {"np.pi": np.pi, **{name: make() for name, make in _CONTRASTS.items()}}
 
 
@@ -147,6 +148,12 @@ def check(node: Node) -> None:
             kind, left = part.operator.kind, part.left
             if kind not in CallResolver.BINARY_OPERATORS:
                 raise ParseError(f"{part.operator.lexeme} has no meaning inside a function")
+            if (
+                kind in _COMPARISONS
+                and isinstance(left, expr.Binary)
+                and left.operator.kind in _COMPARISONS
+            ):
+                raise ParseError(f"write {written(part)} as a product, such as (0 < x) * (x < 1)")
             if kind == "STAR_STAR" and isinstance(left, expr.Unary | expr.Binary):
                 raise ParseError(f"{written(part)} needs brackets, to say what is raised to what")
     if not columns_in(node):
@@ -174,7 +181,13 @@ def evaluate(node: Node, frame: pd.DataFrame, memory: Memory) -> Any:
             case expr.Unary():
                 return CallResolver.UNARY_OPERATORS[part.operator.kind](operand(part.right))
             case expr.Binary():
-                return _combined(part.operator.kind, operand(part.left), operand(part.right))
+                sides = operand(part.left), operand(part.right)
+                combined = _combined(part.operator.kind, *sides)
+                if any(isinstance(side, str) for side in sides) and written(part) not in memory:
+                    if not np.any(sides[0] == sides[1]):
+                        raise ValueError("no row has that label")
+                    memory[written(part)] = ()
+                return combined
         arguments = [of(x) for x in part.args if not isinstance(x, expr.Assign)]
         keywords = {written(x.name): of(x.value) for x in part.args if isinstance(x, expr.Assign)}
         if (name := str(callee(part))) in _FUNCTIONS:
@@ -196,6 +209,6 @@ def evaluate(node: Node, frame: pd.DataFrame, memory: Memory) -> Any:
 def _combined(kind: str, left: Any, right: Any) -> np.ndarray:
     """Comparisons give 0 and 1, so that adding them counts."""
     is_text = [isinstance(np.ravel(side)[0], str) for side in (left, right)]
-    if is_text[0] != is_text[1] or (any(is_text) and kind not in ("EQUAL_EQUAL", "BANG_EQUAL")):
+    if is_text[0] != is_text[1] or (any(is_text) and kind not in _COMPARISONS[:2]):
         raise TypeError("text can only be compared with text, by == or !=")
     return np.asarray(CallResolver.BINARY_OPERATORS[kind](left, right), dtype=float)

@@ -51,13 +51,14 @@ def _successes(coding: Coding, values: pd.Series) -> tuple[np.ndarray, Coding]:
     if not isinstance(values.dtype, pd.CategoricalDtype):
         frames.warn_of_twins(found, name)
     declared = list(map(frames.label_text, getattr(values.dtype, "categories", ())))
+    in_order = found if declared else sorted(found, key=str.casefold)
     if success is not None:
         if success not in (*found, *declared, *coding.classes):
             raise ValueError(f"{name} has no label {success!r}; it has {brief(found)}")
         others = [label for label in dict.fromkeys([*coding.classes, *found]) if label != success]
         classes = (others[0] if len(others) == 1 else f"not {success}", success)
     else:
-        classes = coding.classes or tuple(declared if len(declared) == 2 else found)  # type: ignore[assignment]
+        classes = coding.classes or tuple(declared if len(declared) == 2 else in_order)  # type: ignore[assignment]
         if len(classes) != 2 or not set(found) <= set(classes):
             raise ValueError(
                 f"a bernoulli response must have two labels; {name} has "

@@ -21,7 +21,7 @@ type Term = tuple[str, ...]
 """The variables that are multiplied: columns, or calls such as `log(x)`. An intercept has none."""
 
 
-class Factor(NamedTuple):
+class GroupingFactor(NamedTuple):
     """A grouping factor, with the terms that vary between its groups."""
 
     name: str
@@ -42,7 +42,7 @@ class Formula:
     success: str | None  # the label in `y[label]`
     terms: tuple[Term, ...]
     offsets: tuple[str, ...]
-    factors: tuple[Factor, ...]
+    factors: tuple[GroupingFactor, ...]
     variables: dict[str, Node]
 
     @property
@@ -72,6 +72,8 @@ def _read(text: str) -> Formula:
         hints = {
             "||": "For effects with no correlation, write (1 | g) + (0 + x | g)",
             "^": "Write a power as I(x ** 2)",
+            "&": "Write both conditions as a product, I((0 < x) * (x < 1))",
+            "e-": "Write a small number in full, as 0.001",
         }
         hint = "".join(f". {hint}" for sign, hint in hints.items() if sign in text)
         raise ValueError(
@@ -136,7 +138,7 @@ class _Reader(Resolver):
             distinct.setdefault(frozenset(term), term)
         return tuple(sorted(distinct.values(), key=bool))
 
-    def _factors(self) -> tuple[Factor, ...]:
+    def _factors(self) -> tuple[GroupingFactor, ...]:
         blocks: dict[Term, list[tuple[Term, ...]]] = {}
         for pipe in (grouped := list(self.grouped)):
             block, groupings = self._terms(pipe.left), self._terms(pipe.right, intercept=False)
@@ -152,7 +154,7 @@ class _Reader(Resolver):
                 blocks.setdefault(same, []).append(block)
         return tuple(self._factor(columns, tuple(own)) for columns, own in blocks.items())
 
-    def _factor(self, columns: Term, blocks: tuple[tuple[Term, ...], ...]) -> Factor:
+    def _factor(self, columns: Term, blocks: tuple[tuple[Term, ...], ...]) -> GroupingFactor:
         listed = [frozenset(term) for block in blocks for term in block]
         if len(set(listed)) < len(listed):
             raise ParseError(
@@ -161,7 +163,7 @@ class _Reader(Resolver):
             )
         wide = any(functions.is_wide(self.variables[name]) for term in listed for name in term)
         name = re.sub(r"\W", "_", "_".join(columns))
-        return Factor(name, columns, blocks, wide or max(map(len, blocks)) > 1)
+        return GroupingFactor(name, columns, blocks, wide or max(map(len, blocks)) > 1)
 
     def _named(self, node: Node) -> str:
         functions.check(node)
@@ -196,6 +198,10 @@ class _Reader(Resolver):
             left = node.left.accept(self)
             listed = left.common_terms if isinstance(left, terms.Model) else [left]
             gone = set(map(frozenset, sides[0]))
+            if absent := gone - {frozenset(_as_term(x)) for x in listed}:
+                raise ParseError(
+                    f"- {':'.join(sorted(absent.pop()))} takes away a term that is not there"
+                )
             return terms.Model(*(x for x in listed if frozenset(_as_term(x)) not in gone))
         if kind == "STAR" and set(sides[0]) == set(sides[1]):  # formulae would drop the products
             raise ParseError(
@@ -203,7 +209,7 @@ class _Reader(Resolver):
             )
         try:
             return super().visitBinaryExpr(node)
-        except (TypeError, ValueError):
+        except (AttributeError, TypeError, ValueError):
             raise ParseError(
                 f"{written(node)} is no sum of terms. To leave out an intercept, begin with 0 +"
             ) from None

@@ -188,10 +188,8 @@ class Equations:
         count, p = len(at.noise_sd), len(self.origin)
         entries = [root[:, *np.tril_indices(root.shape[1])] for root in at.roots]
         scales = np.column_stack([np.ones(count), *entries]) / at.noise_sd[:, None]
-        priors, given = np.zeros((count, p + 1, p + 1)), np.full((count, 1), -1.0)
-        if at.prior is not None:
-            rows = at.prior @ self.to_coordinates
-            priors = rows.mT @ rows
+        priors = np.empty((count, 0, p + 1)) if at.prior is None else at.prior @ self.to_coordinates
+        given = np.full((count, 1), -1.0)
         if at.weights is not None:
             moved = linalg.solve_triangular(
                 self.basis, (at.weights - self.origin).T, check_finite=False
@@ -203,9 +201,8 @@ class Equations:
 
 
 LOST_DIGITS = (
-    "the sds of the group effects are so large beside noise_sd, about 10⁵ times or more, that "
-    "rounding would spoil the result. Take each group's mean out of y, or make the factor a fixed "
-    "term"
+    "the sds of the group effects are so large beside noise_sd that rounding would spoil the "
+    "result. Take each group's mean out of y, or make the factor a fixed term"
 )
 
 

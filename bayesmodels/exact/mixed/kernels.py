@@ -1,8 +1,9 @@
 """The LDLᵀ factorisation of a mixed model's equations, and what follows from it.
 
 The matrix is A = Σₜ coefficients[t] · scales[i] · scales[j] at entry e, for each row (e, i, j) of
-`terms`, plus 1 on the diagonal of each effect and `prior` in the last block. Its last unknowns are
-held at `given`, and the others, z, are integrated out of exp(−zᵀAz / 2).
+`terms`, plus 1 on the diagonal of each effect, and priorᵀ prior in the last block. Its last
+unknowns are held at `given`, and the others, z, are integrated out of exp(−zᵀAz / 2). `prior` has
+a column for each weight and for y, and no rows if the weights are given.
 """
 
 import numpy as np
@@ -30,41 +31,53 @@ def _find(rows: ndarray, at: np.uint64, end: np.uint64, size: int, row: int) -> 
 
 @helper
 def _assemble(
-    a: ndarray,
-    scales: ndarray,
-    prior: ndarray,
-    coefficients: ndarray,
-    terms: ndarray,
-    starts: ndarray,
+    a: ndarray, scales: ndarray, coefficients: ndarray, terms: ndarray, starts: ndarray, last: int
 ) -> None:
+    """A, but for the prior of the `last` block."""
     for e in range(len(a)):
         a[e] = 0.0
     for t in range(len(terms)):
         a[_at(terms[t, 0])] += coefficients[t] * scales[_at(terms[t, 1])] * scales[_at(terms[t, 2])]
-    effects = len(starts) - 1 - len(prior)
-    for j in range(effects):
+    for j in range(len(starts) - 1 - last):
         a[_at(starts[j])] += 1.0
-    for j in range(len(prior)):
-        for i in range(j, len(prior)):
-            a[starts[effects + j] + i - j] += prior[i, j]
 
 
 @helper
-def _factor(a: ndarray, given: ndarray, starts: ndarray, rows: ndarray, work: ndarray) -> float:
+def _add_prior(a: ndarray, prior: ndarray, starts: ndarray, row: ndarray) -> None:
+    """Rotate each row of `prior` into the last block of L and D (Gentleman 1973).
+
+    Adding its squares to A would lose the data's digits beside a tight prior.
+    """
+    last = prior.shape[1]
+    for k in range(len(prior)):
+        weight = 1.0
+        for j in range(last):
+            row[j] = prior[k, j]
+        for j in range(last):
+            first, gain = starts[len(starts) - 1 - last + j], weight * row[j]
+            if gain * row[j] > 0:
+                pivot = a[first] + gain * row[j]
+                kept, a[first] = a[first] / pivot, pivot
+                weight *= kept
+                for i in range(j + 1, last):
+                    entry = a[first + i - j]
+                    a[first + i - j] = kept * entry + gain / pivot * row[i]
+                    row[i] -= row[j] * entry
+
+
+@helper
+def _factor(
+    a: ndarray, prior: ndarray, given: ndarray, starts: ndarray, rows: ndarray, work: ndarray
+) -> float:
     """Put L and D in place of A. Returns −(log det D + the least zᵀAz) / 2, or NaN."""
     size = len(starts) - 1
-    free, total, product = size - len(given), 0.0, 1.0
-    for j in range(free):
+    free = size - len(given)
+    for j in range(size):
         work[j] = a[_at(starts[j])]
     for j in range(free):
         first, end = _at(starts[j]), _at(starts[j + 1])
-        if not a[first] > _LEAST_PIVOT * work[j]:
-            return np.nan
-        if 1e-100 < product < 1e100 and 1e-100 < a[first] < 1e100:  # one logarithm serves many
-            product *= a[first]
-        else:
-            total, product = total + np.log(product) + np.log(a[first]), 1.0
-        inverse = 1 / a[first]
+        a[first] = max(a[first], 0.0)  # rounding may leave less, where the data say nothing
+        inverse = 1 / a[first] if a[first] > 0 else 0.0
         for p in range(first + _ONE, end):
             row, ratio = _at(rows[p]), a[p] * inverse
             at, stop = _at(starts[row]), _at(starts[row + _ONE])
@@ -74,10 +87,24 @@ def _factor(a: ndarray, given: ndarray, starts: ndarray, rows: ndarray, work: nd
                 a[at] -= ratio * a[q]
                 at += _ONE
             a[p] = ratio
+    _add_prior(a, prior, starts, work[size:])
+
+    total, product, squares, largest = 0.0, 1.0, 0.0, 0.0
+    for j in range(free):
+        pivot = a[_at(starts[j])]
+        if not pivot > _LEAST_PIVOT * work[j]:
+            return np.nan
+        if 1e-100 < product < 1e100 and 1e-100 < pivot < 1e100:  # one logarithm serves many
+            product *= pivot
+        else:
+            total, product = total + np.log(product) + np.log(pivot), 1.0
     for j in range(len(given)):
+        largest += work[free + j] * given[j] ** 2
         for i in range(j, len(given)):
-            total += (1 + (i > j)) * a[starts[free + j] + i - j] * given[i] * given[j]
-    return -(total + np.log(product)) / 2
+            squares += (1 + (i > j)) * a[starts[free + j] + i - j] * given[i] * given[j]
+    if not 1 + squares > _LEAST_PIVOT * largest:
+        return np.nan
+    return -(total + np.log(product) + squares) / 2
 
 
 @helper
@@ -124,12 +151,16 @@ def density(
         np.zeros(prior.shape),
         np.zeros(len(given)),
     )
-    _assemble(a, scales, prior, coefficients, terms, starts)
-    value = _factor(a, given, starts, rows, s)
+    _assemble(a, scales, coefficients, terms, starts, prior.shape[1])
+    value = _factor(a, prior, given, starts, rows, s)
     if not wanted or np.isnan(value):
         return value, by_scale, by_prior, by_given
     _moments(s, a, given, starts, rows)
-    size = len(starts) - 1
+    size, last = len(starts) - 1, prior.shape[1]
+    for k in range(len(prior)):
+        for j in range(last):
+            for i in range(last):
+                by_prior[k, j] -= prior[k, i] * s[starts[size - last + min(i, j)] + abs(i - j)]
     for j in range(size):  # the derivative in an entry of A; one below the diagonal counts twice
         s[_at(starts[j])] /= 2
     t = 0
@@ -140,9 +171,6 @@ def density(
             t += 1
         by_scale[i] -= weight * scales[j]
         by_scale[j] -= weight * scales[i]
-    for j in range(len(prior)):
-        for i in range(j, len(prior)):
-            by_prior[i, j] = -s[starts[size - len(prior) + j] + i - j]
     for j in range(len(given)):
         for i in range(len(given)):
             by_given[j] -= a[starts[size - len(given) + min(i, j)] + abs(i - j)] * given[i]
@@ -170,8 +198,8 @@ def solve(
     values, covariances = np.empty(len(scales)), np.empty((len(scales), len(places)))
     free = z.shape[1]
     for n in range(len(scales)):
-        _assemble(a, scales[n], priors[n], coefficients, terms, starts)
-        values[n] = _factor(a, givens[n], starts, rows, s)
+        _assemble(a, scales[n], coefficients, terms, starts, priors.shape[2])
+        values[n] = _factor(a, priors[n], givens[n], starts, rows, s)
         for j in range(free - 1, -1, -1):
             first, end = _at(starts[_at(j)]), _at(starts[_at(j + 1)])
             total = z[n, _at(j)] / np.sqrt(a[first])

@@ -11,7 +11,7 @@ from bayesmodels.exact import observations
 from bayesmodels.exact.observations import Distribution
 
 
-class Family(ABC):
+class ResponseFamily(ABC):
     """`more` holds the trials, for a binomial, or else the parameters that `scales` names."""
 
     scales: ClassVar[tuple[str, ...]] = ()
@@ -35,7 +35,7 @@ class Family(ABC):
         """For each row, a finite eta that about fits it."""
 
 
-class Normal(Family):
+class Normal(ResponseFamily):
     scales: ClassVar[tuple[str, ...]] = ("noise_sd",)
     discrete = False
 
@@ -65,7 +65,7 @@ class StudentT(Normal):
         return weights * (y - eta), weights
 
 
-class Binomial(Family):
+class Binomial(ResponseFamily):
     def law(self, eta: ndarray, *more: ndarray) -> Distribution:
         return observations.Binomial(more[0], special.expit(eta))
 
@@ -90,7 +90,7 @@ class Binomial(Family):
         return np.log((y + 0.5) / (more[0] - y + 0.5))
 
 
-class _Counts(Family):
+class _Counts(ResponseFamily):
     def mean(self, eta: ndarray, *more: ndarray) -> ndarray:
         return np.exp(eta)
 
@@ -125,7 +125,7 @@ class NegativeBinomial(_Counts):
         return (y - mean) * share, mean * share**2 * (1 + y / more[0])
 
 
-FAMILIES: dict[str, Family] = {
+FAMILIES: dict[str, ResponseFamily] = {
     "normal": Normal(),
     "student_t": StudentT(),
     "bernoulli": Binomial(),

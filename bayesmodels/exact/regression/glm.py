@@ -9,16 +9,16 @@ from scipy import linalg, optimize
 from bayesmodels.exact import observations
 from bayesmodels.exact.optimize import newton
 from bayesmodels.exact.regression import least_squares, logistic
-from bayesmodels.exact.regression.families import Family
+from bayesmodels.exact.regression.families import ResponseFamily
 from bayesmodels.exact.regression.least_squares import Factor
 
-_LOG_DISPERSIONS = (-20.0, 20.0)  # past the second, no count can tell it from a Poisson
+_LOG_DISPERSIONS = np.arange(-16.0, 21)  # past the last, no count can tell it from a Poisson
 
 
 class Rows(NamedTuple):
     """Observed rows, with what their family needs beside the linear predictor."""
 
-    family: Family
+    family: ResponseFamily
     design: ndarray
     offset: ndarray
     y: ndarray
@@ -62,15 +62,22 @@ class Rows(NamedTuple):
 def best_dispersion(y: ndarray, eta: ndarray) -> float:
     """That of a negative binomial with these log means. It is infinite if the Poisson fits best."""
 
-    def slope(log_dispersion: float) -> float:
-        law = observations.NegativeBinomial(np.exp(eta), np.exp(np.array(log_dispersion)))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return law.scores(y)["dispersion"].sum()
+    def law(log_dispersion: float) -> observations.NegativeBinomial:
+        return observations.NegativeBinomial(np.exp(eta), np.exp(np.array(log_dispersion)))
 
-    low, high = _LOG_DISPERSIONS
-    if np.sum((y - np.exp(eta)) ** 2 - y) <= 0 or slope(high) >= 0:
-        return np.inf
-    return float(np.exp(optimize.brentq(slope, low, high) if slope(low) > 0 else low))
+    def slope(log_dispersion: float) -> float:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return law(log_dispersion).scores(y)["dispersion"].sum()
+
+    # There can be several peaks, as when large counts fit well and small ones do not.
+    logs = _LOG_DISPERSIONS
+    rising = np.array([slope(x) > 0 for x in logs])
+    peaks = [
+        optimize.brentq(slope, *logs[i : i + 2]) for i in np.flatnonzero(rising[:-1] & ~rising[1:])
+    ]
+    ends = [logs[0]] * (not rising[0]) + [logs[-1]] * bool(rising[-1])
+    best = max([*ends, *peaks], key=lambda x: law(x).log_density(y).sum())
+    return np.inf if best == logs[-1] else float(np.exp(best))
 
 
 def separating(design: ndarray, can_fall: ndarray, can_rise: ndarray) -> ndarray:

@@ -17,10 +17,11 @@ from bayesmodels._core.contract import Keywords
 from bayesmodels._core.description import Description
 from bayesmodels._core.fingerprint import Fingerprint
 from bayesmodels._input.arrays import as_column, as_count, as_floats, place, row_labels
-from bayesmodels._input.classes import find_classes, read_classes, read_labels
+from bayesmodels._input.classes import brief, find_classes, read_classes, read_labels
 from bayesmodels._input.labels import decode
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Classes, Coords, DataLike
+from bayesmodels._warnings import warn
 from bayesmodels.exact.observations import Categorical
 
 if TYPE_CHECKING:
@@ -43,7 +44,19 @@ class LabelDraws(LabelData):
         if y is None:
             return cls._of_counts(counts, classes)
         labels = read_labels(y, "y")
-        classes = classes or find_classes(labels, size)
+        if classes is None:
+            classes = find_classes(labels, size)
+            once_each = len(labels.found) == len(labels.positions) > 1 and not labels.within(
+                len(classes)
+            )
+            if all(isinstance(x, int) for x in classes) and (
+                once_each or getattr(y, "name", "") == "count"
+            ):
+                warn(
+                    f"y is taken as one label for each row, of the categories {brief(classes)}. If "
+                    "it says how often each category came up, pass it as counts=. To confirm the "
+                    "categories, list them as classes="
+                )
         index = row_labels(y)
         return cls(
             labels.codes(classes),

@@ -25,6 +25,7 @@ from bayesmodels._input.types import Coords, DataLike
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.regression import least_squares
 from bayesmodels.models.regression.design import (
+    ByTerm,
     Design,
     build_design,
     default_prior,
@@ -194,13 +195,23 @@ def weights_prior(
     if spec._fixed_prior is not None:
         return spec._fixed_prior
     terms, (shifted, scaled) = data.design.terms, (k in spec.parameters for k in _HYPERPARAMETERS)
-    if spec.prior_sd is None:
+    if spec.prior_sd is None or isinstance(spec.prior_sd, ByTerm):
         default = default_prior(data.design.matrix[data.seen], spec.intercept, *scale())
         mean, rows = default.mean, default.rows
     else:
         sds = per_term(1 if scaled else spec.prior_sd, "prior_sd", terms)
         mean, rows = np.zeros(len(terms)), np.diag(1 / sds)
-    if spec.prior_mean is not None:
+    means = spec.prior_mean if isinstance(spec.prior_mean, ByTerm) else ByTerm()
+    if isinstance(spec.prior_sd, ByTerm):  # as with a vector, those weights are around 0
+        places = spec.prior_sd.places("prior_sd", terms)
+        rows[places] = np.eye(len(terms))[places] / np.array(list(spec.prior_sd.values()))[:, None]
+        mean[places] = 0
+    if means:
+        before, places = mean.copy(), means.places("prior_mean", terms)
+        mean[places] = list(means.values())
+        if 0 not in places and rows[0, 0]:  # the fit at the mean row stays where it was
+            mean[0] -= rows[0] @ (mean - before) / rows[0, 0]
+    elif not (spec.prior_mean is None or isinstance(spec.prior_mean, ByTerm)):
         mean = per_term(0 if shifted else spec.prior_mean, "prior_mean", terms)
     return GaussianWeights(mean, rows, shifted, scaled)
 

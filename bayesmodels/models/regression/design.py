@@ -128,6 +128,17 @@ def review_later(x: Predictors, design: Design) -> None:
         )
 
 
+class ByTerm(dict[str, float]):
+    """Numbers for some of the terms, by name."""
+
+    def places(self, name: str, terms: pd.Index) -> np.ndarray:
+        if strangers := [key for key in self if key not in terms]:
+            raise ValueError(
+                f"{name} must name some of the terms {list(terms)}; got {strangers[0]!r}"
+            )
+        return terms.get_indexer(list(self))
+
+
 def per_term(value: ArrayLike, name: str, terms: pd.Index) -> np.ndarray:
     """One number for each term, from one for all or from a full vector."""
     if np.shape(value) not in ((), (len(terms),)):

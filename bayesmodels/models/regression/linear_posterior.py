@@ -51,7 +51,8 @@ class RegressionPosterior(ExactPosterior):
             scales = {name: prior for name, prior in priors.items() if name != "weights"}
             answer = self._integrate(self._conjugate.log_evidence, scales, guesses)
             means, sds = self._given_scales(np.eye(len(layout.design.terms)))
-            mixture = GridMixture.of(self._masses, means, sds, self._wild)
+            # Where the spread still grows with a scale of infinite variance, so is the weight's.
+            mixture = GridMixture.of(self._masses, means, sds, 1e6 if self._wild else np.inf)
             marginals = {**answer.marginals, "weights": mixture}
             answer = replace(
                 answer, marginals=marginals, draw=partial(self._conjugate.draw, answer.draw)

@@ -19,7 +19,7 @@ from bayesmodels._core.spec import Spec
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Coords
 from bayesmodels.exact.marginals import Marginal
-from bayesmodels.models.conjugate.hierarchies.groups import Groups
+from bayesmodels.models.conjugate.hierarchies.groups import ConjugateGroups
 from bayesmodels.models.conjugate.hierarchies.marginal import GroupMarginals, Nodes
 from bayesmodels.models.conjugate.pairs import PredictingLikelihood
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class HierarchyLikelihood(PredictingLikelihood):
     """Each row is a group. Its pointwise term is that of a new group, with theta integrated out."""
 
-    kind: ClassVar[type[Groups]]
+    kind: ClassVar[type[ConjugateGroups]]
     sampler = Sampler(target_accept=0.9)
 
     @abstractmethod
@@ -38,7 +38,7 @@ class HierarchyLikelihood(PredictingLikelihood):
         """The PyMC distribution of theta."""
 
     @property
-    def groups(self) -> Groups:
+    def groups(self) -> ConjugateGroups:
         return self.kind(self.data.y, self.data.inputs[:, 0], {})
 
     def coords(self) -> Coords:
@@ -47,7 +47,7 @@ class HierarchyLikelihood(PredictingLikelihood):
     def stacked(self, values: Values, count: int) -> Values:
         return super().stacked({name: values[name] for name in self.kind.names}, count)
 
-    def new_groups(self, precision: np.ndarray) -> Groups:
+    def new_groups(self, precision: np.ndarray) -> ConjugateGroups:
         return self.kind(np.full(len(precision), np.nan), precision, {})
 
     def simulate(self, values: Values, rng: np.random.Generator) -> xr.Dataset:
@@ -104,7 +104,7 @@ class HierarchyTarget(ConjugateTarget[Table, HierarchyLikelihood]):
         return {"theta": Slot(self.data.y.shape, ("group",))}
 
     @cached_property
-    def conditional(self) -> Groups:
+    def conditional(self) -> ConjugateGroups:
         return replace(self.likelihood.groups, known=self.known)
 
     def from_population(self, values: Values, rng: np.random.Generator) -> Stacks:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bayesmodels._backend.priors import Standard
-from bayesmodels._backend.types import Parameter, Tensor, Values
+from bayesmodels._backend.types import Parameter, Stacks, Tensor, Values
 from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Slot
 from bayesmodels._core.rows import Table
@@ -54,6 +54,14 @@ class _Target(HierarchyTarget):
                 "the posterior is improper: the likelihood levels off as concentration grows, so "
                 "its prior must fall off. Give it a proper one"
             )
+
+    def other_starts(self) -> Stacks:
+        """Groups of unequal size can give peaks at several concentrations."""
+        y, trials = self.data.y[self.data.seen], self.data.inputs[self.data.seen, 0]
+        totals = np.geomspace(0.3, 1000 * (trials.max(initial=0) + 1), 24)
+        weights = 1 / (totals[:, None] + trials)
+        means = (weights @ y + 0.1 / totals) / (weights @ trials + 0.2 / totals)
+        return {name: {"mean": means, "concentration": totals}[name] for name in self.unknown}
 
     def unpooled(self, values: Values) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         trials = self.conditional.precision

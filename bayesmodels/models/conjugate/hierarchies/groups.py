@@ -18,7 +18,7 @@ from bayesmodels.exact.observations.discrete import beta_draws
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(ABC):
+class ConjugateGroups(ABC):
     """A group whose y is NaN has the population's distribution."""
 
     y: ndarray
@@ -78,7 +78,7 @@ class Groups(ABC):
         return np.diag(masses @ self.moments(*self.given(stacks, len(masses)))[1])
 
 
-class NormalGroups(Groups):
+class NormalGroups(ConjugateGroups):
     names, interval = ("mu", "tau"), REAL
 
     def updated(self, center: ndarray, spread: ndarray) -> tuple[ndarray, ndarray]:
@@ -116,7 +116,7 @@ class NormalGroups(Groups):
         return observations.Normal(theta, precision)
 
 
-class BetaGroups(Groups):
+class BetaGroups(ConjugateGroups):
     names, interval = ("mean", "concentration"), UNIT
 
     def updated(self, center: ndarray, spread: ndarray) -> tuple[ndarray, ndarray]:

@@ -6,20 +6,20 @@ a narrow population makes each component of the mixture narrower than the step b
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesmodels._backend.types import Stacks
 from bayesmodels.exact.marginals import Marginal, Stacked, Tabulated, log_stretch_slope, stretch
-from bayesmodels.models.conjugate.hierarchies.groups import Groups
+from bayesmodels.models.conjugate.hierarchies.groups import ConjugateGroups
 
 _CENTERS, _SPREADS = 512, 64  # steps across each one's range
 _OVERLAP = 0.7  # bumps this wide for their spacing add up smoothly, to 1 part in 10⁴
-_AXIS = np.linspace(-18, 18, 433)  # where theta's density is tabulated, before `stretch`
+_REACHES = (18, 42)  # how far theta's density is tabulated, before `stretch`; then for a long tail
 
 
 class Nodes(NamedTuple):
@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
     @classmethod
     def of(
         cls,
-        groups: Groups,
+        groups: ConjugateGroups,
         upper: Mapping[str, Marginal],
         log_posterior: Callable[[Stacks], ndarray],
     ) -> Self:
@@ -64,7 +64,7 @@ class Nodes(NamedTuple):
 
 
 def _steps(
-    groups: Groups, upper: Mapping[str, Marginal], name: str, steps: int
+    groups: ConjugateGroups, upper: Mapping[str, Marginal], name: str, steps: int
 ) -> tuple[ndarray, ndarray]:
     """Values across one parameter's posterior, with their log masses."""
     if name not in upper:
@@ -81,11 +81,11 @@ def _steps(
     return values, special.log_softmax(logs[::stride][first])
 
 
-class GroupMarginals(Marginal):
-    """Each group's density is tabulated when it is first asked for."""
+class GroupMarginals(Stacked):
+    """The groups' densities are tabulated when one is first asked for."""
 
     def __init__(
-        self, groups: Groups, stacks: Stacks, masses: ndarray, wild: bool, nodes: Nodes
+        self, groups: ConjugateGroups, stacks: Stacks, masses: ndarray, wild: bool, nodes: Nodes
     ) -> None:
         """`wild` says that the spread has no variance, and so nor has a group with no data."""
         means, variances = groups.moments(*groups.given(stacks, len(masses)))
@@ -93,7 +93,7 @@ class GroupMarginals(Marginal):
         spread = masses @ (variances + (means - self._mean) ** 2)
         self._var = np.where(wild & np.isnan(groups.y), np.inf, spread)
         self._groups, self._nodes = groups, nodes
-        self._tables: Stacked | None = None
+        self._shape = groups.y.shape
 
     def mean(self) -> ndarray:
         return self._mean
@@ -101,30 +101,17 @@ class GroupMarginals(Marginal):
     def var(self) -> ndarray:
         return self._var
 
-    def pdf(self, x: ArrayLike) -> ndarray:
-        return self._tabulated().pdf(x)
+    @cached_property
+    def _entries(self) -> Sequence[Marginal]:  # type: ignore[override]
+        groups, made = self._groups, dict[str, Tabulated]()
+        keys = [str(pair) for pair in zip(groups.y, groups.precision, strict=True)]
+        for j, key in enumerate(keys):
+            if key not in made:
+                one = replace(groups, y=groups.y[[j]], precision=groups.precision[[j]])
+                made[key] = self._table(one)
+        return [made[key] for key in keys]
 
-    def cdf(self, x: ArrayLike) -> ndarray:
-        return self._tabulated().cdf(x)
-
-    def ppf(self, q: ArrayLike) -> ndarray:
-        return self._tabulated().ppf(q)
-
-    def _tabulated(self) -> Stacked:
-        if self._tables is None:
-            groups, made = self._groups, dict[str, Tabulated]()
-            keys: Sequence[str] = [
-                str(pair) for pair in zip(groups.y, groups.precision, strict=True)
-            ]
-            for j, key in enumerate(keys):
-                if key not in made:
-                    made[key] = self._table(
-                        replace(groups, y=groups.y[[j]], precision=groups.precision[[j]])
-                    )
-            self._tables = Stacked([made[key] for key in keys], groups.y.shape)
-        return self._tables
-
-    def _table(self, one: Groups) -> Tabulated:
+    def _table(self, one: ConjugateGroups) -> Tabulated:
         centers, spreads, log_masses = self._nodes
         first, second = one.updated(centers[:, None], spreads[:, None])
         places, widths = (x[:, 0] for x in one.shape_of_u(first, second))
@@ -133,10 +120,14 @@ class GroupMarginals(Marginal):
         scale = np.hypot(
             _quantile(widths, masses, 0.2), _quantile(np.abs(places - middle), masses, 0.5)
         )
-        logs = one.log_density_of_u(middle + scale * stretch(_AXIS), first, second)
-        with np.errstate(divide="ignore"):
-            table = np.log(masses @ np.exp(logs - logs.max())) + log_stretch_slope(_AXIS)
-        return Tabulated(_AXIS, table, middle, scale, one.interval)
+        for reach in _REACHES:
+            axis = np.linspace(-reach, reach, 24 * reach + 1)
+            logs = one.log_density_of_u(middle + scale * stretch(axis), first, second)
+            with np.errstate(divide="ignore"):
+                table = np.log(masses @ np.exp(logs - logs.max())) + log_stretch_slope(axis)
+            if max(table[0], table[-1]) < table.max() - 12:
+                break
+        return Tabulated(axis, table, middle, scale, one.interval)
 
 
 def _quantile(values: ndarray, masses: ndarray, level: float) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmodels._backend.priors import Standard
-from bayesmodels._backend.types import Operand, Parameter, Tensor, Values
+from bayesmodels._backend.types import Operand, Parameter, Stacks, Tensor, Values
 from bayesmodels._core.description import declare, parameter
 from bayesmodels._core.parameters import Slot, data_scale
 from bayesmodels._core.rows import Table
@@ -45,6 +45,16 @@ class _Target(HierarchyTarget):
                 f"the posterior is improper: flat priors on {' and '.join(flat)} need {needed} "
                 f"observed groups or more; got {self.data.n_observed}. Give a proper prior"
             )
+
+    def other_starts(self) -> Stacks:
+        """Errors of unequal size can give peaks both at and away from a tau of 0."""
+        y, errors = self.data.y[self.data.seen], self.data.inputs[self.data.seen, 0]
+        if not len(y):
+            return {}
+        taus = np.geomspace(errors.min() / 100, np.ptp(y) + errors.min(), 24)
+        weights = 1 / (taus[:, None] ** 2 + errors**2)
+        starts = {"mu": weights @ y / weights.sum(axis=1), "tau": taus}
+        return {name: starts[name] for name in self.unknown}
 
     def unpooled(self, values: Values) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         return {"theta": (self.data.y, self.conditional.precision**-2)}

@@ -15,6 +15,8 @@ from bayesmodels._input.formulas.coding import Coding, groups_of, matrix
 from bayesmodels._input.labels import decode
 from bayesmodels._input.predictors import Columns, Predictors
 from bayesmodels._input.types import Coords, DataLike
+from bayesmodels._warnings import warn
+from bayesmodels.exact.mixed import correlations
 from bayesmodels.exact.mixed.pattern import Grouping
 from bayesmodels.exact.regression.least_squares import Factor
 from bayesmodels.models.regression.base import RegressionData
@@ -25,7 +27,7 @@ _MOST_EFFECTS = 10  # of one group
 _TAKEN = "chain draw sample obs term predictor label weights noise_sd noise_df dispersion y offset"
 
 
-class Groups(NamedTuple):
+class GroupEffects(NamedTuple):
     """The fitted groups of one factor."""
 
     name: str
@@ -45,6 +47,12 @@ class Groups(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return (len(self.labels), len(self.terms))[: len(self.dims)]
 
+    @property
+    def pairs(self) -> pd.Index:
+        """The names of the correlations."""
+        found = correlations.pairs(self.sizes)
+        return pd.Index([f"{self.terms[j]}, {self.terms[i]}" for _, i, j in found])
+
     def named(self, what: str) -> str:
         """`g_sd`, `g_corr` or `g_effects`."""
         return f"{self.name}_{what}"
@@ -61,7 +69,7 @@ class FormulaData(RegressionData):
 
     coding: Coding
     categories: dict[str, pd.Index]
-    groups: list[Groups]
+    groups: list[GroupEffects]
     packed: np.ndarray  # the design, the offset, the trials, and then each factor's columns
 
     @classmethod
@@ -105,9 +113,13 @@ class FormulaData(RegressionData):
         """The columns that the formula's right side needs."""
         return _frame(self.x.values, self.x.columns.names, self.categories, self.labels)
 
-    def inputs_of(self, x: object) -> tuple[np.ndarray, pd.Index]:
-        """The inputs and the labels of new rows."""
-        clean = self.coding.cleaned(frames.read_frame(x, "x"), "x")
+    def inputs_of(self, x: object, with_groups: bool = True) -> tuple[np.ndarray, pd.Index]:
+        """The inputs and the labels of new rows. Unless `with_groups`, x needs no groups."""
+        frame, formula = frames.read_frame(x, "x"), self.coding.formula
+        if not with_groups:
+            needed = {*formula.columns_of(formula.predictors), self.coding.trials}
+            frame = frame.assign(**{k: x[0] for k, x in self.categories.items() if k not in needed})
+        clean = self.coding.cleaned(frame, "x")
         return _pack(self.coding, clean, [own.labels for own in self.groups])[0], clean.index
 
     def at(self, spec: Description, x: object) -> tuple[np.ndarray, np.ndarray | float]:
@@ -115,7 +127,10 @@ class FormulaData(RegressionData):
         return inputs[:, : len(self.design.terms)], self.offset_in(inputs)
 
     def remembered(self) -> dict[str, object]:
-        return {"_coding": self.coding}
+        names = {"weights": self.design.terms}
+        for own in self.groups:
+            names |= {own.named("sd"): pd.Index(own.terms), own.named("corr"): own.pairs}
+        return {"_coding": self.coding, "_entry_names": names}
 
     def summarised(self, factor: Factor) -> Self:
         bare = super().summarised(factor)
@@ -198,7 +213,7 @@ def _frame(
 
 def _pack(
     coding: Coding, clean: pd.DataFrame, known: list[pd.Index] | None
-) -> tuple[np.ndarray, list[str], list[Groups]]:
+) -> tuple[np.ndarray, list[str], list[GroupEffects]]:
     """The inputs, the terms' names, and the groups: the `known` ones, or else these rows' own."""
     formula, variables, rows = coding.formula, coding.variables(clean), len(clean)
     design = matrix(formula.terms, variables, rows)
@@ -216,7 +231,9 @@ def _pack(
         terms, sizes = [x for block in blocks for x in block.names], [len(b.names) for b in blocks]
         _check_effects(factor.name, terms, max(sizes) > 1, factor.correlated)
         first = sum(part.shape[1] for part in columns)
-        groups.append(Groups(factor.name, labels, terms, tuple(sizes), factor.is_scalar, first))
+        groups.append(
+            GroupEffects(factor.name, labels, terms, tuple(sizes), factor.is_scalar, first)
+        )
         columns += [codes[:, None], *(block.values for block in blocks)]
     return np.hstack(columns), design.names, groups
 
@@ -238,6 +255,11 @@ def _among(known: pd.Index, labels: pd.Index, name: str) -> np.ndarray:
     ours, theirs = (list(map(str, x)) for x in (labels, known))
     places = frames.positions(ours, theirs)
     frames.refuse_twins([ours[i] for i in np.flatnonzero(places < 0)], theirs, name)
+    if (places < 0).all() and labels.dtype.kind in "if" and known.dtype.kind not in "if":
+        warn(
+            f"x has numbers as the labels of {name}, such as {ours[0]}, where the fitted rows had "
+            f"text, such as {theirs[0]!r}. They are all taken as new groups"
+        )
     return np.where(places < 0, len(known) - 1 + np.cumsum(places < 0), places)
 
 

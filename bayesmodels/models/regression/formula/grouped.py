@@ -9,11 +9,12 @@ from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks, Tensor, Values
 from bayesmodels._core.effects import EffectsTarget
 from bayesmodels._core.parameters import Slot
+from bayesmodels._input.label_order import require_label_order
 from bayesmodels.exact.mixed.correlations import Root
 from bayesmodels.exact.mixed.pattern import Grouping
-from bayesmodels.models.regression.formula import scales
-from bayesmodels.models.regression.formula.data import FormulaData, Groups
-from bayesmodels.models.regression.formula.generalised import ApproximatedTarget
+from bayesmodels.models.regression.formula import scales, tails
+from bayesmodels.models.regression.formula.approximated import ApproximatedTarget
+from bayesmodels.models.regression.formula.data import FormulaData, GroupEffects
 from bayesmodels.models.regression.formula.likelihood import FormulaLikelihood
 
 if TYPE_CHECKING:
@@ -54,20 +55,31 @@ class GroupedTarget[L: FormulaLikelihood](ApproximatedTarget[L], EffectsTarget[F
         super().check_proper()
         self.require_groups("the posterior")
         for own in self.data.groups:
-            if (prior := self.priors.get(own.named("sd"))) and not prior.proper:
-                self._require_enough_groups(own)
+            prior = self.priors.get(own.named("sd"))
+            if prior and not prior.proper and (power := self.tail_powers(own).min()) <= 1:
+                raise ValueError(
+                    f"the posterior is improper: a flat prior on {own.named('sd')} needs at least "
+                    f"{2 - power:.0f} more group(s) whose data bound their effect on both sides. "
+                    "Give it a proper prior"
+                )
 
-    def _require_enough_groups(self, own: Groups) -> None:
-        """The likelihood falls as the sd to the power of the groups less their flat weights."""
-        design, codes = self.data.observed[0], own.in_rows(self.data.inputs[self.data.seen]).codes
-        one_each = np.zeros((len(own.labels), design.shape[1]))
-        one_each[codes] = design
-        between = (one_each[codes] == design).all(axis=0) & self.gaussian.flat
-        if len(own.labels) < (needed := between.sum() + 2):
-            raise ValueError(
-                f"the posterior is improper: a flat prior on {own.named('sd')} needs {needed} "
-                f"groups or more; got {len(own.labels)}. Give it a proper prior"
-            )
+    def tail_powers(self, own: GroupEffects) -> np.ndarray:
+        """The posterior of each of a factor's sds falls as that sd to minus this power."""
+        prior = tails.prior_powers(self.prior(own.named("sd")))
+        if (prior > 3).all():  # the data can only add to it, and no moment depends on them
+            return prior
+        return prior + tails.likelihood_powers(self.likelihood, own, self.gaussian.flat)
+
+    def check_labels(self) -> None:
+        super().check_labels()
+        given = self.spec._all_labels()
+        for own in self.data.groups:
+            pairs = next(iter(scales.pair_coords(own).values()), None)
+            for name in scales.shapes_of(own):
+                axes = given.get(name, ())
+                wanted = pairs if name == own.named("corr") and len(axes) == 1 else own.terms
+                for _, labels in axes:
+                    require_label_order(labels, wanted, name, "each group's effects", same=True)
 
     def add_textbook_effects(self, scope: "Scope", variables: Values) -> Values:
         from bayesmodels.models.regression.formula._pymc.effects import textbook

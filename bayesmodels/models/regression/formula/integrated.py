@@ -8,7 +8,7 @@ from bayesmodels._backend.types import Stacks, Values
 from bayesmodels.exact.mixed.equations import Equations, Point, Unknowns
 from bayesmodels.exact.mixed.pattern import Grouping
 from bayesmodels.models.regression.formula import scales
-from bayesmodels.models.regression.formula.data import Groups
+from bayesmodels.models.regression.formula.data import GroupEffects
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
 
 _BLOCK = 2**21  # numbers that are worked on at a time
@@ -19,7 +19,7 @@ class Integrated:
     """The effects are integrated out. So are the weights, if there is a `prior` and no value."""
 
     equations: Equations
-    groups: list[Groups]
+    groups: list[GroupEffects]
     known: Values
     prior: GaussianWeights | None = None
 

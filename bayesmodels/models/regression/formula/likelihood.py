@@ -11,6 +11,7 @@ from bayesmodels._backend.types import Operand, Tensor, Values
 from bayesmodels._core import provenance, results
 from bayesmodels._core.contract import Keywords, Sampler
 from bayesmodels._core.rows import IndependentRows
+from bayesmodels._input.arrays import as_flag
 from bayesmodels._input.room import require_room
 from bayesmodels._input.types import Coords
 from bayesmodels.exact.observations import Distribution
@@ -27,7 +28,7 @@ _MOST_MERGED = 100_000  # rows among which equal ones are looked for
 
 
 class FormulaLikelihood(IndependentRows[FormulaData]):
-    new_data = ("x",)
+    new_data = ("x", "effects")
 
     def __init__(self, spec: RegressionSpec, data: FormulaData) -> None:
         self.spec, self.data, self.family = spec, data, FAMILIES[spec.family]
@@ -180,12 +181,17 @@ class FormulaLikelihood(IndependentRows[FormulaData]):
         self, values: Values, count: int, rng: np.random.Generator, new: Keywords
     ) -> xr.Dataset:
         """Draws of `y`, with the means `y_mean` that they were drawn around."""
-        data = self.data
-        inputs, labels = (
-            (data.inputs, data.labels) if new.get("x") is None else data.inputs_of(new["x"])
-        )
+        data, with_groups = self.data, as_flag(new.get("effects", True), "effects")
+        inputs, labels = data.inputs, data.labels
+        if new.get("x") is not None:
+            inputs, labels = data.inputs_of(new["x"], with_groups)
         require_room(2 * count * len(labels), "the predictions", "thin idata, or pass fewer rows")
-        values = self._with_new_groups(self.fitted_effects(values, count, rng), count, inputs, rng)
+        if with_groups:
+            values = self._with_new_groups(
+                self.fitted_effects(values, count, rng), count, inputs, rng
+            )
+        else:
+            values = self._without_effects(values)
         means = np.empty((count, len(labels)))
         for part, stacks in self.blocks(values, count, inputs):
             means[part] = self.family.mean(*self.arguments(stacks, inputs))
@@ -196,8 +202,11 @@ class FormulaLikelihood(IndependentRows[FormulaData]):
 
     def typical_means(self, values: Values, count: int, inputs: np.ndarray) -> np.ndarray:
         """The mean of y at each of these rows, in a group whose effects are 0."""
-        shared = {name: x for name, x in values.items() if name not in self.spec._effect_names}
-        return self.family.mean(*self.arguments(self.stacked(shared, count), inputs))
+        stacks = self.stacked(self._without_effects(values), count)
+        return self.family.mean(*self.arguments(stacks, inputs))
+
+    def _without_effects(self, values: Values) -> Values:
+        return {name: x for name, x in values.items() if name not in self.spec._effect_names}
 
     # PyMC.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
 
 _WIDEST = 1e9  # the most that a group's rows may outweigh its prior, with digits to spare
+_LADDER = (0.003, 0.1, 0.3, 1, 2)  # sds of the effects, as shares of that of the residuals
 _TINY = 1e-150  # stands for an sd of 0, which no density has
 
 
@@ -97,9 +99,19 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
         return {name: x[0] for name, x in means.items()}
 
     def marginals(self, nodes: Stacks, masses: np.ndarray, upper: Answer) -> dict[str, Marginal]:
+        for own in (own for own in self.data.groups if own.named("sd") in nodes):
+            marginal = upper.marginals[own.named("sd")]
+            entries = getattr(marginal, "_entries", [marginal])
+            for entry, power in zip(entries, self.tail_powers(own), strict=True):
+                entry.falls_as(power)
         means, sds = (f(nodes, len(masses)) for f in (self.conditional.means, self.conditional.sds))
+        # What widens with a scale of infinite variance has none either. Under a flat prior on the
+        # weights, rounding ends the grid before that scale has grown a millionfold.
         wild = any(np.isinf(marginal.var()).any() for marginal in upper.marginals.values())
-        return {k: GridMixture.of(masses, means[k], np.maximum(sds[k], _TINY), wild) for k in means}
+        growth = np.inf if not wild else 1e6 if self.gaussian.proper else 100
+        return {
+            k: GridMixture.of(masses, means[k], np.maximum(sds[k], _TINY), growth) for k in means
+        }
 
     # Where the posterior lies, and whether there is one.
 
@@ -126,7 +138,7 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
 
     @cached_property
     def _scale_guesses(self) -> dict[str, np.ndarray]:
-        """For every scale that is not known, those of an enclosing model too."""
+        """For every scale that is not known, including those of an enclosing model."""
         (within, effects), total = self._unpooled, least_squares.rough_noise(self.data.factor)
         guesses = super().guesses() | {"noise_sd": np.array(within if within > 0 else total / 2)}
         for own, found in zip(self.data.groups, effects, strict=True):
@@ -134,6 +146,18 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
             sds = np.clip(np.median(np.abs(found[0]), axis=0), ceiling / 10, ceiling)
             guesses[own.named("sd")] = sds.reshape(own.shape[1:])
         return {name: x for name, x in guesses.items() if name in self.unknown}
+
+    def other_starts(self) -> Stacks:
+        """Groups of unequal size can give peaks both at and away from an sd of 0."""
+        guesses, total = self._scale_guesses, least_squares.rough_noise(self.data.factor)
+        starts = []
+        for own in (own for own in self.data.groups if own.named("sd") in guesses):
+            name, ceilings = own.named("sd"), total / scales.column_sizes(own, self.data)
+            for k, share, is_pooled in product(range(len(ceilings)), _LADDER, (False, True)):
+                sds = np.where(np.arange(len(ceilings)) == k, share * ceilings, guesses[name])
+                noise = {"noise_sd": np.array(total)} if is_pooled else {}
+                starts.append(guesses | noise | {name: sds.reshape(own.shape[1:])})
+        return {name: np.array([x[name] for x in starts]) for name in guesses if starts}
 
     @cached_property
     def near(self) -> least_squares.Weights:  # type: ignore[override]
@@ -213,7 +237,9 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
         values, convergence = inference.closed_form({})
         if searched:
             coordinates = self.coordinates_of(searched, priors)
-            found = fitting.maximize_density(score, priors, coordinates, 3, search.max_iterations)
+            found = fitting.maximize_density(
+                score, priors, coordinates, 3, search.max_iterations, self.other_starts()
+            )
             values, convergence = fitting.snap_to_bounds(
                 found,
                 lambda x: height(x) + fitting.log_prior(priors, x),

@@ -22,8 +22,8 @@ from bayesmodels.exact.mixed.pattern import Grouping
 from bayesmodels.exact.mixed.whitening import Whitening, solve
 from bayesmodels.exact.regression import glm, least_squares
 from bayesmodels.models.regression.formula import scales
-from bayesmodels.models.regression.formula.data import Groups
-from bayesmodels.models.regression.formula.generalised import DISPERSIONS
+from bayesmodels.models.regression.formula.approximated import DISPERSIONS
+from bayesmodels.models.regression.formula.data import GroupEffects
 from bayesmodels.models.regression.formula.grouped import GroupedTarget, products
 from bayesmodels.models.regression.formula.integrated import fitted_effects, prior_rows
 from bayesmodels.models.regression.formula.likelihood import FormulaLikelihood
@@ -47,7 +47,7 @@ class _Working(NamedTuple):
 class Message(NamedTuple):
     """What the data say of one factor's effects, given the weights and any factor that nests it."""
 
-    own: Groups
+    own: GroupEffects
     peak: np.ndarray  # (group, effect)
     information: np.ndarray  # (effect, effect, group)
     linear: np.ndarray  # (effect, group), at the weights `origin` and no other effects
@@ -106,7 +106,7 @@ class SampledTarget(GroupedTarget[FormulaLikelihood]):
             rows = likelihood.rows(values)
         return _Working(equations, at, weighted, values)
 
-    def _start(self, own: Groups, noise: float) -> np.ndarray:
+    def _start(self, own: GroupEffects, noise: float) -> np.ndarray:
         if (name := own.named("sd")) not in self.known:
             return noise / scales.column_sizes(own, self.data)
         if not np.all(self.known[name] > 0):
@@ -117,7 +117,7 @@ class SampledTarget(GroupedTarget[FormulaLikelihood]):
         return self.known[name] * np.ones(len(own.terms))
 
     def _updated(
-        self, own: Groups, root: np.ndarray, means: np.ndarray, covariances: np.ndarray
+        self, own: GroupEffects, root: np.ndarray, means: np.ndarray, covariances: np.ndarray
     ) -> np.ndarray:
         if own.named("sd") in self.known:
             return root

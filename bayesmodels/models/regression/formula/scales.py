@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayesmodels._backend.priors import Prior, Standard
@@ -20,7 +19,7 @@ from bayesmodels.exact.domains import POSITIVE, Domain, Interval
 from bayesmodels.exact.mixed import correlations
 from bayesmodels.exact.mixed.correlations import Correlations, Root
 from bayesmodels.models.regression.design import DEFAULT_WIDTH
-from bayesmodels.models.regression.formula.data import FormulaData, Groups
+from bayesmodels.models.regression.formula.data import FormulaData, GroupEffects
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
@@ -106,12 +105,11 @@ def _domain(sizes: tuple[int, ...]) -> Domain:
     return _BETWEEN if max(sizes) == 2 else Correlations(sizes)
 
 
-def pair_coords(own: Groups) -> Coords:
-    names = [f"{own.terms[j]}, {own.terms[i]}" for _, i, j in correlations.pairs(own.sizes)]
-    return {own.named("pair"): pd.Index(names)} if names else {}
+def pair_coords(own: GroupEffects) -> Coords:
+    return {own.named("pair"): own.pairs} if max(own.sizes) > 1 else {}
 
 
-def column_sizes(own: Groups, data: FormulaData) -> np.ndarray:
+def column_sizes(own: GroupEffects, data: FormulaData) -> np.ndarray:
     """How much each effect's column varies: about its mean, if its block has an intercept."""
     design = own.in_rows(data.fitted).design
     sizes, spreads = np.sqrt(np.mean(design**2, axis=0)), design.std(axis=0)
@@ -119,12 +117,12 @@ def column_sizes(own: Groups, data: FormulaData) -> np.ndarray:
     return np.where(centred, spreads, np.where(sizes > 0, sizes, 1))
 
 
-def _with_intercept(own: Groups) -> np.ndarray:
+def _with_intercept(own: GroupEffects) -> np.ndarray:
     blocks = np.repeat(np.arange(len(own.sizes)), own.sizes)
     return np.isin(blocks, blocks[np.array(own.terms) == "intercept"])
 
 
-def _default_sd(own: Groups, data: FormulaData, spread: Callable[[str], float]) -> Prior:
+def _default_sd(own: GroupEffects, data: FormulaData, spread: Callable[[str], float]) -> Prior:
     """An intercept is the fit where the slopes' columns are 0, so their distance widens it."""
     sizes, is_intercept = column_sizes(own, data), np.array(own.terms) == "intercept"
     means = own.in_rows(data.fitted).design.mean(axis=0)
@@ -161,7 +159,7 @@ def group_slots(
     return slots
 
 
-def _check_joint(value: Any, own: Groups, count: int) -> None:
+def _check_joint(value: Any, own: GroupEffects, count: int) -> None:
     """Among three effects or more, not all correlations between −1 and 1 go together."""
     name = own.named("corr")
     if isinstance(value, LKJ):
@@ -179,7 +177,7 @@ def _check_joint(value: Any, own: Groups, count: int) -> None:
             raise ValueError(f"{name} must be correlations that can hold together; got {value}")
 
 
-def root_of(own: Groups, values: Values) -> Root:
+def root_of(own: GroupEffects, values: Values) -> Root:
     """The Cholesky factor of the effects' covariance, from stacks or from a model's variables.
 
     Each of `values` must have its whole shape, in its last axes.
@@ -191,19 +189,19 @@ def root_of(own: Groups, values: Values) -> Root:
     )
 
 
-def shapes_of(own: Groups) -> dict[str, tuple[int, ...]]:
+def shapes_of(own: GroupEffects) -> dict[str, tuple[int, ...]]:
     """Those of a factor's parameters."""
     pairs = {own.named("corr"): (len(labels),) for labels in pair_coords(own).values()}
     return {own.named("sd"): own.shape[1:], **pairs}
 
 
-def stacked_roots(own: Groups, values: Values, count: int) -> np.ndarray:
+def stacked_roots(own: GroupEffects, values: Values, count: int) -> np.ndarray:
     """(count, effect, effect)"""
     whole = {k: np.broadcast_to(values[k], (count, *shape)) for k, shape in shapes_of(own).items()}
     return correlations.as_matrices(root_of(own, whole), count)
 
 
-def root_in_model(scope: "Scope", own: Groups, variables: Values) -> Root:
+def root_in_model(scope: "Scope", own: GroupEffects, variables: Values) -> Root:
     whole = {
         name: x if is_symbolic(x := variables[name]) else scope.input(np.broadcast_to(x, shape))
         for name, shape in shapes_of(own).items()
@@ -212,7 +210,7 @@ def root_in_model(scope: "Scope", own: Groups, variables: Values) -> Root:
 
 
 def from_population(
-    own: Groups, values: Values, count: int, groups: int, rng: np.random.Generator
+    own: GroupEffects, values: Values, count: int, groups: int, rng: np.random.Generator
 ) -> np.ndarray:
     """(count, groups, effect)"""
     normals = rng.standard_normal((count, groups, len(own.terms)))

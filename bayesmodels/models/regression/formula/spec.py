@@ -1,17 +1,26 @@
 """Regression by formula: y[i] ~ family(terms[i] · weights + offset[i] + its groups' effects)."""
 
 import difflib
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesmodels._backend.priors import Standard
 from bayesmodels._backend.types import Parameter
-from bayesmodels._core.description import Description, declare, optional, parameter, setting
+from bayesmodels._core.description import (
+    Argument,
+    Description,
+    declare,
+    optional,
+    parameter,
+    setting,
+)
 from bayesmodels._core.inference import Estimate, Search
-from bayesmodels._core.parameters import Slot, describe
-from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior
+from bayesmodels._core.parameters import Kind, Slot, check_parameter, describe, kind_of
+from bayesmodels._core.posterior import ExactPosterior, NoExactPosterior, scalar_names
 from bayesmodels._core.target import SpecTarget
 from bayesmodels._input.arrays import as_count
 from bayesmodels._input.formulas.coding import Coding
@@ -23,6 +32,7 @@ from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.regression.families import FAMILIES
 from bayesmodels.models.regression import additive
 from bayesmodels.models.regression.base import RegressionSpec, weights_slots
+from bayesmodels.models.regression.design import ByTerm
 from bayesmodels.models.regression.formula import counts, scales
 from bayesmodels.models.regression.formula.data import FormulaData
 from bayesmodels.models.regression.formula.generalised import GeneralisedTarget
@@ -51,6 +61,30 @@ def _check_trials(value: object, name: str) -> str | int | None:
             "trials must be the name of a column, or one number for all rows; got an array"
         )
     return value if value is None or isinstance(value, str) else as_count(value, name, least=1)
+
+
+def _or_by_term(argument: Argument) -> Argument:
+    """An argument that also takes a dict of numbers, for some of the terms."""
+
+    def check(value: object, name: str) -> object:
+        if not isinstance(value, Mapping):
+            return argument.check(value, name)
+        numbers = {str(k): argument.check(x, name) for k, x in value.items()}
+        by_term = ByTerm({k: x for k, x in numbers.items() if isinstance(x, float)})
+        if len(by_term) < len(value):
+            raise TypeError(f"{name} must have one number for each term that it names")
+        return by_term
+
+    return argument._replace(check=check)
+
+
+def _check_weights(value: object, name: str) -> object:
+    if isinstance(value, Mapping):
+        raise TypeError(
+            "weights must be one vector or one prior for all the terms. For the priors of some, "
+            'pass prior_mean={"term": 0} and prior_sd={"term": 1}'
+        )
+    return check_parameter(value, name, ndim=1)
 
 
 def _in_family(spec: Description, name: str) -> bool:
@@ -83,7 +117,8 @@ class Regression(RegressionSpec[SpecTarget]):
     dispersion : number, prior or variable, optional
         For the negative binomial, whose variance is mean + mean² / dispersion.
     prior_mean, prior_sd, weights : number, vector, prior or variable, optional
-        The weights' prior or values, as in `LinearRegression`.
+        The weights' prior or values, as in `LinearRegression`. The first two also take a dict by
+        term, such as `prior_sd={"days": 5}`. The terms that it leaves out keep their defaults.
     **groups : number, vector, prior or variable
         For a factor g: `g_sd`, with an entry for each effect, and `g_corr`, with one for each pair.
 
@@ -107,15 +142,17 @@ class Regression(RegressionSpec[SpecTarget]):
         formula=setting(lambda value, _: value, recorded=False),
         family=setting(_check_family, recorded=True),
         trials=setting(_check_trials, recorded=False),
-        **RegressionSpec._ARGUMENTS,
+        **dict(RegressionSpec._ARGUMENTS)
+        | {k: _or_by_term(RegressionSpec._ARGUMENTS[k]) for k in ("prior_mean", "prior_sd")},
         noise_sd=parameter(when=_in_family, within=POSITIVE, open_ends=True),
         noise_df=optional(check_df),
         dispersion=parameter(when=_in_family, within=POSITIVE, open_ends=True, infinite=True),
         groups=setting(lambda value, _: value, recorded=False),
-        weights=parameter(ndim=1),
+        weights=parameter(_check_weights),
     )
     _DATA = FormulaData
     _coding: Coding | None = None  # how the rows were read that fitted weights belong to
+    _entry_names: Mapping[str, pd.Index]  # of each of a fit's vectors
 
     def __init__(
         self,
@@ -169,6 +206,53 @@ class Regression(RegressionSpec[SpecTarget]):
             weights=weights,
             **own,
         )
+
+    def given(self, **values: Parameter) -> Self:
+        """The same spec with these parameters known, or given other priors.
+
+        A fit forgets its levels and knots once its weights are unknown again.
+
+        Parameters
+        ----------
+        **values : number, array, prior, variable or None
+            By the names in `parameters`.
+
+        Returns
+        -------
+        Regression
+        """
+        spec = super().given(**values)
+        if kind_of(spec.weights) is Kind.KNOWN:
+            return spec
+        return spec._with({}, _coding=None)
+
+    def summary(self) -> pd.DataFrame:
+        """On what `mle` returns: each estimate and its standard error, by name.
+
+        Returns
+        -------
+        pd.DataFrame
+            With a row for each estimated number. Its heading names the response.
+
+        Examples
+        --------
+        >>> import bayesmodels as bm
+        >>> bm.Regression("loss ~ air_flow").mle(bm.datasets.stack_loss()).summary().round(2)
+        loss                estimate  standard_error
+        noise_sd                3.90            0.60
+        weights[intercept]    -44.13            5.81
+        weights[air_flow]       1.02            0.10
+        """
+        rows: dict[str, tuple[float, float]] = {}
+        for name, error in self._assessed("summary").errors().items():
+            labels = scalar_names(name, [self._entry_names[name]] if np.ndim(error) else [])
+            pairs = zip(np.ravel(self.parameters[name]), np.ravel(error), strict=True)
+            rows.update(zip(labels, pairs, strict=True))
+        table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "standard_error"])
+        event = "".join(
+            f" = {label}" for label in (self._coding.classes[1:] if self._coding else ())
+        )
+        return table.rename_axis(columns=read_formula(self.formula).response + event)
 
     def _check_together(self) -> None:
         gaussian = isinstance(self.noise_df, float) and self.noise_df == np.inf

@@ -14,7 +14,7 @@ from bayesmodels._backend.types import Tensor, Values
 from bayesmodels.exact.mixed.correlations import Root
 from bayesmodels.exact.mixed.whitening import Whitening, multiply, solve
 from bayesmodels.models.regression.formula import scales
-from bayesmodels.models.regression.formula.data import Groups
+from bayesmodels.models.regression.formula.data import GroupEffects
 
 
 def lower_entries(root: Root) -> list[Tensor]:
@@ -29,7 +29,7 @@ def as_root(entries: Tensor, width: int) -> Root:
     return {place: entries[..., n, None] for n, place in enumerate(places)}
 
 
-def textbook(own: Groups, root: Root, variables: Values) -> Tensor:
+def textbook(own: GroupEffects, root: Root, variables: Values) -> Tensor:
     if max(own.sizes) == 1:
         return pm.Normal.dist(0, variables[own.named("sd")], shape=own.shape)
     width = len(own.terms)
@@ -106,7 +106,7 @@ class Whitened(Transform):
 
 def add_whitened(
     scope: Scope,
-    own: Groups,
+    own: GroupEffects,
     variables: Values,
     start: np.ndarray,
     information: np.ndarray,

@@ -15,7 +15,7 @@ from bayesmodels.exact.mixed.equations import Equations
 from bayesmodels.exact.mixed.whitening import multiply
 from bayesmodels.models.regression.formula import scales
 from bayesmodels.models.regression.formula._pymc.effects import as_root, lower_entries
-from bayesmodels.models.regression.formula.data import FormulaData, Groups
+from bayesmodels.models.regression.formula.data import FormulaData, GroupEffects
 from bayesmodels.models.regression.formula.integrated import Integrated
 
 
@@ -26,7 +26,7 @@ class MixedDensity(DensityOp):
         return kernels.density
 
 
-def _entries(scope: Scope, groups: list[Groups], variables: Values) -> Tensor:
+def _entries(scope: Scope, groups: list[GroupEffects], variables: Values) -> Tensor:
     """1, and then the lower triangle of each factor's root."""
     roots = [scales.root_in_model(scope, own, variables) for own in groups]
     return pt.stack([np.ones(()), *(entry for root in roots for entry in lower_entries(root))])
@@ -43,22 +43,19 @@ def add_density(scope: Scope, integrated: Integrated, variables: Values) -> None
     """Add log p(y), up to a constant, with the weights integrated out unless they are variables."""
     equations, noise_sd = integrated.equations, scope.input(variables["noise_sd"])
     size, total = len(equations.origin), -scope.input(float(equations.count)) * pt.log(noise_sd)
-    prior: Operand = np.zeros((size + 1, size + 1))
+    prior: Operand = np.zeros((0, size + 1))
     if "weights" in variables or integrated.prior is None:
         matrix, origin, last = map(scope.input, _to_given(equations))
         given = matrix @ (variables["weights"] - origin) + last
     else:
         gaussian, given = integrated.prior, pt.as_tensor(-np.ones(1))
-        rows = (
-            np.column_stack([gaussian.rows, gaussian.rows @ gaussian.mean])
-            @ equations.to_coordinates
-        )
+        rows = np.column_stack([gaussian.rows, gaussian.rows @ gaussian.mean])
+        prior = scope.input(rows @ equations.to_coordinates)
         if gaussian.shifted:
             shift = np.outer(gaussian.rows.sum(axis=1), np.eye(size + 1)[-1])
-            rows = scope.input(rows) + variables["prior_mean"] * scope.input(shift)
-        prior = rows.T @ rows
+            prior = prior + variables["prior_mean"] * scope.input(shift)
         if gaussian.scaled:
-            prior = scope.input(prior) / variables["prior_sd"] ** 2
+            prior = prior / variables["prior_sd"]
             total -= size * pt.log(variables["prior_sd"])
     arrays = [scope.input(x, 1) for x in equations.arrays]
     scaled = _entries(scope, integrated.groups, variables) / noise_sd
@@ -93,7 +90,7 @@ def observe(scope: Scope, data: FormulaData, equations: Equations, variables: Va
             with_y[equations.sources[own].min(axis=1)]
         )
         matrix, origin, last = _to_given(equations)
-        given, no_prior = pt.dot(matrix, weights - origin) + last, np.zeros((len(last), len(last)))
+        given, no_prior = pt.dot(matrix, weights - origin) + last, np.zeros((0, len(last)))
         total = MixedDensity()(
             entries / noise_sd, no_prior, given, coefficients, *equations.arrays[1:]
         )[0]
