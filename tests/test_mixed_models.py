@@ -103,10 +103,14 @@ def test_a_tight_prior_far_from_the_data_costs_no_digits(sd):
     assert_allclose(exact.summary()["mean"], mean, atol=1e-6)
 
 
-@pytest.mark.parametrize(("groups", "finite"), [(3, []), (4, ["mean"]), (5, ["mean", "var"])])
-def test_a_flat_prior_on_few_groups_leaves_moments_infinite(groups, finite):
-    spec = bm.Regression("y ~ (1 | g)", g_sd=pm.HalfFlat.dist(), prior_sd=np.inf)
-    sd = spec.posterior(FRAME[groups > G])["g_sd"]  # falls as sd^(1 − groups)
+@pytest.mark.parametrize(
+    ("groups", "prior_sd", "finite"),
+    [(2, 1, []), (3, 1, ["mean"]), (4, np.inf, ["mean"]), (5, np.inf, ["mean", "var"])],
+)
+def test_a_flat_prior_on_few_groups_leaves_moments_infinite(groups, prior_sd, finite):
+    """The tail is sd^−groups, and a flat prior on the intercept uses up one group."""
+    spec = bm.Regression("y ~ (1 | g)", noise_sd=1, g_sd=pm.HalfFlat.dist(), prior_sd=prior_sd)
+    sd = spec.posterior(FRAME[groups > G])["g_sd"]
     assert [name for name in ("mean", "var") if np.isfinite(getattr(sd, name)())] == finite
 
 
