@@ -125,7 +125,8 @@ def test_help_shows_a_models_own_data(model):
     own = list(inspect.signature(model._read).parameters)[2:]
     for verb in (model.sample, model.posterior, model.mle, model.log_likelihood):
         shown = set(inspect.signature(verb).parameters)
-        assert shown & {"x", "times", "groups", "heads", "tails", "logits", "classes"} == set(own)
+        names = "x times groups heads tails logits classes counts exposure trials sd"
+        assert shown & set(names.split()) == set(own)
     assert all(re.search(rf"^(\w+, )?{name}\b.* : ", model.sample.__doc__, re.M) for name in own)
 
 

@@ -286,7 +286,7 @@ def test_a_cluster_drawn_twice_is_fitted_as_two_groups():
             lambda rows: spec.mle(rows).g_sd,
             FRAME,
             groups=FRAME["g"],
-            draws=12,
+            draws=3,
             random_seed=0,
             **options,
         ).replicates

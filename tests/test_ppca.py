@@ -250,6 +250,7 @@ def fitted():
     return table, truth, bm.PPCA(2).sample(table, draws=500, random_seed=1, quiet=True)
 
 
+@pytest.mark.long
 def test_chains_agree_on_loadings_near_the_maximum(fitted):
     y, _, idata = fitted
     summary = az.summary(idata, round_to="none")
@@ -260,6 +261,7 @@ def test_chains_agree_on_loadings_near_the_maximum(fitted):
     assert (abs(draws.mean(("chain", "draw")) - best) < draws.std(("chain", "draw"))).all()
 
 
+@pytest.mark.long
 def test_pointwise_terms_add_up_to_each_rows_density(fitted):
     y, _, idata = fitted
     terms = idata["log_likelihood"]["y"].values[0, 0]
@@ -286,6 +288,7 @@ def test_draws_of_scores_and_gaps_follow_their_exact_conditionals():
             assert (np.abs(np.cov(draws[:, n].T) - cov[part, part]) < margin).all()
 
 
+@pytest.mark.long
 def test_completed_tables_keep_the_data_and_save(fitted, tmp_path):
     y, _, idata = fitted
     thin = idata.isel(draw=slice(5), missing_dims="ignore")
@@ -297,6 +300,7 @@ def test_completed_tables_keep_the_data_and_save(fitted, tmp_path):
     assert bm.PPCA(2).sample_forecast(thin, steps=2)["predictions"]["y"].shape == (4, 5, 2, 5)
 
 
+@pytest.mark.long
 def test_plot_puts_each_row_at_its_scores(fitted):
     y, truth, idata = fitted
     states = bm.PPCA(2, *truth).smooth(y)

@@ -185,7 +185,7 @@ def test_collinear_and_wide_need_a_proper_prior():
     twice = X.assign(again=2 * X["acid"])
     assert np.isfinite(bm.LinearRegression().posterior(Y, x=twice).summary()).all(axis=None)
     for verb in (bm.LinearRegression(prior_sd=np.inf).posterior, bm.LinearRegression().mle):
-        with pytest.raises(ValueError, match=r"\['acid', 'again'\] of x are collinear"):
+        with pytest.raises(ValueError, match=r"\['acid', 'again'\] are collinear"):
             verb(Y, x=twice)
         with pytest.raises(ValueError, match=r"3 observed row\(s\) for 4 terms"):
             verb(Y[3:6], x=X[3:6])
@@ -314,7 +314,7 @@ def test_posteriordb(case, name, response, spec):
         (lambda s: s.posterior(), TypeError, "y is needed"),
         (lambda s: s.posterior([], x=[]), ValueError, "default prior is scaled to the data"),
         (lambda s: s.posterior([2, 2, 2], x=[1, 2, 4]), ValueError, "values of y that vary"),
-        (lambda s: s.posterior([1, 2, 3, 4], x=[1, 2, 3, 4]), ValueError, "no error at all"),
+        (lambda s: s.posterior([1, 2, 3, 4], x=[1, 2, 3, 4]), ValueError, "with no error"),
         (lambda s: s.given(noise_sd=-1), ValueError, "noise_sd must be positive; got -1"),
         (
             lambda s: s.given(weights=[1, 2]).posterior(Y, x=X),

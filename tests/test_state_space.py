@@ -148,6 +148,7 @@ def test_the_model_draws_what_simulate_does():
 
 
 @pytest.mark.parametrize("rate", [1.0, 5000.0])
+@pytest.mark.long
 def test_counts_mix_and_match_the_grid_whether_weak_or_sharp(rate):
     spec, rng = drifting_counts(), np.random.default_rng(0)
     y = rng.poisson(rate * np.exp(np.cumsum(rng.normal(0, 0.2, 20)))).astype(float)

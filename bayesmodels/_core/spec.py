@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import pandas as pd
 import xarray as xr
 
 from bayesmodels._backend.types import PyMCModel, Tensor
@@ -450,10 +451,12 @@ class Spec[T: SpecTarget](Model):
         records: dict[str, object] = {"convergence": convergence}
         estimated = {name: values[name] for name in target.unknown if name in values}
         if effects := target.effects_at(estimated):
-            labelled = {
-                k: xr.DataArray(x, target.axes[k], list(target.axes[k])) for k, x in effects.items()
+            records["_effects"] = {
+                name: (pd.Series, pd.DataFrame)[len(target.axes[name]) - 1](
+                    x, *(labels.rename(dim) for dim, labels in target.axes[name].items())
+                )
+                for name, x in effects.items()
             }
-            records["_effects"] = {name: x.to_pandas() for name, x in labelled.items()}
         if is_mle:
             records["_assessment"] = Assessment.of(target, estimated, convergence.converged)
         return spec._with(values, **records)
