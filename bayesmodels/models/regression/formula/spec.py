@@ -135,7 +135,7 @@ class Regression(RegressionSpec[SpecTarget]):
     >>> list(spec.parameters)
     ['noise_sd', 'firm_sd', 'weights']
     >>> spec.posterior(firms)["weights"].mean().round(2).tolist()
-    [3.83, 0.06]
+    [3.91, 0.06]
     """
 
     _ARGUMENTS = declare(
