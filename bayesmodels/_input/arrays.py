@@ -21,7 +21,7 @@ class RaggedError(ValueError):
     """The rows of a table have unequal lengths."""
 
 
-def _is_polars(value: object) -> bool:
+def is_polars(value: object) -> bool:
     return type(value).__module__.partition(".")[0] == "polars"
 
 
@@ -33,7 +33,7 @@ def _from_polars(column: Any) -> pd.Series:
 
 def as_labelled(value: object) -> Any:
     """Turn a table or column of any other library into pandas' own; leave the rest alone."""
-    if _is_polars(value) and hasattr(value, "to_numpy"):
+    if is_polars(value) and hasattr(value, "to_numpy"):
         if hasattr(value, "get_columns"):
             return pd.DataFrame(
                 {column.name: _from_polars(column) for column in value.get_columns()}
@@ -87,7 +87,7 @@ def _own_index(value: object) -> pd.Index | None:
     """`row_labels`, unless they are only the positions that a conversion to pandas adds."""
     if isinstance(value, dict):
         return next((i for i in map(_own_index, value.values()) if i is not None), None)
-    if _is_polars(value) or (isinstance(value, xr.DataArray | xr.Dataset) and not value.indexes):
+    if is_polars(value) or (isinstance(value, xr.DataArray | xr.Dataset) and not value.indexes):
         return None
     labels = row_labels(value)
     converted = isinstance(value, (*_ARROW, np.ndarray))
@@ -140,7 +140,7 @@ def as_array(value: object, name: str) -> np.ndarray:
         raise TypeError(
             f"{name} must be an array, list or table; got a whole fit. Pass one variable"
         )
-    if _is_polars(value) and hasattr(value, "collect"):
+    if is_polars(value) and hasattr(value, "collect"):
         raise TypeError(f"{name} must be an array, list or table; got a LazyFrame. Collect it")
     value = as_labelled(value)
     if isinstance(value, np.ma.MaskedArray):

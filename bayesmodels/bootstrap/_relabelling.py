@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import as_array
+from bayesmodels._input.arrays import as_array, is_polars
 from bayesmodels._warnings import warn
 from bayesmodels.bootstrap._index import agree
-from bayesmodels.bootstrap._rows import Table, index_of, is_polars, with_index
+from bayesmodels.bootstrap._rows import Table, index_of, with_index
 from bayesmodels.bootstrap._units import Units, plain_labels
 
 type Writer = Callable[[Table, np.ndarray], Table]

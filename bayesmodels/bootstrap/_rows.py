@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmodels._input.arrays import as_array, as_labelled, require_same_index, row_labels
+from bayesmodels._input.arrays import (
+    as_array,
+    as_labelled,
+    is_polars,
+    require_same_index,
+    row_labels,
+)
 from bayesmodels._input.times import clock, spacing
 from bayesmodels._input.types import DataLike
 
@@ -111,10 +117,6 @@ def renumbered(parts: list[Table], first_number: int | None) -> list[Table]:
     ]
 
 
-def is_polars(value: object) -> bool:
-    return type(value).__module__.partition(".")[0] == "polars" and hasattr(value, "shape")
-
-
 def index_of(part: Table) -> pd.Index | None:
     if isinstance(part, xr.DataArray):
         return part.indexes.get(part.dims[0])
@@ -139,7 +141,7 @@ def _copy(value: DataLike, name: str) -> Table:
         value = as_labelled(value)
     if isinstance(value, xr.Dataset | xr.DataTree):
         raise TypeError(f"{name} must be an array or a table; got a {type(value).__name__}")
-    if is_polars(value):
+    if is_polars(value) and hasattr(value, "shape"):
         return copy.copy(value)
     if not isinstance(value, (*_PANDAS, xr.DataArray, np.ma.MaskedArray)):
         value = as_array(value, name)

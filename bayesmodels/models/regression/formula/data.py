@@ -24,7 +24,10 @@ from bayesmodels.models.regression.design import Design
 
 RAW = "x_before_formula"
 _MOST_EFFECTS = 10  # of one group
-_TAKEN = "chain draw sample obs term predictor label weights noise_sd noise_df dispersion y offset"
+_TAKEN = (
+    "chain draw sample obs term predictor label weights noise_sd noise_df dispersion y offset "
+    "trials"
+)
 
 
 class GroupEffects(NamedTuple):
@@ -40,7 +43,7 @@ class GroupEffects(NamedTuple):
     @property
     def dims(self) -> tuple[str, ...]:
         """Those of the effects."""
-        dim = f"{self.name}_group" if self.name in (*_TAKEN.split(), "trials") else self.name
+        dim = f"{self.name}_group" if self.name in _TAKEN.split() else self.name
         return (dim,) if self.is_scalar else (dim, f"{self.name}_term")
 
     @property
@@ -107,6 +110,11 @@ class FormulaData(RegressionData):
     def fitted(self) -> np.ndarray:
         """The inputs of the rows that have a response or, if none has, of all."""
         return self.packed[self.seen] if self.n_observed else self.packed
+
+    def groupings(self) -> list[Grouping]:
+        """Each factor, in the rows that have a response."""
+        inputs = self.packed[self.seen]
+        return [own.in_rows(inputs) for own in self.groups]
 
     @property
     def frame(self) -> pd.DataFrame:

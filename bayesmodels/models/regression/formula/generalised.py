@@ -68,15 +68,14 @@ class GeneralisedTarget(ApproximatedTarget[FormulaLikelihood]):
         return {k: self._peak[k] for k in ("weights", "dispersion") if k in self.unknown}
 
     def maximum(self, search: Search) -> Estimate:
-        prior: GaussianWeights | None = flat_prior(len(self.data.design.terms))
+        flat = flat_prior(len(self.data.design.terms))
+        prior: GaussianWeights | None = flat
         if search.verb == "map":
             self.check_proper()
             only_weights = self.unknown == ["weights"]
             prior = GaussianWeights.of(self.prior("weights")) if only_weights else None
         elif "weights" in self.unknown:
-            separation.require_determined(
-                self.likelihood, flat_prior(len(self.data.design.terms)), "mle does not exist"
-            )
+            separation.require_determined(self.likelihood, flat, "mle does not exist")
         if prior is None:
             return inference.by_gradient(self, search._replace(starts=1))
         values, convergence = self._climb(prior, search.max_iterations, search.max_iterations)

@@ -50,8 +50,7 @@ class MixedLikelihood(FormulaLikelihood):
     @cached_property
     def integrated(self) -> Integrated:
         data = self.data
-        groupings = [own.in_rows(data.inputs[data.seen]) for own in data.groups]
-        return Integrated(Equations.of(*data.observed, groupings), data.groups, {})
+        return Integrated(Equations.of(*data.observed, data.groupings()), data.groups, {})
 
     def log_density(self, values: Values, count: int) -> np.ndarray:
         if np.isnan(total := self.integrated.log_density(values, count)).any():
@@ -119,7 +118,7 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
     def _unpooled(self) -> tuple[float, list[np.ndarray]]:
         """The noise and the effects, when nearly nothing holds the effects back."""
         data, equations = self.data, self._given_weights.equations
-        groupings = [own.in_rows(data.inputs[data.seen]) for own in data.groups]
+        groupings = data.groupings()
         largest = [
             (x.matrix() ** 2).sum(axis=0).reshape(x.count, -1).max(axis=0) for x in groupings
         ]

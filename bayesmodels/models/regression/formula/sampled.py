@@ -73,7 +73,7 @@ class SampledTarget(GroupedTarget[FormulaLikelihood]):
     def _working(self) -> _Working:
         """Reweighted least squares, with a step of EM for the scales in each round."""
         data, likelihood = self.data, self.likelihood
-        plain = [own.in_rows(data.inputs[data.seen]) for own in data.groups]
+        plain = data.groupings()
         noise = 1.0 if likelihood.discrete else least_squares.rough_noise(data.factor)
         values = {"noise_sd": noise, "noise_df": 4.0, "dispersion": 10.0}
         values |= {k: x for k in values if kind_of(x := getattr(self.spec, k)) is Kind.KNOWN}

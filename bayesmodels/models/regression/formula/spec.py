@@ -255,8 +255,7 @@ class Regression(RegressionSpec[SpecTarget]):
         return table.rename_axis(columns=read_formula(self.formula).response + event)
 
     def _check_together(self) -> None:
-        gaussian = isinstance(self.noise_df, float) and self.noise_df == np.inf
-        if self.family != "student_t" and not gaussian:
+        if self.family != "student_t" and self._has_df:
             raise TypeError(f"the {self.family} family has no noise_df")
 
     def __repr__(self) -> str:
@@ -268,6 +267,10 @@ class Regression(RegressionSpec[SpecTarget]):
             f"{k}={describe(x)}" for k, x in given.items() if describe(x) != describe(usual.get(k))
         ]
         return f"Regression({', '.join([repr(self.formula), *listed])})"
+
+    @property
+    def _has_df(self) -> bool:
+        return not (isinstance(self.noise_df, float) and self.noise_df == np.inf)
 
     @property
     def _blank_coding(self) -> Coding:
@@ -283,8 +286,7 @@ class Regression(RegressionSpec[SpecTarget]):
             return MixedTarget if self.family == "normal" else SampledTarget
         if FAMILIES[self.family].discrete:
             return GeneralisedTarget
-        gaussian = isinstance(self.noise_df, float) and self.noise_df == np.inf
-        return NormalTarget if gaussian else StudentTarget
+        return StudentTarget if self._has_df else NormalTarget
 
     def _read(self, y: DataLike | None, x: DataLike | None = None) -> FormulaData:
         """
