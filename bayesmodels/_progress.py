@@ -1,7 +1,7 @@
 """Progress of work that turns out to be long.
 
-A terminal or a notebook gets a live bar for each slow loop. A captured stream gets whole lines, for
-one loop at a time, and the wait between them doubles.
+A terminal or a notebook gets a live bar for each slow loop, and a line while anything compiles. A
+captured stream gets whole lines, for one loop at a time, and the wait between them doubles.
 """
 
 import sys
@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-type Row = tuple[str, float]  # what a loop says of itself, and the fraction of it that is done
+type Row = tuple[str, float | None]  # what a task says of itself, and the fraction that is done
+
+COMPILING = "Compiling. This happens once: the code is kept for later runs."
 
 _PATIENCE = 3.0  # seconds before anything is shown
 _REFRESH = 0.5  # seconds between updates of a live bar
@@ -26,6 +28,19 @@ def hidden(hide: bool) -> Iterator[None]:
         yield
     finally:
         _HIDDEN.reset(token)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Say that something compiles. A captured stream is told once, however much more follows."""
+    task = object()
+    try:
+        if not _HIDDEN.get() and not _DISPLAY.said_compiling:
+            _DISPLAY.said_compiling = not _DISPLAY.show(task, COMPILING, None)
+        with hidden(True):  # what compiles inside this block needs no line of its own
+            yield
+    finally:
+        _DISPLAY.remove(task)
 
 
 def progress[T](
@@ -56,12 +71,14 @@ def progress[T](
 class _Display:
     """The slow loops of all threads, shown together."""
 
+    said_compiling = False
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._rows: dict[object, Row] = {}
         self._draw: Callable[[list[Row]], None] | None = None
 
-    def show(self, loop: object, line: str, fraction: float) -> bool:
+    def show(self, loop: object, line: str, fraction: float | None) -> bool:
         """Add or update a loop's row, and return whether the display is live."""
         with self._lock:
             if not self._rows:
@@ -69,7 +86,7 @@ class _Display:
             self._rows[loop] = line, fraction
             if self._draw:
                 self._draw(list(self._rows.values()))
-            elif loop is next(iter(self._rows)):
+            elif fraction is None or loop is next(iter(self._rows)):
                 print(line, file=sys.stderr, flush=True)
             return self._draw is not None
 
@@ -96,7 +113,8 @@ def _live_bars() -> Callable[[list[Row]], None] | None:
     def table(rows: list[Row]) -> Table:
         grid = Table.grid(padding=(0, 1))
         for line, fraction in rows:
-            grid.add_row(ProgressBar(1, fraction, width=20), Text(line))
+            bar = [] if fraction is None else [ProgressBar(1, fraction, width=20)]
+            grid.add_row(*bar, Text(line))
         return grid
 
     console = Console(stderr=True)

@@ -15,7 +15,7 @@ from bayesmodels._backend.extension_points import (
     register_numba_op,
 )
 from bayesmodels._backend.graphs import Tensors
-from bayesmodels._backend.native import linked
+from bayesmodels._backend.native import linked_for
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.addresses import array_type
 from bayesmodels.exact.cache import digest
@@ -58,7 +58,7 @@ def zeros_if_disconnected(cotangents: Tensors, outputs: Tensors) -> list[Tensor]
 @register_numba_op(KernelOp)
 def _compile(op: KernelOp, node: Apply, **_: object) -> tuple[Dispatcher, int]:
     arrays = [array_type(x.dtype, x.ndim) for x in node.inputs]
-    call, version = linked(op.kernel(), (*arrays, *[numba.int64] * len(op.options())))
+    call, version = linked_for(op, (*arrays, *[numba.int64] * len(op.options())))
     names = [f"x{i}" for i in range(len(arrays))]
     arguments = [f"np.ascontiguousarray({name})" for name in names]
     arguments += [f"np.int64({option})" for option in op.options()]

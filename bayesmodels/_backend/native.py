@@ -1,7 +1,11 @@
 """Linking a kernel into a PyTensor graph by its address, so that it is compiled once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
@@ -12,7 +16,34 @@ from bayesmodels.exact.jit import Intrinsic, Kernel
 from bayesmodels.exact.numba_internals import Context, Function, Values, address, emit_call
 
 
-@cache
+class CallsKernel(Protocol):
+    def kernel(self) -> Kernel: ...
+
+
+type Calls = list[tuple[CallsKernel, tuple[types.Type, ...]]]
+"""Ops, each with the types that it calls its kernel with."""
+
+_CALLS: ContextVar[Calls | None] = ContextVar("calls", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[Calls]:
+    """The calls that are linked inside this block. Stored code needs them linked again."""
+    calls: Calls = []
+    token = _CALLS.set(calls)
+    try:
+        yield calls
+    finally:
+        _CALLS.reset(token)
+
+
+def linked_for(op: CallsKernel, argument_types: tuple[types.Type, ...]) -> tuple[Intrinsic, int]:
+    """`linked` for an Op's kernel."""
+    if (calls := _CALLS.get()) is not None:
+        calls.append((op, argument_types))
+    return linked(op.kernel(), argument_types)
+
+
 def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intrinsic, int]:
     """A stand-in for `kernel` in compiled code, taking one tuple of arguments; and a cache version.
 
@@ -23,9 +54,17 @@ def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intr
     named = argument_types[: kernel.py_func.__code__.co_argcount]
     starred = [types.Tuple(rest)] if (rest := argument_types[len(named) :]) else []
     location, result_type = address(kernel, [*named, *starred])
+    call, symbol, version = _stand_in(kernel, argument_types, result_type)
+    binding.add_symbol(symbol, location)  # each time, since it may be precompiled code or not
+    return call, version
+
+
+@cache
+def _stand_in(
+    kernel: Kernel, argument_types: tuple[types.Type, ...], result_type: types.Type
+) -> tuple[Intrinsic, str, int]:
     version = digest(f"{source_digest(kernel)} {_ops_digest()} {argument_types}")
     symbol = f"bayesmodels_{version}"
-    binding.add_symbol(symbol, location)
 
     @intrinsic
     def call(_typing: object, packed: types.BaseTuple) -> tuple[object, Function]:
@@ -40,11 +79,11 @@ def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intr
 
         return result_type(packed), build
 
-    return call, int(version, 16)
+    return call, symbol, int(version, 16)
 
 
 @cache
 def _ops_digest() -> str:
     """A digest of the package's files that define or call `linked`."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest(b"".join(source for source in sources if b"linked(" in source))
+    return digest(b"".join(source for source in sources if b"import linked" in source or b"def linked" in source))

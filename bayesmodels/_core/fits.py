@@ -27,7 +27,8 @@ def sample(target: SpecTarget, rng: np.random.Generator, options: Options) -> xr
     options = sampler_options.check_options(options, data_keywords(spec))
     sampler_options.require_room_for_draws(options, sum(sizes.values()))
 
-    groups = target.sample(rng, options)
+    with _progress.hidden(bool(options.get("quiet"))):
+        groups = target.sample(rng, options)
     used = {dim: x for dim, x in target.coords.items() if dim in groups["posterior"].dims}
     posterior = groups["posterior"].assign_coords({dim: encode(x, dim) for dim, x in used.items()})
     groups["posterior"] = posterior if kept is None else posterior[kept]

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmodels._backend.priors import Prior
-from bayesmodels._backend.sampler.types import Groups, Options
+from bayesmodels._backend.sampler.types import Groups, Options, Sampled
 from bayesmodels._backend.types import PyMCModel, Stacks, Tensor, Values
 from bayesmodels._core import fitting
 from bayesmodels._core.contract import Data, Keywords, Likelihood, Model, data_keywords
@@ -26,6 +26,7 @@ from bayesmodels._input.arrays import RaggedError, as_count
 from bayesmodels._input.axes import require_aligned
 from bayesmodels._input.trees import read_draws
 from bayesmodels._input.types import Coords
+from bayesmodels.exact import precompiled
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
@@ -101,6 +102,8 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     effects: Mapping[str, Slot] = MappingProxyType({})  # see `effects.EffectsTarget`
 
     def __init__(self, spec: Model[D, L], data: D, keywords: Keywords | None = None) -> None:
+        if precompiled.made_for():
+            precompiled.set_size(data.n_observed)
         self.spec, self.data, self.keywords = spec, data, keywords or {}
         self.known, self.unknown = known_values(spec), unknown_names(spec)
         self.slots: dict[str, Slot] = spec._slots(data)
@@ -363,6 +366,10 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         """The model that `sample` runs NUTS on."""
         return self.model(self.priors)
 
+    def without_pymc(self) -> Sampled | None:
+        """The posterior of `sampled_model`, in its coordinates, if a kernel gives it directly."""
+        return None
+
     def sampled_sizes(self) -> dict[str, int]:
         """How many numbers NUTS draws for each variable."""
         slots = {name: self.slots[name] for name in self.unknown} | dict(self.effects)
@@ -373,7 +380,8 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 
         sampler = self.likelihood.sampler
         options = {**options, "nuts": {"target_accept": sampler.target_accept, **options["nuts"]}}
-        return nuts.sample(self.sampled_model(), rng, options, correlated=sampler.correlated)
+        ways = self.without_pymc, self.sampled_model
+        return nuts.sample_arrays(*ways, rng, options, sampler.correlated)
 
     @classmethod
     def values_in(cls, posterior: xr.Dataset, spec: Model[D, L]) -> dict[str, np.ndarray]:

@@ -36,6 +36,12 @@ def source_digest(function: Callable[..., object]) -> str:
     return digest(module_digest("bayesmodels.exact.jit") + _describe(function, ()))
 
 
+@cache
+def package_digest() -> str:
+    """A digest of all of this package's source."""
+    return digest(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))))
+
+
 def _describe(value: object, within: tuple[object, ...]) -> str:
     """Text that changes whenever `value` would compile differently."""
     if isinstance(value, np.ndarray):

@@ -55,7 +55,7 @@ def _compile(row: Tensor, result: Tensor, shared: Sequence[SharedVariable]) -> _
     (result,), inputs = with_inputs([result], shared)
     if not any(isinstance(x, SharedVariable) for x in graph_inputs([result])):  # a sparse matrix
         try:
-            from bayesmodels._backend.sampler.internals import machine_code
+            from bayesmodels._backend.sampler.machine_code import machine_code
 
             code = machine_code([row, *inputs], [result])
         except (ImportError, AttributeError) as error:

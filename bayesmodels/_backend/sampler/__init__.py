@@ -1,4 +1,5 @@
-"""Running NUTS on a PyMC model. This is the only package that knows of nutpie.
+"""Running NUTS. This is the only package that knows of nutpie.
 
-`nuts.sample` chooses between `pm.sample` and `direct`, which compiles a model once for all data.
+`nuts` chooses between `pm.sample` and `direct`, which samples machine code that serves all data.
+That code is a PyMC model's, from `compiled`, or a kernel that needs no PyMC, from `arrays`.
 """

@@ -17,11 +17,14 @@ from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 
+from bayesmodels._backend.extension_points import make_initial_point_expression
 from bayesmodels._backend.graphs import ArrayFunction, batched_function, numpy_function
 from bayesmodels._backend.once import hoisted
-from bayesmodels._backend.sampler import internals
+from bayesmodels._backend.sampler.machine_code import Graph, derived_code, machine_code
+from bayesmodels._backend.sampler.types import MachineCode
 from bayesmodels._backend.structure import LOCK, remember, structure_of, with_inputs
 from bayesmodels._backend.types import PyMCModel, Tensor
+from bayesmodels.exact import precompiled
 
 
 class Compiled:
@@ -31,6 +34,7 @@ class Compiled:
         structure, shared = _structure(model)
         self._data = [np.array(variable.get_value(borrow=True), order="C") for variable in shared]
         self.names = [v.name for v in (*model.free_RVs, *model.deterministics)]
+        self.dims = model.named_vars_to_dims
         with LOCK:
             given = {name: np.asarray(initvals[name], dtype=float) for name in sorted(initvals)}
             key = (structure, tuple((name, value.ndim) for name, value in given.items()))
@@ -38,16 +42,10 @@ class Compiled:
             parts = start(*given.values(), *self._data)
             shapes = tuple(part.shape for part in parts)
             self.start = np.concatenate([part.ravel() for part in parts]).astype(float)
-            self._functions = remember(
-                (structure, shapes), lambda: _Functions(model, shared, shapes)
-            )
+            code_key = structure, shapes, precompiled.is_large()
+            self._functions = remember(code_key, lambda: _Functions(model, shared, shapes))
             self.density = self._functions.density
             self.data = self._data + self._functions.of_data(self._data)
-
-    def evaluate(self, point: np.ndarray) -> list[np.ndarray]:
-        """The log-density and its gradient, as PyTensor itself calls the machine code."""
-        with LOCK:
-            return self.density.function(point, *self.data)
 
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and deterministics at a stack of unconstrained points."""
@@ -93,7 +91,13 @@ def _start_function(
     chosen = {
         model[name]: pt.tensor(dtype="float64", shape=(None,) * v.ndim) for name, v in given.items()
     }
-    parts, inputs = with_inputs(internals.initial_point(model, chosen), shared)
+    unconstrained = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=chosen,
+        return_transformed=True,
+    )
+    parts, inputs = with_inputs(unconstrained, shared)
     return numpy_function([*chosen.values(), *inputs], parts)
 
 
@@ -106,36 +110,41 @@ class _Functions:
         values = [model.rvs_to_values[rv] for rv in model.free_RVs]
         edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
         self._point = point = pt.tensor(dtype="float64", shape=(edges[-1],))
-        parts = {
+        self._parts = {
             value: point[start:stop].reshape(shape) if shape else point[start]
             for value, shape, start, stop in zip(values, shapes, edges, edges[1:], strict=False)
         }
         (logp,), fixed = hoisted([model.logp()], values)
         self._of_data = numpy_function(*with_inputs(list(fixed), shared)[::-1]) if fixed else None
-        self._fixed = list(fixed.values())
-        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"), clone=True)
-        gradient = pt.concatenate(
-            [part.ravel() for part in pt.grad(logp, values, disconnected_inputs="ignore")]
-        )
+        (logp,), inputs = with_inputs([logp], shared)
+        self.density = self._density(logp, [*inputs, *fixed.values()], shapes)
         named = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
-        outputs = clone_replace([logp, gradient, *named], parts, rebuild_strict=False)
-        (self._logp, self._gradient, *self.named), self._inputs = with_inputs(outputs, shared)
+        self.named, self._inputs = with_inputs(self._of_point(named), shared)
+
+    def _of_point(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        return clone_replace(outputs, self._parts, rebuild_strict=False)
+
+    def _density(self, logp: Tensor, data: Sequence[Tensor], shapes: object) -> MachineCode:
+        values = list(self._parts)
+
+        def with_gradient() -> Graph:
+            stable = rewrite_graph(logp, include=("canonicalize", "stabilize"), clone=True)
+            slopes = pt.grad(stable, values, disconnected_inputs="ignore")
+            gradient = pt.concatenate([part.ravel() for part in slopes])
+            return [self._point, *data], self._of_point([stable, gradient])
+
+        return derived_code(([*values, *data], [logp]), f"gradient in {shapes}", with_gradient)
 
     def of_data(self, data: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The density's further inputs, which are functions of the data alone."""
         return [np.array(x, order="C") for x in self._of_data(*data)] if self._of_data else []
 
     @cached_property
-    def density(self) -> internals.MachineCode:
-        inputs = [self._point, *self._inputs, *self._fixed]
-        return internals.machine_code(inputs, [self._logp, self._gradient])
-
-    @cached_property
     def expand(self) -> Callable[..., Iterable[np.ndarray]]:
         if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self.named)):
             return batched_function([self._point], self.named, self._inputs)
         # A loop in the graph is too slow in Python, and worth compiling.
-        one = internals.machine_code([self._point, *self._inputs], self.named).function
+        one = machine_code([self._point, *self._inputs], self.named).function
         return lambda points, *data: map(
-            np.array, zip(*(one(x, *data) for x in points), strict=True)
+            np.array, zip(*(one(x, *data) for x in np.array(points)), strict=True)
         )

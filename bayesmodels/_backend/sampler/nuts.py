@@ -1,21 +1,22 @@
-"""NUTS on a PyMC model, taking the arguments of `pm.sample`."""
+"""NUTS on a model, taking the arguments of `pm.sample`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
-import pymc as pm
 
 from bayesmodels._backend.sampler.diagnostics import with_arviz_names
-from bayesmodels._backend.sampler.pytensor_cache import despite_damaged_cache
-from bayesmodels._backend.sampler.sampler_options import Options, check_initvals
-from bayesmodels._backend.sampler.types import Groups
+from bayesmodels._backend.sampler.sampler_options import USUAL, check_initvals
+from bayesmodels._backend.sampler.types import ChangedError, Groups, Options, Sampled
 from bayesmodels._backend.types import PyMCModel
 from bayesmodels._warnings import warn
 from bayesmodels.exact.interrupts import raising_interrupts
 
-_DIRECT_OPTIONS = {"draws", "chains", "tune", "cores", "nuts", "initvals", "nuts_sampler"}
-_REPORTING_OPTIONS = {"progressbar", "quiet", "compute_convergence_checks"}
+# What `nutpie.sample` acts on itself. Its other keywords go straight to the sampler's settings.
+_FOR_NUTPIE_S_FRONT = (
+    *("store_", "progress_", "sampler", "init_mean", "zarr_store"),
+    *("low_rank_modified_mass_matrix", "transform_adapt", "use_grad_based_mass_matrix"),
+)
 _changes: set[str] = set()  # what has shown that the direct route no longer works
 
 
@@ -38,28 +39,54 @@ def sample(
     initvals = check_initvals(options.get("initvals", {}), model, options["chains"])
     options = {**options, "initvals": initvals}
     seed = int(rng.integers(2**30))
+    free = [rv.name for rv in model.free_RVs]
+
+    def compiled() -> Sampled:
+        from bayesmodels._backend.sampler.compiled import Compiled
+
+        return Compiled(model, options["initvals"])
+
     groups = None
-    if not _changes and _suits_direct_route(model, options):
-        groups = _try_directly(model, seed, options, jitter, correlated)
-    return {
-        name: with_arviz_names(group) if name.endswith("sample_stats") else group
-        for name, group in (groups or _run_pymc(model, seed, options)).items()
-    }
-
-
-def _suits_direct_route(model: PyMCModel, options: Options) -> bool:
-    initvals, free = options["initvals"], [rv.name for rv in model.free_RVs]
-    return (
-        set(options) <= _DIRECT_OPTIONS | _REPORTING_OPTIONS
-        and not any(key.startswith("store_") for key in options["nuts"])
-        and options.get("nuts_sampler", "nutpie") == "nutpie"
+    if (
+        _suits_direct_route(options)
         and isinstance(initvals, Mapping)
         and all(key in free and not isinstance(v, str) for key, v in initvals.items())
+    ):
+        groups = _try_directly(compiled, seed, options, jitter, correlated)
+    return _with_arviz_names(groups or _run_pymc(model, seed, options))
+
+
+def sample_arrays(
+    posterior: Callable[[], Sampled | None],
+    model: Callable[[], PyMCModel],
+    rng: np.random.Generator,
+    options: Options,
+    correlated: bool = False,
+) -> Groups:
+    """`sample` of a model whose `posterior` may also be had without PyMC, which is then spared."""
+    if "initvals" in options or not _suits_direct_route(options) or not (found := posterior()):
+        return sample(model(), rng, options, correlated=correlated)
+    seed, options = int(rng.integers(2**30)), {**options, "initvals": {}}
+    groups = _try_directly(lambda: found, seed, options, 1.0, correlated)
+    return _with_arviz_names(groups or _run_pymc(model(), seed, options))
+
+
+def _with_arviz_names(groups: Groups) -> Groups:
+    return {k: with_arviz_names(x) if k.endswith("sample_stats") else x for k, x in groups.items()}
+
+
+def _suits_direct_route(options: Options) -> bool:
+    return (
+        not _changes
+        and set(options) <= USUAL
+        and not any(key.startswith(_FOR_NUTPIE_S_FRONT) for key in options["nuts"])
+        and options["nuts"].get("adaptation", "diag") in ("diag", "low_rank")
+        and options.get("nuts_sampler", "nutpie") == "nutpie"
     )
 
 
 def _try_directly(
-    model: PyMCModel, seed: int, options: Options, jitter: float, correlated: bool
+    posterior: Callable[[], Sampled], seed: int, options: Options, jitter: float, correlated: bool
 ) -> Groups | None:
     """The groups, or None if a library has changed.
 
@@ -67,11 +94,11 @@ def _try_directly(
     """
     try:
         with raising_interrupts():
-            from bayesmodels._backend.sampler import direct, internals
+            from bayesmodels._backend.sampler import direct
 
             try:
-                return direct.sample(model, seed, options, jitter, correlated)
-            except internals.ChangedError:
+                return direct.sample(posterior(), seed, options, jitter, correlated)
+            except ChangedError:
                 raise
             except Exception as error:
                 own_error = error
@@ -90,6 +117,10 @@ def _try_directly(
 
 
 def _run_pymc(model: PyMCModel, seed: int, options: Options) -> Groups:
+    import pymc as pm
+
+    from bayesmodels._backend.sampler.pytensor_cache import despite_damaged_cache
+
     options = {**options, "initvals": options["initvals"] or None}
     with raising_interrupts():  # pm.sample would return the draws so far, as if they were all
         tree = despite_damaged_cache(partial(pm.sample, model=model, random_seed=seed, **options))

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from bayesmodels._backend.sampler.types import Options
 from bayesmodels._backend.types import PyMCModel
-from bayesmodels._backend.user_priors import shape_of
 from bayesmodels._input.arrays import as_count, as_floats, as_number
 from bayesmodels._input.label_order import axis_labels, require_label_order
 from bayesmodels._input.room import require_room
@@ -18,6 +16,8 @@ from bayesmodels._warnings import warn
 TUNE = 400
 _DEFAULTS = {"draws": 1000, "chains": 4}
 _OF_NUTS = ("target_accept", "max_treedepth")  # these may stand in `nuts`, or beside it
+USUAL = {"draws", "chains", "tune", "cores", "nuts", "initvals", "nuts_sampler", *_OF_NUTS}
+USUAL |= {"progressbar", "quiet", "compute_convergence_checks"}  # these need no `pm.sample`
 _STATISTICS = 20  # about how many numbers nutpie records of each transition
 
 _OWN_MODEL = "Build the model with spec.model(y), and call pm.sample on that"
@@ -34,8 +34,7 @@ def check_options(options: Options, data_keywords: tuple[str, ...]) -> dict[str,
 
     The result has all the settings of NUTS itself under `nuts`.
     """
-    allowed = {*inspect.signature(pm.sample).parameters, *_OF_NUTS, "nuts"} - {"kwargs"}
-    if unknown := [key for key in options if key not in allowed]:
+    if unknown := [key for key in options if key not in USUAL and key not in _of_pm_sample()]:
         data = "".join(f"{key}=, " for key in data_keywords)
         raise TypeError(
             f"sample takes y, {data}and the named arguments of pm.sample, with the settings of "
@@ -53,6 +52,12 @@ def check_options(options: Options, data_keywords: tuple[str, ...]) -> dict[str,
     nuts = _nuts_settings(checked)
     moved = (*_OF_NUTS, "nuts_sampler_kwargs")
     return {key: value for key, value in checked.items() if key not in moved} | {"nuts": nuts}
+
+
+def _of_pm_sample() -> set[str]:
+    import pymc as pm
+
+    return set(inspect.signature(pm.sample).parameters) - {"kwargs"}
 
 
 def _nuts_settings(options: Options) -> dict[str, object]:
@@ -123,6 +128,8 @@ def check_initvals(
 
 
 def _initial_value(name: str, value: object, model: PyMCModel) -> object:
+    from bayesmodels._backend.user_priors import shape_of
+
     free = [rv.name for rv in model.free_RVs]
     if name not in free:
         if name in [variable.name for variable in model.value_vars]:

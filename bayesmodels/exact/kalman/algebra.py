@@ -10,7 +10,7 @@ from bayesmodels.exact.kalman.simd import load_scalar, store_scalar
 _CANCELLED = 1e-11  # a sum this small, relative to its terms, is only rounding error
 _ZERO_PIVOT = 1e-14
 _NEGATIVE_PIVOT = 1e-9
-_CONVERGED = 4e-15  # the relative change of a covariance in its steady state, per state
+CONVERGED = 4e-15  # the relative change of a covariance in its steady state, per state
 
 
 @inlined
@@ -143,7 +143,7 @@ def all_positive(vector: ndarray) -> bool:
 @inlined
 def has_converged(new: ndarray, old: ndarray) -> bool:
     """Whether two covariances differ by rounding error only, each entry on its own scale."""
-    tolerance = _CONVERGED * len(new)
+    tolerance = CONVERGED * len(new)
     for i in range(new.shape[0]):
         if not abs(new[i, i] - old[i, i]) <= tolerance * new[i, i]:
             return False

@@ -5,20 +5,15 @@ An entry that sees U removes exactly one of its rows, so no threshold depends on
 Once a time-invariant filter's covariance has reached its steady state, only the mean is updated.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from bayesmodels.exact.jit import inlined
+from bayesmodels.exact.jit import inlined, part
 from bayesmodels.exact.kalman import algebra as la
-from bayesmodels.exact.kalman.system import Arrays
+from bayesmodels.exact.kalman.system import LOG_2PI, Arrays
 
-LOG_2PI = float(np.log(2 * np.pi))
-
-type Allocator = Callable[[tuple[int, ...]], ndarray]
-"""`np.empty`, or its like for the stack."""
 
 
 class Tape(NamedTuple):
@@ -99,167 +94,161 @@ def _steady_state_steps(
     return step, squares
 
 
-def build_forward(states: int, series: int, empty: Allocator) -> Callable[..., tuple[float, int]]:
-    """The filter for these sizes, or for any where they are 0."""
+@part
+def forward(
+    y: ndarray, rows: ndarray, copy: int, system: Arrays, tape: Tape, keep: bool, terms: ndarray
+) -> tuple[float, int]:
+    """Filter one sequence. Returns its log-likelihood and its number of diffuse steps.
 
-    def forward(
-        y: ndarray, rows: ndarray, copy: int, system: Arrays, tape: Tape, keep: bool, terms: ndarray
-    ) -> tuple[float, int]:
-        """Filter one sequence. Returns its log-likelihood and its number of diffuse steps.
+    `keep` stores the filtered moments. `terms`, unless empty, gets each entry's v, F and F∞.
+    """
+    A, c, Q, B, d, R, a0, P0 = system
+    _, p, m = B.shape
+    a, M, work = np.empty((m,)), np.empty((m,)), np.empty((m,))
+    e, variance = np.empty((p,)), np.empty((p,))
+    P, before, At, Qt = np.empty((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty((m, m))
+    W, Wt, K, Z = np.empty((m, m)), np.empty((m, m)), np.empty((p, m)), np.empty((p, m))
+    AT, h, precision = np.empty((m, m)), np.empty((p,)), np.empty((p,))
+    U, L, Z_all, h_all = np.empty((m, m)), np.empty((p, p)), np.empty((1, p, m)), np.empty((p,))
+    A_all, spare = np.empty((1, m, m)), np.empty((m,))
 
-        `keep` stores the filtered moments. `terms`, unless empty, gets each entry's v, F and F∞.
-        """
-        A, c, Q, B, d, R, a0, P0 = system
-        m = states if states else A.shape[1]
-        p = series if series else B.shape[1]
-        a, M, work = empty((m,)), empty((m,)), empty((m,))
-        e, variance = empty((p,)), empty((p,))
-        P, before, At, Qt = empty((m, m)), empty((m, m)), empty((m, m)), empty((m, m))
-        W, Wt, K, Z = empty((m, m)), empty((m, m)), empty((p, m)), empty((p, m))
-        AT, h, precision = empty((m, m)), empty((p,)), empty((p,))
-        # Only these are passed to functions that are not inlined, so the rest can use registers.
-        U, L, Z_all, h_all = empty((m, m)), empty((p, p)), empty((1, p, m)), empty((p,))
-        A_all, spare = empty((1, m, m)), empty((m,))
+    first, n = copy * p, len(rows)
+    invariant = len(A) == 1 and len(Q) == 1 and len(B) == 1 and len(R) == 1
+    diffuse = la.start_diffuse(P0, copy, U)
+    for i in range(m):
+        a[i] = a0[copy, i]
+        for k in range(m):
+            unknown = P0[copy, i, i] == np.inf or P0[copy, k, k] == np.inf
+            P[i, k] = 0.0 if unknown else 0.5 * (P0[copy, i, k] + P0[copy, k, i])
 
-        first, n = copy * p, len(rows)
-        invariant = len(A) == 1 and len(Q) == 1 and len(B) == 1 and len(R) == 1
-        diffuse = la.start_diffuse(P0, copy, U)
-        for i in range(m):
-            a[i] = a0[copy, i]
-            for k in range(m):
-                unknown = P0[copy, i, i] == np.inf or P0[copy, k, k] == np.inf
-                P[i, k] = 0.0 if unknown else 0.5 * (P0[copy, i, k] + P0[copy, k, i])
-
-        total, product, count, diffuse_steps, source = 0.0, 1.0, 0, 0, 0
-        steady = correlated = False
-        step = -1
-        while step < n - 1:
-            step += 1
-            if steady and not correlated and la.all_positive(precision):
-                start, arrays = step, (AT, c, Z, d, K, precision, a, work, terms)
-                step, squares = _steady_state_steps(y, rows, step, first, arrays, tape, keep)
-                for j in range(p):
-                    squares -= (step - start) * np.log(precision[j])
-                total, count = total + squares, count + (step - start) * p
-            t = rows[step]
-            if (
-                step == 0
-                or len(B) > 1
-                or len(R) > 1
-                or pattern_changed(y, t, rows[step - 1], first, p)
-            ):
-                correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
-                la.load(Z_all, 0, Z)
-                for j in range(p):
-                    h[j] = h_all[j]
-                steady = False
-            if not steady:
-                source = step
-                la.assign(before, P)
-                diffuse_steps += diffuse > 0
-            tape.source[step] = source
-
-            td = t if len(d) > 1 else 0
+    total, product, count, diffuse_steps, source = 0.0, 1.0, 0, 0, 0
+    steady = correlated = False
+    step = -1
+    while step < n - 1:
+        step += 1
+        if steady and not correlated and la.all_positive(precision):
+            start, arrays = step, (AT, c, Z, d, K, precision, a, work, terms)
+            step, squares = _steady_state_steps(y, rows, step, first, arrays, tape, keep)
             for j in range(p):
-                seen = not np.isnan(y[t, first + j])
-                e[j] = y[t, first + j] - d[td, j] if seen else 0.0
-                for k in range(j if correlated else 0):
-                    e[j] -= L[j, k] * e[k]
-                v = e[j] - la.dot(Z, j, a) if seen else 0.0
-                infinite = 0.0
-                if not steady:
-                    la.row_product(M, Z, j, P)
-                    F = la.dot(Z, j, M) + h[j] if seen else 0.0
-                    if h[j] == 0.0:
-                        size = 0.0
-                        for i in range(m):
-                            size += Z[j, i] * Z[j, i] * before[i, i]
-                        F = 0.0 if 1e-14 * size >= F else F
-                    if seen and diffuse > 0:
-                        length = la.eliminate_loadings(U, diffuse, Z_all[0], j, m)
-                        infinite = length * length
-                        if infinite > 0.0:
-                            diffuse -= 1
-                            for i in range(m):
-                                K[j, i] = U[diffuse, i] / length
-                                tape.diffuse_gain[step, j, i] = (M[i] - K[j, i] * F) / infinite
-                    if step < diffuse_steps:
-                        tape.diffuse_precision[step, j] = 1.0 / infinite if infinite > 0.0 else 0.0
-                    if infinite > 0.0:
-                        variance[j], precision[j] = infinite, 0.0
-                    elif F != 0.0:
-                        variance[j], precision[j] = F, 1.0 / F
-                        for i in range(m):
-                            K[j, i] = M[i] / F
-                    else:
-                        variance[j] = precision[j] = 0.0
-                        for i in range(m):
-                            K[j, i] = 0.0
-                    if variance[j] != 0.0:
-                        _condition(P, M, K, Z, j, h[j], work)
-                        if h[j] == 0.0:
-                            _zero_known_states(P, before)
-                    tape.precision[step, j] = precision[j]
-                    for i in range(m):
-                        tape.gain[step, j, i] = K[j, i]
+                squares -= (step - start) * np.log(precision[j])
+            total, count = total + squares, count + (step - start) * p
+        t = rows[step]
+        if (
+            step == 0
+            or len(B) > 1
+            or len(R) > 1
+            or pattern_changed(y, t, rows[step - 1], first, p)
+        ):
+            correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
+            la.load(Z_all, 0, Z)
+            for j in range(p):
+                h[j] = h_all[j]
+            steady = False
+        if not steady:
+            source = step
+            la.assign(before, P)
+            diffuse_steps += diffuse > 0
+        tape.source[step] = source
 
-                if variance[j] != 0.0:
-                    count += 1
-                    total += v * v * precision[j]
-                    # Variances are multiplied up, so that few logarithms are taken.
-                    if 1e-200 < product * variance[j] < 1e200:
-                        product *= variance[j]
-                    else:
-                        total += np.log(product) + np.log(variance[j])
-                        product = 1.0
-                elif seen:
-                    size = abs(y[t, first + j]) + abs(d[td, j])
-                    for i in range(m):
-                        size += abs(Z[j, i] * a[i])
-                    if la.zero_if_cancelled(v, size) != 0.0:
-                        return -np.inf, 0  # the prediction has no variance, and y differs from it
-                for i in range(m):
-                    a[i] += K[j, i] * v
-                tape.innovation[step, j] = v
-                if terms.size:
-                    terms[0, t, first + j] = v
-                    terms[1, t, first + j] = np.inf if infinite > 0.0 else variance[j]
-                    terms[2, t, first + j] = infinite
-
-            if keep:
-                for i in range(m):
-                    tape.mean[step, i] = a[i]
-                if not steady:
-                    la.store(P, tape.cov, step)
-                if step < diffuse_steps:
-                    for i in range(m):
-                        for k in range(m):
-                            overlap = 0.0
-                            for row in range(diffuse):
-                                overlap += U[row, i] * U[row, k]
-                            tape.diffuse_cov[step, i, k] = overlap
-            if step == n - 1:
-                break
-
-            if step == 0 or len(A) > 1:
-                la.load(A, t if len(A) > 1 else 0, At)
-                la.transpose(AT, At)
-            tc = t if len(c) > 1 else 0
-            la.row_product(work, a, 0, AT)
-            for i in range(m):
-                a[i] = c[tc, i] + work[i]
+        td = t if len(d) > 1 else 0
+        for j in range(p):
+            seen = not np.isnan(y[t, first + j])
+            e[j] = y[t, first + j] - d[td, j] if seen else 0.0
+            for k in range(j if correlated else 0):
+                e[j] -= L[j, k] * e[k]
+            v = e[j] - la.dot(Z, j, a) if seen else 0.0
+            infinite = 0.0
             if not steady:
-                if step == 0 or len(Q) > 1:
-                    la.load(Q, t if len(Q) > 1 else 0, Qt)
-                la.product(W, At, P, False)
-                la.transpose(Wt, W)
-                la.assign(P, Qt)
-                la.product(P, At, Wt, True)
-                la.symmetrise(P)
-                if diffuse > 0:
-                    la.store(At, A_all, 0)
-                    la.apply_transition(U, diffuse, A_all[0], spare)
-                steady = invariant and step >= diffuse_steps and la.has_converged(P, before)
-        return -0.5 * (total + np.log(product) + count * LOG_2PI), diffuse_steps
+                la.row_product(M, Z, j, P)
+                F = la.dot(Z, j, M) + h[j] if seen else 0.0
+                if h[j] == 0.0:
+                    size = 0.0
+                    for i in range(m):
+                        size += Z[j, i] * Z[j, i] * before[i, i]
+                    F = 0.0 if 1e-14 * size >= F else F
+                if seen and diffuse > 0:
+                    length = la.eliminate_loadings(U, diffuse, Z_all[0], j, m)
+                    infinite = length * length
+                    if infinite > 0.0:
+                        diffuse -= 1
+                        for i in range(m):
+                            K[j, i] = U[diffuse, i] / length
+                            tape.diffuse_gain[step, j, i] = (M[i] - K[j, i] * F) / infinite
+                if step < diffuse_steps:
+                    tape.diffuse_precision[step, j] = 1.0 / infinite if infinite > 0.0 else 0.0
+                if infinite > 0.0:
+                    variance[j], precision[j] = infinite, 0.0
+                elif F != 0.0:
+                    variance[j], precision[j] = F, 1.0 / F
+                    for i in range(m):
+                        K[j, i] = M[i] / F
+                else:
+                    variance[j] = precision[j] = 0.0
+                    for i in range(m):
+                        K[j, i] = 0.0
+                if variance[j] != 0.0:
+                    _condition(P, M, K, Z, j, h[j], work)
+                    if h[j] == 0.0:
+                        _zero_known_states(P, before)
+                tape.precision[step, j] = precision[j]
+                for i in range(m):
+                    tape.gain[step, j, i] = K[j, i]
 
-    return forward
+            if variance[j] != 0.0:
+                count += 1
+                total += v * v * precision[j]
+                # Variances are multiplied up, so that few logarithms are taken.
+                if 1e-200 < product * variance[j] < 1e200:
+                    product *= variance[j]
+                else:
+                    total += np.log(product) + np.log(variance[j])
+                    product = 1.0
+            elif seen:
+                size = abs(y[t, first + j]) + abs(d[td, j])
+                for i in range(m):
+                    size += abs(Z[j, i] * a[i])
+                if la.zero_if_cancelled(v, size) != 0.0:
+                    return -np.inf, 0  # the prediction has no variance, and y differs from it
+            for i in range(m):
+                a[i] += K[j, i] * v
+            tape.innovation[step, j] = v
+            if terms.size:
+                terms[0, t, first + j] = v
+                terms[1, t, first + j] = np.inf if infinite > 0.0 else variance[j]
+                terms[2, t, first + j] = infinite
+
+        if keep:
+            for i in range(m):
+                tape.mean[step, i] = a[i]
+            if not steady:
+                la.store(P, tape.cov, step)
+            if step < diffuse_steps:
+                for i in range(m):
+                    for k in range(m):
+                        overlap = 0.0
+                        for row in range(diffuse):
+                            overlap += U[row, i] * U[row, k]
+                        tape.diffuse_cov[step, i, k] = overlap
+        if step == n - 1:
+            break
+
+        if step == 0 or len(A) > 1:
+            la.load(A, t if len(A) > 1 else 0, At)
+            la.transpose(AT, At)
+        tc = t if len(c) > 1 else 0
+        la.row_product(work, a, 0, AT)
+        for i in range(m):
+            a[i] = c[tc, i] + work[i]
+        if not steady:
+            if step == 0 or len(Q) > 1:
+                la.load(Q, t if len(Q) > 1 else 0, Qt)
+            la.product(W, At, P, False)
+            la.transpose(Wt, W)
+            la.assign(P, Qt)
+            la.product(P, At, Wt, True)
+            la.symmetrise(P)
+            if diffuse > 0:
+                la.store(At, A_all, 0)
+                la.apply_transition(U, diffuse, A_all[0], spare)
+            steady = invariant and step >= diffuse_steps and la.has_converged(P, before)
+    return -0.5 * (total + np.log(product) + count * LOG_2PI), diffuse_steps

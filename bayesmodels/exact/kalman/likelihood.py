@@ -7,10 +7,9 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numpy import ndarray
 
-from bayesmodels.exact.jit import helper, kernel, on_stack, part
-from bayesmodels.exact.kalman.adjoint import build_adjoint
+from bayesmodels.exact.jit import helper, kernel, part
+from bayesmodels.exact.kalman import general, one_series
 from bayesmodels.exact.kalman.algebra import factorise
-from bayesmodels.exact.kalman.forward import Tape, build_forward
 from bayesmodels.exact.kalman.system import Sequences, System, checked_rows
 
 _SYSTEM = 0b111111110  # bit 0 asks for the gradient in y, and bits 1 to 8 for those in the system
@@ -49,7 +48,7 @@ def _run(system: System[ndarray], data: Sequences, wanted: int) -> tuple:
 
 def kernel_for(states: int | None, series: int | None) -> Dispatcher:
     """The kernel for these sizes. Each costs seconds to compile, so few have one of their own."""
-    return _build(states, 1) if series == 1 and states in (1, 2, 3) else _build(0, 0)
+    return _build(states if series == 1 and states and states <= one_series.MOST_STATES else 0)
 
 
 @helper
@@ -69,11 +68,9 @@ def _zeros(like: ndarray, wanted: int) -> ndarray:
 
 
 @cache
-def _build(states: int, series: int) -> Dispatcher:
-    empty = on_stack(states * states) if states else np.empty
-    variant = f"_{states}_{series}"
-    forward = part(build_forward(states, series, empty), variant)
-    adjoint = part(build_adjoint(states, series, empty), variant)
+def _build(states: int) -> Dispatcher:
+    """For one series of that many states or, with 0, for any model."""
+    run = one_series.build(states) if states else general.run
 
     def kalman(
         y: ndarray,
@@ -96,7 +93,7 @@ def _build(states: int, series: int) -> Dispatcher:
         system = (A, c, Q, B, d, R, a0, P0)
         _, p, m = B.shape
         order, bounds = checked_rows(y, system, order, bounds)
-        if states and (m != states or p != series):
+        if states and (m != states or p != 1):
             raise ValueError("this kernel was built for a state-space model of other sizes")
         gy, gA, gc = _zeros(y, wanted & 1), _zeros(A, wanted & 2), _zeros(c, wanted & 4)
         gQ, gB, gd = _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32)
@@ -114,23 +111,7 @@ def _build(states: int, series: int) -> Dispatcher:
         n = 0
         for g in range(len(bounds) - 1):
             n = max(n, bounds[g + 1] - bounds[g])
-        keep = wanted & _NEEDS_MOMENTS != 0
-        kept = n if keep else 0
-        # Pages that are never written, as for the diffuse terms past the start, cost no memory.
-        every_step = np.empty(n, np.int64), np.empty((n, p, m)), np.empty((n, p)), np.empty((n, p))
-        moments = np.empty((kept, m)), np.empty((kept, m, m))
-        diffuse = np.empty((n, p, m)), np.empty((n, p)), np.empty((kept, m, m))
-        tape = Tape(*(every_step + moments + diffuse))
-        total = 0.0
-        for g in range(len(bounds) - 1):
-            rows = order[bounds[g] : bounds[g + 1]]
-            for copy in range(len(a0)):
-                value, diffuse_steps = forward(y, rows, copy, system, tape, keep, terms)
-                if not np.isfinite(value):
-                    return (-np.inf, *out, terms)
-                total += value
-                if wanted & ~TERMS:
-                    adjoint(y, rows, copy, system, tape, diffuse_steps, out)
-        return (total, *out, terms)
+        keep, pull = wanted & _NEEDS_MOMENTS != 0, (wanted & ~TERMS != 0, out)
+        return (run(y, (order, bounds, n), system, keep, terms, pull), *out, terms)
 
-    return kernel(kalman, variant)
+    return kernel(kalman, f"_{states}")

@@ -17,8 +17,8 @@ from numpy.random import Generator
 
 from bayesmodels.exact.jit import helper, kernel, part
 from bayesmodels.exact.kalman import algebra as la
-from bayesmodels.exact.kalman.forward import LOG_2PI, pattern_changed
-from bayesmodels.exact.kalman.system import Arrays, Sequences, System, checked_rows
+from bayesmodels.exact.kalman.forward import pattern_changed
+from bayesmodels.exact.kalman.system import LOG_2PI, Arrays, Sequences, System, checked_rows
 
 FILTER, SMOOTH, DRAW = 0, 1, 2
 _UNUSED_RNG = np.random.default_rng(0)

@@ -9,6 +9,8 @@ from numpy import ndarray
 
 from bayesmodels.exact.jit import part
 
+LOG_2PI = float(np.log(2 * np.pi))
+
 type Arrays = tuple[ndarray, ...]
 """How kernels pass several arrays at once, such as those of a `System`."""
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmodels._backend.priors import Standard
+from bayesmodels._backend.sampler.arrays import Scale, Scales, half_normal_sigmas
 from bayesmodels._backend.types import Parameter, Values
 from bayesmodels._core.contract import Sampler
 from bayesmodels._core.description import declare, optional, parameter
@@ -13,6 +14,7 @@ from bayesmodels._core.series.decomposition import Decomposable
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE
+from bayesmodels.exact.kalman import noise_scales
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence, KalmanTarget
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
@@ -25,6 +27,21 @@ def _check_initial_sd(value: object, name: str) -> object:
     if value != "diffuse":
         raise ValueError(f'initial_sd must be a number, a prior or "diffuse"; got {value!r}')
     return value
+
+
+class LevelTarget(KalmanTarget[KalmanLikelihood]):
+    def without_pymc(self) -> Scales | None:
+        names = "level_sd", "noise_sd"
+        if not set(self.unknown) <= {*names} or not (sigmas := half_normal_sigmas(self.priors)):
+            return None
+        self.check_proper()
+        unit = self.likelihood.system(self.known | dict.fromkeys(names, np.ones(())))
+        return Scales(
+            noise_scales.density,
+            {name: Scale(sigma) for name, sigma in sigmas.items()},
+            [name if name in sigmas else float(self.known[name]) for name in names],
+            noise_scales.arguments(unit, self.likelihood.rows),
+        )
 
 
 class LocalLevel(GaussianSequence, Decomposable[KalmanTarget]):
@@ -61,6 +78,7 @@ class LocalLevel(GaussianSequence, Decomposable[KalmanTarget]):
         initial_mean=optional(),
         initial_sd=optional(_check_initial_sd),
     )
+    _TARGET = LevelTarget
 
     def __init__(
         self,

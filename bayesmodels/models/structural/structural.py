@@ -23,7 +23,7 @@ from bayesmodels.models.structural.components.trends import Level, Trend
 from bayesmodels.models.structural.lags import lag_coords, require_few_states
 from bayesmodels.models.structural.likelihood import BlockLikelihood
 from bayesmodels.models.structural.spec import BlockSpec
-from bayesmodels.models.structural.target import BlockTarget
+from bayesmodels.models.structural.target import SumTarget
 
 _TAKEN = {"noise", "state", "y", "x", "time", "component", "predictor", "chain", "draw", "group"}
 
@@ -73,7 +73,7 @@ class Structural(BlockSpec[BlockTarget]):
     _ARGUMENTS = declare(
         components=setting(_check_components, recorded=False), noise_sd=parameter(within=POSITIVE)
     )
-    _TARGET = BlockTarget
+    _TARGET = SumTarget
 
     def __init__(self, *components: Component, noise_sd: Parameter = None) -> None:
         super().__init__(components=components, noise_sd=noise_sd)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from bayesmodels._backend.priors import Prior
+from bayesmodels._backend.sampler.arrays import Scale, Scales, half_normal_sigmas
 from bayesmodels._backend.types import Stacks, Tensor, Values
 from bayesmodels._core import fitting
 from bayesmodels._core.contract import Model
@@ -14,7 +15,9 @@ from bayesmodels._core.parameters import Kind
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels.exact.domains import Interval
+from bayesmodels.exact.kalman.augmented import scales
 from bayesmodels.exact.optimize.maximize import maximize, neighbours, slopes
+from bayesmodels.exact.scales import softplus_numbers
 from bayesmodels.models.structural.likelihood import BlockLikelihood
 
 if TYPE_CHECKING:
@@ -87,3 +90,27 @@ class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
             return super().register(scope, name, prior, variables)
         variable = started(prior, self.peak.values[name], self.peak.spread[name])
         return scope.variable(name, variable, self.slots[name].dims)
+
+
+class SumTarget[L: BlockLikelihood](BlockTarget[L]):
+    """A sum of components, whose scales are often among its coefficients just as they are."""
+
+    def without_pymc(self) -> Scales | None:
+        if not all(name.endswith("_sd") for name in self.unknown):
+            return None
+        if not (sigmas := half_normal_sigmas(self.priors)) or (peak := self.peak) is None:
+            return None
+        likelihood, ones = self.likelihood, self.known | dict.fromkeys(sigmas, np.ones(()))
+        plain = likelihood.coefficients(ones)
+        values = plain.astype(object)
+        for name in sigmas:
+            moved = likelihood.coefficients(ones | {name: np.array(np.pi)})
+            if np.any(moved[moved != plain] != np.pi):
+                return None
+            values[moved != plain] = name
+        coordinates = {
+            name: Scale(sigma, *map(float, softplus_numbers(peak.values[name], peak.spread[name])))
+            for name, sigma in sigmas.items()
+        }
+        data = scales.arguments(likelihood.y, likelihood.layout)
+        return Scales(scales.density, coordinates, list(values), data)

@@ -9,6 +9,7 @@ from bayesmodels._backend.started_priors import with_start
 from bayesmodels._backend.types import Operand, Tensor
 from bayesmodels.exact.autoregression import StationaryRegion
 from bayesmodels.exact.domains import REAL, Interval
+from bayesmodels.exact.scales import softplus_numbers
 from bayesmodels.models.structural._pymc.lag_variables import LineGaps
 
 
@@ -22,8 +23,8 @@ class Softplus(StartTransform):
     name = "softplus"
 
     def __init__(self, start: np.ndarray, spread: np.ndarray) -> None:
-        self.ndim_supp, self.start, knee = start.ndim, start, spread / 2
-        center = start / knee + np.log(-np.expm1(-start / knee))
+        self.ndim_supp, self.start = start.ndim, start
+        knee, center = softplus_numbers(start, spread)
         self.numbers = {"knee": knee, "center": center}
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
