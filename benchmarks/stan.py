@@ -36,7 +36,7 @@ class Job:
     start: dict[str, object]  # Stan's
     data: dict[str, object] = field(default_factory=dict)  # besides y, for the spec and for Stan
     stan_data: dict[str, object] = field(default_factory=dict)
-    target: float = 50
+    target: float = 100
 
 
 def elk(path: str) -> Job:
@@ -90,6 +90,15 @@ def jobs() -> Iterator[Job]:
         spec,
         y,
         {"alpha": 0.3, "accel_sd": 0.5, "noise_sd": 1},
+    )
+    scale, c = pm.HalfNormal.dist(0.05), bm.components
+    parts = c.Trend(scale, pm.HalfNormal.dist(0.005)), c.Season(12, sd=scale)
+    yield Job(
+        "trend and monthly season, T = 72",
+        "season",
+        bm.Structural(*parts, noise_sd=scale),
+        np.log(bm.datasets.air_passengers().values[:72]),
+        {"level_sd": 0.02, "slope_sd": 0.001, "season_sd": 0.01, "noise_sd": 0.01},
     )
     if "ELK_CSV" in os.environ:
         yield elk(os.environ["ELK_CSV"])

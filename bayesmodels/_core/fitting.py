@@ -1,6 +1,6 @@
 """Maximising a density over unknown parameters, in unconstrained coordinates."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Covariances, Domain, Interval
 from bayesmodels.exact.integrate.scans import peaks_along
+from bayesmodels.exact.optimize import scales
 from bayesmodels.exact.optimize.boundary import Search, joined, resume_off_bounds
 from bayesmodels.exact.optimize.maximize import Maximum, Objective, maximize, neighbours, slopes
 
@@ -164,16 +165,18 @@ def maximize_density(
     starts: int,
     max_iterations: int,
     others: Stacks | None = None,
+    of_scales: Objective | None = None,
 ) -> Maximum:
     """Maximise the log-likelihood plus the log density of `priors`, with no Jacobian.
 
     `score` takes `coordinates.around(point)`, and gives the log-likelihood with its gradient.
-    `others` are values near further peaks of the likelihood.
+    `others` are values near further peaks of the likelihood. If all the unknowns are sds,
+    `of_scales` may give the whole density and its gradient in them, which is far quicker.
     """
     for prior in priors.values():
         prior.warn_of_hole()
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def by_differences(point: np.ndarray) -> tuple[float, np.ndarray]:
         stacks = coordinates.around(point)
         with np.errstate(all="ignore"):
             value, gradient = score(stacks)
@@ -182,12 +185,15 @@ def maximize_density(
             prior = log_prior(priors, stacks)
         return value + prior[0], gradient + slopes(prior)
 
-    def search(point: np.ndarray, iterations: int) -> Maximum:
-        return maximize(objective, [point], iterations, coordinates.logs)
+    objective = scales.in_logarithms(of_scales) if of_scales else by_differences
+
+    def search(point: np.ndarray, iterations: int, known: Sequence[Maximum] = ()) -> Maximum:
+        found = of_scales and scales.climb(of_scales, point, coordinates.start, iterations, known)
+        return found or maximize(objective, [point], iterations, coordinates.logs)
 
     runs: list[Maximum] = []
     for start in coordinates.starts(starts):
-        run = search(start, max_iterations)
+        run = search(start, max_iterations, runs)
         if not any(abs(run.value - seen.value) < 1e-7 and seen.converged for seen in runs):
             runs.append(off_bounds(search, objective, run, coordinates, max_iterations))
     top = max(run.value for run in runs)

@@ -36,6 +36,7 @@ def by_gradient(target: SpecTarget, search: Search) -> Estimate:
         search.starts,
         search.max_iterations,
         target.other_starts(),
+        None if priors else target.likelihood_of_scales(),
     )
 
     def height(stacks: Stacks) -> np.ndarray:

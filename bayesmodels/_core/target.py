@@ -27,6 +27,7 @@ from bayesmodels._input.axes import require_aligned
 from bayesmodels._input.trees import read_draws
 from bayesmodels._input.types import Coords
 from bayesmodels.exact import precompiled
+from bayesmodels.exact.optimize.maximize import Objective
 
 if TYPE_CHECKING:
     from bayesmodels._backend.scope import Scope
@@ -260,6 +261,10 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         """Values of some unknowns at which the likelihood is high, to start searches from."""
         guesses = {name: guess() for name in self.unknown if (guess := self.slots[name].guess)}
         return {k: np.asarray(x, float) for k, x in guesses.items() if np.isfinite(x).all()}
+
+    def likelihood_of_scales(self) -> Objective | None:
+        """If every unknown is an sd: the log-likelihood and its gradient in a vector of them."""
+        return None
 
     def other_starts(self) -> Stacks:
         """Values of the unknowns near each peak, if the likelihood can have several."""

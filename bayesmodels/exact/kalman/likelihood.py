@@ -64,7 +64,7 @@ def _are_covariances(covs: ndarray, root: ndarray, rest: ndarray, finite: bool) 
 
 @part
 def _zeros(like: ndarray, wanted: int) -> ndarray:
-    return np.zeros((len(like) if wanted else 0, *like.shape[1:]))
+    return np.zeros(like.shape) if wanted else like[:0]
 
 
 @cache
@@ -99,8 +99,9 @@ def _build(states: int) -> Dispatcher:
         gQ, gB, gd = _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32)
         gR, ga0, gP0 = _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256)
         out = (gy, gA, gc, gQ, gB, gd, gR, ga0, gP0)
-        terms = np.zeros((3 if wanted & TERMS else 0, *y.shape))
-        root, rest = np.empty((max(m, p), max(m, p))), np.empty((max(m, p), max(m, p)))
+        terms = np.zeros((3, *y.shape)) if wanted & TERMS else A[:0]
+        scratch = np.empty((2, max(m, p), max(m, p)))
+        root, rest = scratch[0], scratch[1]
         if not (
             _are_covariances(Q, root, rest, True)
             and _are_covariances(R, root, rest, True)

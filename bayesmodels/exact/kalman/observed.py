@@ -99,3 +99,22 @@ def _signal(
     run = square_root.smooth_states if smoothed else square_root.filter_states
     states = run(larger.packed(), Sequences(y.reshape(3 * n, -1), np.arange(3 * n), bounds))
     return rows, states.mean[1::3, :, m:], np.linalg.diagonal(states.cov[1::3])[..., m:]
+
+
+def score_and_draw(
+    y: ndarray,
+    errors: ndarray,
+    variances: ndarray,
+    rng: np.random.Generator,
+    terms: ndarray,
+    draws: ndarray,
+) -> None:
+    """Fill in the log density of each normal prediction of y, and a draw from it.
+
+    There are millions, so this works in place, and overwrites `errors` and `variances`.
+    """
+    np.multiply(np.sqrt(variances, out=terms), rng.standard_normal(out=draws), out=draws)
+    draws += np.subtract(y, errors, out=terms)
+    np.divide(np.square(errors, out=errors), variances, out=terms)
+    terms += np.log(np.multiply(2 * np.pi, variances, out=variances), out=variances)
+    terms *= -0.5

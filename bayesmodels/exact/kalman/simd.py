@@ -60,6 +60,11 @@ def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, indices: list[int]
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), 4), indices))
 
 
+def _scaled(builder: ir.IRBuilder, a: ir.Value, x: ir.Value) -> ir.Value:
+    first = builder.insert_element(_ZEROS, a, ir.IntType(32)(0))
+    return builder.fmul(_shuffle(builder, first, first, [0] * 4), x, flags=["contract"])
+
+
 @intrinsic
 def load_scalar(_typing: object, array: Type, offset: Type) -> _Definition:
     """The float at `offset`."""
@@ -103,11 +108,15 @@ def multiply_add(_typing: object, total: Type, factor: Type, vector: Type) -> _D
     """total + factor · vector, for a scalar factor."""
 
     def emit(builder: ir.IRBuilder, y: ir.Value, a: ir.Value, x: ir.Value) -> ir.Value:
-        first = builder.insert_element(_ZEROS, a, ir.IntType(32)(0))
-        term = builder.fmul(_shuffle(builder, first, first, [0] * 4), x, flags=["contract"])
-        return builder.fadd(y, term, flags=["contract"])
+        return builder.fadd(y, _scaled(builder, a, x), flags=["contract"])
 
     return _define(_VECTOR(_VECTOR, types.float64, _VECTOR), emit)
+
+
+@intrinsic
+def scaled(_typing: object, factor: Type, vector: Type) -> _Definition:
+    """factor · vector, for a scalar factor."""
+    return _define(_VECTOR(types.float64, _VECTOR), _scaled)
 
 
 @intrinsic

@@ -218,8 +218,7 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
         y, batches = self.data.values.ravel()[scored], self._batches(values, count)
         for stack, size, place in progress(batches, count, "One-step-ahead terms", itemgetter(1)):
             errors, variances = one_steps(stack, size, rows, scored)
-            draws[place] = y - errors + rng.standard_normal(errors.shape) * np.sqrt(variances)
-            terms[place] = -0.5 * (errors**2 / variances + np.log(2 * np.pi * variances))
+            observed.score_and_draw(y, errors, variances, rng, terms[place], draws[place])
         return terms, draws
 
 

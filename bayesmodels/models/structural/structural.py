@@ -41,7 +41,7 @@ def _check_components(value: tuple[object, ...], name: str) -> tuple[object, ...
     return value
 
 
-class Structural(BlockSpec[BlockTarget]):
+class Structural(BlockSpec[SumTarget]):
     """A series as a sum of components, such as a trend, seasons and covariates, plus noise.
 
         y[t] = Σ component[t] + Normal(0, noise_sd²)

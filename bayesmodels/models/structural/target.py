@@ -16,7 +16,8 @@ from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels.exact.domains import Interval
 from bayesmodels.exact.kalman.augmented import scales
-from bayesmodels.exact.optimize.maximize import maximize, neighbours, slopes
+from bayesmodels.exact.kalman.augmented.likelihood import density
+from bayesmodels.exact.optimize.maximize import Objective, maximize, neighbours, slopes
 from bayesmodels.exact.scales import softplus_numbers
 from bayesmodels.models.structural.likelihood import BlockLikelihood
 
@@ -95,22 +96,42 @@ class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
 class SumTarget[L: BlockLikelihood](BlockTarget[L]):
     """A sum of components, whose scales are often among its coefficients just as they are."""
 
-    def without_pymc(self) -> Scales | None:
-        if not all(name.endswith("_sd") for name in self.unknown):
+    @cached_property
+    def _coefficients(self) -> list[float | str] | None:
+        """Each coefficient as a number or an unknown's name. None unless all unknowns are so."""
+        if not all(name.endswith("_sd") and not self.slots[name].shape for name in self.unknown):
             return None
-        if not (sigmas := half_normal_sigmas(self.priors)) or (peak := self.peak) is None:
-            return None
-        likelihood, ones = self.likelihood, self.known | dict.fromkeys(sigmas, np.ones(()))
-        plain = likelihood.coefficients(ones)
-        values = plain.astype(object)
-        for name in sigmas:
-            moved = likelihood.coefficients(ones | {name: np.array(np.pi)})
+        ones = self.known | dict.fromkeys(self.unknown, np.ones(()))
+        plain = self.likelihood.coefficients(ones)
+        found = plain.astype(object)
+        for name in self.unknown:
+            moved = self.likelihood.coefficients(ones | {name: np.array(np.pi)})
             if np.any(moved[moved != plain] != np.pi):
                 return None
-            values[moved != plain] = name
+            found[moved != plain] = name
+        return list(found)
+
+    def likelihood_of_scales(self) -> Objective | None:
+        if (listed := self._coefficients) is None:
+            return None
+        known = np.array([0.0 if isinstance(x, str) else x for x in listed])
+        places = np.array([[x == name for x in listed] for name in self.unknown], float)
+        y, layout = self.likelihood.y, self.likelihood.layout
+
+        def objective(sds: np.ndarray) -> tuple[float, np.ndarray]:
+            value, _, gradient = density(y, known + sds @ places, *layout, 1)
+            return value, places @ gradient
+
+        return objective
+
+    def without_pymc(self) -> Scales | None:
+        if self._coefficients is None or not (sigmas := half_normal_sigmas(self.priors)):
+            return None
+        if (peak := self.peak) is None:
+            return None
         coordinates = {
             name: Scale(sigma, *map(float, softplus_numbers(peak.values[name], peak.spread[name])))
             for name, sigma in sigmas.items()
         }
-        data = scales.arguments(likelihood.y, likelihood.layout)
-        return Scales(scales.density, coordinates, list(values), data)
+        data = scales.arguments(self.likelihood.y, self.likelihood.layout)
+        return Scales(scales.density, coordinates, self._coefficients, data)

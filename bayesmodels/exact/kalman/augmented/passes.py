@@ -40,11 +40,11 @@ class Pull(NamedTuple):
 @part
 def forward(y: ndarray, rows: ndarray, z: ndarray, system: System, keep: ndarray) -> Run:
     """Filter `y`, whose loadings are the `rows` of `z`, and keep the states numbered in `keep`."""
-    n, m, k, moves, a = len(y), system.m, system.k, system.moves, system.a
+    n, m, k = len(y), system.m, system.k
     pairs, q, (size, width) = system.pairs, system.q, system.start.shape
-    columns = width - size
+    columns, A = width - size, la.by_rows(system.moves, system.a, 0, size)
     joint, moved, work = np.empty((size, width)), np.empty((size, width)), np.empty((size, size))
-    row, variances, precisions = np.empty(width), np.empty(n), np.zeros(n)
+    row, gain, variances, precisions = np.empty(width), np.zeros(size), np.empty(n), np.zeros(n)
     gains, errors = np.zeros((n, size)), np.zeros((n + columns, columns))
     kept = np.empty((n, len(keep), width))
     la.copy(joint, 0, system.start, 0, joint.size)
@@ -59,17 +59,20 @@ def forward(y: ndarray, rows: ndarray, z: ndarray, system: System, keep: ndarray
             variance += z[at, i] * row[i]
         variances[t] = variance
         if not np.isnan(y[t]):
-            precisions[t] = precision = 1 / variance
+            precisions[t] = 1 / variance
+            la.add(gains, t * size, precisions[t], row, 0, size)
             row[size + k] -= y[t]
-            for i in range(m):
-                gains[t, i] = gain = row[i] * precision
-                la.add(joint, i * width, -gain, row, 0, width)
+        la.copy(gain, 0, gains, t * size, size)
         la.add(errors, t * columns, -1.0, row, size, columns)
         for j in range(len(keep)):
-            la.copy(kept, (t * len(keep) + j) * width, joint, keep[j] * width, width)
+            to = (t * len(keep) + j) * width
+            la.copy(kept, to, joint, keep[j] * width, width)
+            la.add(kept, to, -gain[keep[j]], row, 0, width)
 
-        la.move(moved, moves, a, 0, joint)
-        la.move_again(joint, moves, a, 0, moved, work)
+        # Conditioning takes gain · rowᵀ off [P | X]. It is done in one pass with the transition.
+        la.move(moved, A, joint, gain, row)
+        la.move_again(moved, A, work)
+        joint, moved = moved, joint
         for e in range(len(q)):
             joint[pairs[e, 0], pairs[e, 1]] += q[e]
         if t % _TIDY_EVERY == _TIDY_EVERY - 1:
@@ -125,13 +128,14 @@ def backward(rows: ndarray, z: ndarray, system: System, keep: ndarray, run: Run)
     row, mean, loading, pulled = np.empty(width), np.empty(columns), np.zeros(size), np.empty(size)
     by_y, by_a, by_q, by_noise = np.zeros(n), np.zeros(len(a)), np.zeros(len(pairs)), 0.0
     reach, solution = np.empty((n, len(keep), size)), errors[n:]
+    turned, nothing = la.by_rows(moves, a, 1, size), row[:0]
 
     for t in range(n - 1, -1, -1):
         for e in range(len(pairs)):
             i, j = pairs[e, 0], pairs[e, 1]
             outer = la.dot(joint, i * width + size, joint, j * width + size, columns)
             by_q[e] += 0.5 * (outer - joint[i, j])
-        la.move(moved, moves, a, 1, joint)
+        la.move(moved, turned, joint, nothing, nothing)
         for j in range(len(keep)):
             at = (t * len(keep) + j) * width
             la.combine(row, kept, at, m, moved)
@@ -143,7 +147,8 @@ def backward(rows: ndarray, z: ndarray, system: System, keep: ndarray, run: Run)
                 if moves[e, 1] == keep[j]:
                     i = moves[e, 0]
                     by_a[e] += la.dot(joint, i * width + size, mean, 0, columns) - row[i]
-        la.move_again(joint, moves, a, 1, moved, work)
+        la.move_again(moved, turned, work)
+        joint, moved = moved, joint
 
         precision = run.precisions[t]
         if precision != 0:
@@ -160,7 +165,10 @@ def backward(rows: ndarray, z: ndarray, system: System, keep: ndarray, run: Run)
             for i in range(m):
                 if loading[i] != 0:
                     la.add(joint, i * width, -loading[i], row, 0, width)
-                la.add(joint, i * width, -pulled[i], loading, 0, size)
+            for j in range(0, size, 4):
+                if la.any_nonzero(loading, j):
+                    for i in range(m):
+                        la.add(joint, i * width + j, -pulled[i], loading, j, 4)
         if t % _TIDY_EVERY == 0:
             la.tidy(joint, 1 / system.unit, 0)
     return Pull(by_y, by_noise, by_a, by_q, joint, reach)

@@ -4,12 +4,16 @@ Offsets count floats from the start of a C-ordered array. The filter keeps a cov
 columns of means side by side, as one matrix [P | X], so that one operation on a row serves both.
 """
 
+import numpy as np
 from numpy import ndarray
 
-from bayesmodels.exact.jit import helper, inlined
+from bayesmodels.exact.jit import helper, inlined, part
 from bayesmodels.exact.kalman import simd
 
 _NEGLIGIBLE = 1e-100  # far above the subnormal floats, on which arithmetic is very slow
+
+type Sparse = tuple[ndarray, ndarray, ndarray]
+"""A matrix by rows: where each row's entries start, and each entry's column and value."""
 
 
 @inlined
@@ -38,6 +42,12 @@ def add(out: ndarray, to: int, factor: float, source: ndarray, start: int, count
 
 
 @inlined
+def any_nonzero(source: ndarray, start: int) -> bool:
+    """Among the four floats from `start` on."""
+    return simd.nonzero(simd.load(source, start)) != 0
+
+
+@inlined
 def dot(a: ndarray, at: int, b: ndarray, start: int, count: int) -> float:
     total = simd.zeros()
     for j in range(0, count, 4):
@@ -49,29 +59,46 @@ def dot(a: ndarray, at: int, b: ndarray, start: int, count: int) -> float:
 def combine(out: ndarray, weights: ndarray, at: int, count: int, matrix: ndarray) -> None:
     """out = Σ weights[at + i] · matrix[i], over the first `count` rows."""
     width = matrix.shape[1]
-    for j in range(0, width, 4):
-        total = simd.zeros()
-        for i in range(count):
-            weight = simd.load_scalar(weights, at + i)
-            total = simd.multiply_add(total, weight, simd.load(matrix, i * width + j))
-        simd.store(out, j, total)
+    clear(out, 0, width)
+    for i in range(count):
+        weight = simd.load_scalar(weights, at + i)
+        if weight != 0:
+            add(out, 0, weight, matrix, i * width, width)
 
 
 @inlined
-def move(out: ndarray, places: ndarray, values: ndarray, by: int, joint: ndarray) -> None:
-    """out = A [P | X], for A with `values` at `places`. With `by` = 1, A is transposed."""
-    width = joint.shape[1]
-    clear(out, 0, out.size)
-    for e in range(len(values)):
-        add(out, places[e, by] * width, values[e], joint, places[e, 1 - by] * width, width)
+def _times(out: ndarray, count: int, A: Sparse, source: ndarray, gain: ndarray, row: ndarray) -> None:
+    """out = A (source − gain rowᵀ), in the first `count` columns. `gain` may be empty."""
+    starts, columns, values = A
+    width, stride = out.shape[1], source.shape[1]
+    for i in range(len(out)):
+        first, end, to = np.uintp(starts[i]), np.uintp(starts[i + 1]), i * width
+        if first == end:
+            clear(out, to, count)
+            continue
+        share = 0.0
+        for e in range(first, end if len(gain) else first):
+            share -= values[e] * simd.load_scalar(gain, columns[e])
+        value, start = values[first], columns[first] * stride
+        for j in range(0, count, 4):
+            total = simd.scaled(value, simd.load(source, start + j))
+            if len(gain):
+                total = simd.multiply_add(total, share, simd.load(row, j))
+            simd.store(out, to + j, total)
+        for e in range(first + np.uintp(1), end):
+            add(out, to, values[e], source, columns[e] * stride, count)
 
 
-@inlined
-def move_again(
-    joint: ndarray, places: ndarray, values: ndarray, by: int, moved: ndarray, work: ndarray
-) -> None:
-    """joint = [A P Aᵀ | A X], from what `move` made."""
-    size, width = joint.shape
+@helper
+def move(out: ndarray, A: Sparse, joint: ndarray, gain: ndarray, row: ndarray) -> None:
+    """out = A ([P | X] − gain rowᵀ). With an empty `gain`, nothing is taken off."""
+    _times(out, joint.shape[1], A, joint, gain, row)
+
+
+@helper
+def move_again(moved: ndarray, A: Sparse, work: ndarray) -> None:
+    """Turn the [A P | A X] that `move` made into [A P Aᵀ | A X]."""
+    size, width = moved.shape
     for i in range(0, size, 4):
         for j in range(0, size, 4):
             at = j * width + i
@@ -82,12 +109,23 @@ def move_again(
             simd.store(work, (i + 1) * size + j, b)
             simd.store(work, (i + 2) * size + j, c)
             simd.store(work, (i + 3) * size + j, d)
-    copy(joint, 0, moved, 0, joint.size)
+    nothing = A[2][:0]
+    _times(moved, size, A, work, nothing, nothing)
+
+
+@part
+def by_rows(places: ndarray, values: ndarray, by: int, size: int) -> Sparse:
+    """The matrix with `values` at `places`, or with `by` = 1 its transpose."""
+    starts, columns = np.empty(size + 1, np.int64), np.empty(len(values), np.int64)
+    in_order, count = np.empty(len(values)), 0
     for i in range(size):
-        for j in range(0, size, 4):
-            simd.store(joint, i * width + j, simd.zeros())
-    for e in range(len(values)):
-        add(joint, places[e, by] * width, values[e], work, places[e, 1 - by] * size, size)
+        starts[i] = count
+        for e in range(len(values)):
+            if places[e, by] == i:
+                columns[count], in_order[count] = places[e, 1 - by], values[e]
+                count += 1
+    starts[size] = count
+    return starts, columns, in_order
 
 
 @helper

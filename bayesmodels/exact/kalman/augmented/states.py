@@ -72,9 +72,10 @@ def _smoothed(
 ) -> None:
     m, (size, width) = system.m, system.start.shape
     moved, row = np.empty((size, width)), np.empty(width)
+    A, nothing = la.by_rows(system.moves, system.a, 0, size), row[:0]
     for t in range(len(rows)):
         kept, at = run.kept[t], rows[t] if len(z) > 1 else 0
-        la.move(moved, system.moves, system.a, 0, kept)
+        la.move(moved, A, kept, nothing, nothing)
         for i in range(m):
             la.combine(row, reach, (t * m + i) * size, m, moved)
             la.add(kept, i * width, -1.0, row, 0, size)
