@@ -118,7 +118,7 @@ def compare(job: Job) -> Row:
 def gradient(rows: int, groups: int):
     target = bind(bm.Regression("y ~ x + (1 | g)"), made_up(rows, groups))
     compiled = Compiled(target.sampled_model(), {})
-    return lambda: compiled.evaluate(compiled.start)
+    return lambda: compiled.density.function(compiled.start, *compiled.data)
 
 
 def run(toy: bool) -> list[Row]:

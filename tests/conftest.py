@@ -12,6 +12,7 @@ import xarray as xr
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from bayesmodels import _progress
 from bayesmodels._core import fits
 from bayesmodels._core.spec import bind
 from bayesmodels._input.labels import encode
@@ -19,6 +20,7 @@ from bayesmodels._input.labels import encode
 matplotlib.use("Agg")
 threadpool_limits(1, "blas")  # the tests already run on every core
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+_progress._DISPLAY.said_compiling = True  # what a test prints must not depend on the caches
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

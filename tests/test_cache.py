@@ -19,26 +19,30 @@ from numba.core.compiler import Compiler, CompileResult
 
 import bayesmodels as bm
 from bayesmodels._backend import kernel_op
-from bayesmodels._backend.sampler import internals, pytensor_cache
-from bayesmodels.exact import cache, jit, numba_internals
-from bayesmodels.exact.numba_internals import _DiskCache, _Dispatcher, _Library, _SelfContained
+from bayesmodels._backend.sampler import machine_code, pytensor_cache
+from bayesmodels.exact import cache, jit
+from bayesmodels.exact.numba_internals import _Dispatcher, changes
+from bayesmodels.exact.numba_internals.disk import DiskCache
+from bayesmodels.exact.numba_internals.libraries import Private, SelfContained
 from bayesmodels.models.kalman._pymc.stationary_op import Stationary
 
+PADDING = "; ".join(f"x = np.sin(x + {k})" for k in range(40))
+
 # Both helpers have one name, and are too large to be merged into their callers.
-CLOSURES = """
+CLOSURES = f"""
 import numpy as np
 from bayesmodels.exact.jit import kernel, part
 
 def build(factor):
     def scaled(x):
         for _ in range(int(x)):
-            {padding}
+            {PADDING}
         return factor * x
     aid = part(scaled, "_any")
     def run(x):
         return aid(x) + aid(x / 2)
     return kernel(run, f"_{{factor}}")
-""".format(padding="; ".join(f"x = np.sin(x + {k})" for k in range(40)))
+"""
 
 
 def run(folder, code):
@@ -55,6 +59,39 @@ def test_closures_cached_by_two_processes_load_in_a_third(tmp_path):
     assert run(tmp_path, code.format([2, 3])) == alone
 
 
+def test_a_kernel_s_copy_inside_another_is_never_found_in_its_place(tmp_path):
+    """The optimiser drops the copy's unused argument, so a call to it would read the wrong one."""
+    source = (
+        CLOSURES
+        + f"""
+from bayesmodels.exact.addresses import address, caller
+import numba
+
+@kernel
+def inner(unused, x):
+    for _ in range(int(x)):
+        {PADDING}
+    return x
+
+@kernel
+def outer(x):
+    return inner(0.0, x) + inner(0.0, x / 2)
+
+call = caller(numba.float64, [numba.float64] * 2)
+
+@kernel
+def by_address(location, x):
+    return call(location, (9.0, x))
+"""
+    )
+    (tmp_path / "closures.py").write_text(source)
+    code = (
+        "from closures import *; outer(4.0); "
+        "print(by_address(address(inner, [numba.float64] * 2)[0], 0.5), inner(9.0, 0.5))"
+    )
+    assert run(tmp_path, code) == ["0.5", "0.5"]
+
+
 def test_a_closure_needs_a_name_of_its_own():
     size = 3
     with pytest.raises(TypeError, match="needs a variant"):
@@ -63,12 +100,9 @@ def test_a_closure_needs_a_name_of_its_own():
 
 def test_the_sampler_s_density_calls_no_code_but_its_own():
     """Otherwise its rounding, and so a seed's draws, would depend on what was compiled before."""
-    import pytensor.tensor as pt
-
     x = pt.dvector()
-    made = internals.machine_code([x], [pt.logsumexp(x)])
-    assert made.function(np.zeros(4))[0] == pytest.approx(np.log(4))
-    (compiled,) = made.function.vm.jit_fn.overloads.values()
+    compiled = machine_code._compile([x], [pt.logsumexp(x)])
+    assert compiled.entry_point((np.zeros(4),))[0] == pytest.approx(np.log(4))
     module = compiled.library._get_module_for_linking()
     shared = [f.name for f in module.functions if f.linkage.name == "linkonce_odr"]
     assert compiled.fndesc.mangled_name in shared
@@ -138,7 +172,7 @@ def package(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(numba_internals, "_changes", set())
+    monkeypatch.setattr(changes, "seen", set())
     (tmp_path / "kernels" / "deep").mkdir(parents=True)
 
     def call(factor=10, **changed):
@@ -180,10 +214,10 @@ IGNORED_CACHE = property(lambda _: caching.NullCache(), lambda *_: None)
     ("owner", "name", "value", "reason"),
     [
         (_Dispatcher, "_cache", IGNORED_CACHE, "no longer calls the cache"),
-        (_DiskCache, "load_overload", caching.NullCache.load_overload, "no longer calls the cache"),
-        (_DiskCache, "save_overload", caching.NullCache.save_overload, "no longer calls the cache"),
-        (_SelfContained, "compile_extra", Compiler.compile_extra, "keeps its helpers"),
-        (_Library, "_optimize_final_module", JITCodeLibrary._optimize_final_module, "its helpers"),
+        (DiskCache, "load_overload", caching.NullCache.load_overload, "no longer calls the cache"),
+        (DiskCache, "save_overload", caching.NullCache.save_overload, "no longer calls the cache"),
+        (SelfContained, "compile_extra", Compiler.compile_extra, "keeps its helpers"),
+        (Private, "_optimize_final_module", JITCodeLibrary._optimize_final_module, "its helpers"),
         (CompileResult, "_rebuild", lambda context: None, "TypeError"),
         (caching.FunctionCache, "cache_path", property(lambda self: self.gone), "AttributeError"),
     ],

@@ -1,11 +1,9 @@
 """If a library changes what the direct route to nutpie relies on, `sample` uses `pm.sample`."""
 
 import signal
-import sys
 from collections import OrderedDict
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytest
 import xarray as xr
@@ -14,8 +12,15 @@ from nutpie import compile_pymc
 from pymc import progress_bar
 
 import bayesmodels as bm
-from bayesmodels._backend import sampler, structure
-from bayesmodels._backend.sampler import direct, entry_points, internals, nuts
+from bayesmodels._backend import structure
+from bayesmodels._backend.sampler import (
+    bars,
+    compiled,
+    entry_points,
+    machine_code,
+    nutpie_bridge,
+    nuts,
+)
 
 COIN, FLIPS = bm.Coin(2, 3), "HTTHT"
 QUIET = {"random_seed": 1, "quiet": True}
@@ -46,7 +51,7 @@ def sample_coin(**options):
 
 def test_an_untested_nutpie_gives_the_same_kind_of_fit(monkeypatch):
     usual = COIN.sample(FLIPS, **QUIET)
-    monkeypatch.setattr(nutpie, "__version__", "0.17.0")
+    monkeypatch.setattr(nutpie_bridge.core, "__version__", "0.17.0")
     with pytest.warns(UserWarning, match=r"goes through pm\.sample.*0\.17\.0 has not been tested"):
         fit = COIN.sample(FLIPS, **QUIET)
     assert set(fit.children) == set(usual.children)
@@ -60,46 +65,44 @@ def test_an_untested_nutpie_gives_the_same_kind_of_fit(monkeypatch):
 
 def removed_class(monkeypatch):
     monkeypatch.delattr(progress_bar, "NutpieProgressBarManager")
-    for name in ("direct", "internals"):
-        monkeypatch.delitem(sys.modules, f"{sampler.__name__}.{name}")
-        monkeypatch.delattr(sampler, name)
+    monkeypatch.setattr(bars.Bars, "wait", lambda self, _: self.of_pymc())
 
 
 def other_fields(monkeypatch):
-    monkeypatch.setattr(compile_pymc, "CompiledPyMCModel", lambda dims: None)
+    monkeypatch.setattr(nutpie_bridge.core, "PyMcModel", lambda dims: None)
 
 
 def other_c_types(monkeypatch):
     function, signature = compile_pymc._make_c_logp_func(1, None, np.zeros(()), [], {})
     narrower = types.int32(*signature.args)
     monkeypatch.setattr(compile_pymc, "_make_c_logp_func", lambda *_: (function, narrower))
-    monkeypatch.delattr(nutpie, "sample")
+    monkeypatch.delattr(nutpie_bridge.core, "PySampler")
 
 
 def swapped_pointers(monkeypatch):
     made = (lambda dim, x_, logp_, out_, user_data_: 0), entry_points.DENSITY
     monkeypatch.setattr(compile_pymc, "_make_c_logp_func", lambda *_: made)
-    monkeypatch.delattr(nutpie, "sample")
+    monkeypatch.delattr(nutpie_bridge.core, "PySampler")
 
 
 def other_positions(monkeypatch):
-    run = internals.run_nutpie
+    run = nutpie_bridge.run_nutpie
 
     def shifted(*arguments, **keywords):
         points, stats = run(*arguments, **keywords)
         return points + 0.1, stats
 
-    monkeypatch.setattr(internals, "run_nutpie", shifted)
+    monkeypatch.setattr(nutpie_bridge, "run_nutpie", shifted)
 
 
 def warm_up_last(monkeypatch):
-    convert = internals.pa.record_batch
-    monkeypatch.setattr(internals.pa, "record_batch", lambda batch: convert(batch)[::-1])
+    convert = nutpie_bridge.pa.record_batch
+    monkeypatch.setattr(nutpie_bridge.pa, "record_batch", lambda batch: convert(batch)[::-1])
 
 
 def other_initial_point(monkeypatch):
     monkeypatch.setattr(structure, "_KNOWN", OrderedDict())
-    monkeypatch.setattr(internals, "make_initial_point_expression", lambda model: None)
+    monkeypatch.setattr(compiled, "make_initial_point_expression", lambda model: None)
 
 
 @pytest.mark.parametrize(
@@ -126,8 +129,8 @@ def test_a_change_gives_one_warning(change, reason, monkeypatch, pm_sample_calls
 def test_a_user_s_error_is_raised_and_blames_no_library(pm_sample_calls):
     with pytest.raises(ValueError, match="inside each prior's support"):
         sample_coin(initvals={"theta": 2})
-    with pytest.raises(ValueError, match="Unknown adaptation"):
-        sample_coin(nuts={"adaptation": "none"})
+    with pytest.raises(AttributeError, match="Unknown settings attribute"):
+        sample_coin(nuts={"adaptation_": "none"})
     assert sample_coin()["posterior"].sizes["draw"] == 5
     assert not pm_sample_calls
 
@@ -139,7 +142,7 @@ def test_ctrl_c_that_a_library_turns_into_an_error_blames_no_library(monkeypatch
         except KeyboardInterrupt:
             raise RuntimeError("a callback failed") from None
 
-    monkeypatch.setattr(direct, "Compiled", interrupted)
+    monkeypatch.setattr(compiled, "Compiled", interrupted)
     with pytest.raises(KeyboardInterrupt):
         sample_coin()
     assert not nuts._changes
@@ -149,7 +152,7 @@ def test_ctrl_c_that_a_library_turns_into_an_error_blames_no_library(monkeypatch
 @pytest.mark.long
 def test_reference_evaluates_one_point_at_a_time_without_the_machine_code(monkeypatch):
     monkeypatch.setattr(structure, "_KNOWN", OrderedDict())
-    monkeypatch.delattr(internals, "machine_code")
+    monkeypatch.delattr(machine_code, "machine_code")
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 2])
     with pytest.warns(UserWarning, match="one point at a time"):

@@ -108,6 +108,31 @@ def test_a_settled_filter_changes_nothing(m, p):
     check_gradient(system, data)
 
 
+@given(
+    st.integers(0, 9999), st.integers(1, 3), st.sampled_from([1, 2, 9, 150]), st.booleans(),
+    st.sampled_from([0, 0.5, 1]), st.sampled_from([0, 0.02, 0.3]), st.booleans(), st.booleans(),
+)  # fmt: skip
+def test_the_kernel_of_one_series_gives_what_the_general_one_does(
+    seed, m, steps, vary, diffuse, gaps, noisy, alike
+):
+    """Three copies, which share their covariances unless a start or a gap sets one apart."""
+    system, data = make(seed, m, 1, steps, vary, diffuse, gaps)
+    rng = np.random.default_rng(seed)
+    y, P0 = data.y + rng.normal(size=(steps, 3)), system.initial_cov.repeat(3, axis=0)
+    if not alike:
+        P0[0], y[steps // 2, 2] = 2 * P0[0], np.nan
+    system = system._replace(
+        observation_cov=noisy * system[5], initial_mean=rng.normal(size=(3, m)), initial_cov=P0
+    )
+    arguments = y, *system, np.arange(steps), np.unique([0, steps // 3, steps]), 2**10 - 1
+    ours, general = (likelihood.kernel_for(m, p)(*arguments) for p in (1, None))
+    variances = general[10][1:][(general[10][1:] > 0) & (general[10][1:] < np.inf)]
+    assume(variances.min(initial=1) > 1e-4)  # or else both lose digits
+    for found, expected in zip(ours, general, strict=True):
+        size = np.abs(expected).max(where=np.isfinite(expected), initial=1)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * size)
+
+
 @pytest.mark.parametrize("m", [4, 7, 8, 9, 13, 16, 17, 19, 20, 33])
 def test_every_way_that_vector_lanes_overlap(m):
     system, data = make(m, m, 2, 5, vary=True, gaps=0.2)

@@ -86,4 +86,8 @@ def _stand_in(
 def _ops_digest() -> str:
     """A digest of the package's files that define or call `linked`."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest(b"".join(source for source in sources if b"import linked" in source or b"def linked" in source))
+    return digest(
+        b"".join(
+            source for source in sources if b"import linked" in source or b"def linked" in source
+        )
+    )

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import yaml
 
-from bayesmodels import datasets
-from bayesmodels._core.spec import Spec
-from bayesmodels._input.types import DataLike
+if TYPE_CHECKING:  # the command line starts its workers before it loads these
+    from bayesmodels._core.spec import Spec
+    from bayesmodels._input.types import DataLike
 
 _MODULES = {"bm": "bayesmodels", "pm": "pymc", "examples": "bayesmodels._cli.examples"}
 
@@ -28,12 +27,16 @@ class Entry:
     exact: str
     notebook: str
 
-    def spec(self) -> Spec:
+    def spec(self) -> "Spec":
         arguments = _build(self.arguments)
         return _resolve(f"bm.{self.model}")(*map(_build, arguments.pop("parts", ())), **arguments)
 
-    def load(self) -> tuple[DataLike | None, dict[str, Any]]:
+    def load(self) -> "tuple[DataLike | None, dict[str, Any]]":
         """`y`, and the other data by keyword."""
+        import numpy as np
+
+        from bayesmodels import datasets
+
         data = dict(self.data)
         if "dataset" in data:
             table = getattr(datasets, data.pop("dataset"))()

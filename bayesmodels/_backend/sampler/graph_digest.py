@@ -76,9 +76,7 @@ def _properties(value: Op | Type) -> list[object]:
         found += [value.is_inline, value.pullback_overrides]
     elif isinstance(value, ScalarOp):
         found.append(getattr(value, "is_while", None))
-    elif isinstance(value, HasInnerGraph):
-        raise _Opaque
-    elif not hasattr(value, "__props__") and vars(value):
+    elif isinstance(value, HasInnerGraph) or (not hasattr(value, "__props__") and vars(value)):
         raise _Opaque
     if isinstance(value, HasInnerGraph):
         found.append(_graph(value.inner_inputs, value.inner_outputs))

@@ -33,9 +33,9 @@ class Sampled(Protocol):
     """A posterior over one flat, unconstrained vector."""
 
     density: MachineCode  # from (point, *data) to the log-density and its gradient
-    data: Sequence[np.ndarray]
+    data: list[np.ndarray]
     start: np.ndarray
-    dims: Mapping[str, Sequence[str | None]]  # of the variables that have any
+    dims: dict[str, Sequence[str | None]]  # of the variables that have any
 
     def expand(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The named variables at a stack of points."""

@@ -138,12 +138,7 @@ def adjoint(
         shared = not last and source == tape.source[step + 1]
         steady = shared and step < n - 2 and (steady or la.has_converged(N, after))
         if not shared:
-            if (
-                last
-                or len(B) > 1
-                or len(R) > 1
-                or pattern_changed(y, t, rows[step + 1], first, p)
-            ):
+            if last or len(B) > 1 or len(R) > 1 or pattern_changed(y, t, rows[step + 1], first, p):
                 correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
                 la.load(Z_all, 0, Z)
             la.load(tape.gain, source, K)

@@ -15,7 +15,6 @@ from bayesmodels.exact.kalman import algebra as la
 from bayesmodels.exact.kalman.system import LOG_2PI, Arrays
 
 
-
 class Tape(NamedTuple):
     """The forward values that reverse-mode differentiation needs, by step of one sequence."""
 
@@ -133,12 +132,7 @@ def forward(
                 squares -= (step - start) * np.log(precision[j])
             total, count = total + squares, count + (step - start) * p
         t = rows[step]
-        if (
-            step == 0
-            or len(B) > 1
-            or len(R) > 1
-            or pattern_changed(y, t, rows[step - 1], first, p)
-        ):
+        if step == 0 or len(B) > 1 or len(R) > 1 or pattern_changed(y, t, rows[step - 1], first, p):
             correlated = la.decorrelate(y, t, first, B, R, L, Z_all[0], h_all)
             la.load(Z_all, 0, Z)
             for j in range(p):

@@ -163,7 +163,10 @@ def only(_typing: object, matrix: Small, kept: Small) -> _Definition:
     def emit(builder: ir.IRBuilder, x: _Rows, flags: _Rows) -> _Rows:
         keep = [builder.fcmp_ordered("!=", flag, _FLOAT(0)) for (flag,) in flags]
         return [
-            [builder.select(builder.and_(keep[i], keep[j]), y, _FLOAT(0)) for j, y in enumerate(row)]
+            [
+                builder.select(builder.and_(keep[i], keep[j]), y, _FLOAT(0))
+                for j, y in enumerate(row)
+            ]
             for i, row in enumerate(x)
         ]
 
@@ -197,7 +200,7 @@ _SIZES = ("sqrt", "fabs")
 def _row(
     context: Context, builder: ir.IRBuilder, kind: types.Array, values: Values, size: int
 ) -> tuple[list[ir.Value], ir.Value]:
-    """Pointers to the entries of row `values[1]` of the array `values[0]`; and whether it exists."""
+    """Pointers to the entries of array[t], for `values` (array, t); and whether it has rows."""
     array = context.make_array(kind)(context, builder, values[0])
     length, whole = builder.extract_value(array.shape, 0), cgutils.intp_t
     t = builder.select(builder.icmp_signed(">", length, whole(1)), values[1], whole(0))
@@ -213,7 +216,9 @@ def reader(kind: Small | types.Float) -> Intrinsic:
     @intrinsic
     def read(_typing: object, array: types.Array, t: types.Integer) -> _Definition:
         def build(context: Context, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
-            entries = list(map(builder.load, _row(context, builder, array, values, rows * columns)[0]))
+            entries = list(
+                map(builder.load, _row(context, builder, array, values, rows * columns)[0])
+            )
             return _pack(builder, [entries]) if isinstance(kind, Small) else entries[0]
 
         return kind(array, types.intp), build

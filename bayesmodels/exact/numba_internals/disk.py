@@ -16,7 +16,7 @@ from bayesmodels.exact import cache, precompiled
 from bayesmodels.exact.numba_internals import changes
 from bayesmodels.exact.numba_internals.changes import CompileResult, CPUDispatcher, NullCache
 
-_VERSIONS = f"{numba.__version__} {llvmlite.__version__} {np.__version__}"
+_VERSIONS = f"{numba.__version__} {llvmlite.__version__} {np.__version__.split('.')[:2]}"
 
 
 def processor() -> precompiled.Processor:
@@ -141,4 +141,4 @@ class PrecompiledOr(DiskCache):
         if found := super().load_overload(signature, *others):
             return found
         self._tuned.compile(signature)
-        return self._tuned.overloads[tuple(signature)]
+        return self._tuned.overloads[tuple(signature)]._replace(metadata=None)  # as if from a file

@@ -35,13 +35,20 @@ class Private(JITCodeLibrary):
     """Its helpers are marked as its own, so the optimiser also drops those that it has merged."""
 
     def _optimize_final_module(self) -> None:
+        self._claim_helpers(runtime=False)  # the optimiser knows Numba's runtime by its names
+        super()._optimize_final_module()
+        self._claim_helpers(runtime=True)
+
+    def _claim_helpers(self, runtime: bool) -> None:
         try:
             for function in self._final_module.functions:
-                if function.linkage == Linkage.linkonce_odr:
-                    function.linkage = Linkage.internal
+                is_runtime = not function.name.startswith("_ZN")
+                if function.linkage == Linkage.linkonce_odr and is_runtime == runtime:
+                    # The optimiser may change how it is called. Under its old name, it could then
+                    # be found in place of the original.
+                    function.linkage, function.name = Linkage.internal, f"own.{function.name}"
         except AttributeError as error:
             changes.note(error)
-        super()._optimize_final_module()
 
 
 @contextmanager

@@ -67,7 +67,9 @@ def combine(out: ndarray, weights: ndarray, at: int, count: int, matrix: ndarray
 
 
 @inlined
-def _times(out: ndarray, count: int, A: Sparse, source: ndarray, gain: ndarray, row: ndarray) -> None:
+def _times(
+    out: ndarray, count: int, A: Sparse, source: ndarray, gain: ndarray, row: ndarray
+) -> None:
     """out = A (source − gain rowᵀ), in the first `count` columns. `gain` may be empty."""
     starts, columns, values = A
     width, stride = out.shape[1], source.shape[1]
