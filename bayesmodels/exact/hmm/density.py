@@ -9,12 +9,11 @@ from functools import cache
 
 import numpy as np
 
-from bayesmodels.exact.hmm import logistic, memory
+from bayesmodels.exact.hmm import forward_backward, logistic, logspace, memory, stretches
 from bayesmodels.exact.hmm.emissions import Kernels, variant
 from bayesmodels.exact.hmm.forward_backward import (
     MOST_UNROLLED,
     Expectation,
-    expect_for,
     expect_independent,
     impossible,
 )
@@ -135,21 +134,26 @@ def unrolled(states: int | None) -> int:
     return states if states is not None and states <= MOST_UNROLLED else 0
 
 
-def expectation(size: int) -> Callable[..., Expectation]:
-    """The E-step's kernel for a `size`."""
+def expectation(size: int, varies: bool) -> Callable[..., Expectation]:
+    """The E-step's kernel for a `size`, and for a transition that `varies` in time, or may.
+
+    Except for a mixture, a value of NaN asks for `logspace.expect` instead. The densities
+    make that call themselves, since Numba optimises a function again in each caller above it.
+    """
     if size < 0:
-        return expect_independent if size == INDEPENDENT else memory.expect
-    return expect_for(size)
+        return expect_independent if size == INDEPENDENT else memory.rescaled
+    return (forward_backward if varies else stretches).rescaled_for(size)
 
 
-def _variant(size: int) -> str:
-    return {INDEPENDENT: "_independent", MEMORY: "_memory"}.get(size, f"_{size}")
+def _variant(size: int, varies: bool) -> str:
+    name = {INDEPENDENT: "_independent", MEMORY: "_memory"}.get(size, f"_{size}")
+    return name + "_varying" * varies
 
 
 @cache
-def table_density(size: int) -> Density:
+def table_density(size: int, varies: bool) -> Density:
     """The kernel for any emission, given its table as (row, state)."""
-    expect, has_memory = expectation(size), size == MEMORY
+    expect, has_memory = expectation(size, varies), size == MEMORY
 
     def density(
         rows: np.ndarray,
@@ -172,17 +176,20 @@ def table_density(size: int) -> Density:
                 np.zeros(transition.shape),
                 np.zeros(initial.shape),
             )
-        value, smoothed, moves, first = expect(by_step(rows, order), A, start, edges)
+        table = by_step(rows, order)
+        value, smoothed, moves, first = expect(table, A, start, edges)
+        if value != value:
+            value, smoothed, moves, first = logspace.expect(table, A, start, edges)
         d_A, d_start = chain_gradients(A, start, moves, first, order, len(initial) == 0)
         return value, by_row(smoothed, order), d_A, d_start
 
-    return kernel(density, f"_table{_variant(size)}")
+    return kernel(density, f"_table{_variant(size, varies)}")
 
 
 @cache
 def logistic_density(size: int) -> Density:
     """`table_density` with the weights and covariates of `logistic` in place of the transitions."""
-    expect = expectation(size)
+    expect = expectation(size, True)
 
     def density(
         rows: np.ndarray,
@@ -198,23 +205,26 @@ def logistic_density(size: int) -> Density:
         if len(initial) and not is_distribution(initial):
             return -np.inf, np.zeros(rows.shape), np.zeros(weights.shape), np.zeros(initial.shape)
         A, start, edges, design = arrange_logistic(weights, initial, x, order, bounds)
-        value, smoothed, moves, first = expect(by_step(rows, order), A, start, edges)
+        table = by_step(rows, order)
+        value, smoothed, moves, first = expect(table, A, start, edges)
+        if value != value:
+            value, smoothed, moves, first = logspace.expect(table, A, start, edges)
         d_weights, d_start = logistic.pullback(
             design, A, start, edges, moves, first, len(initial) == 0
         )
         return value, by_row(smoothed, order), d_weights, d_start
 
-    return kernel(density, f"_logistic{_variant(size)}")
+    return kernel(density, f"_logistic{_variant(size, True)}")
 
 
 @cache
-def emission_density(kernels: Kernels, count: int, size: int) -> Density:
+def emission_density(kernels: Kernels, count: int, size: int, varies: bool) -> Density:
     """The kernel for a compiled emission, which has `count` parameters.
 
     It takes (rows, *parameters, transition, initial, order, bounds, wanted). It has no gradient in
     the rows, and returns them in its place.
     """
-    expect = expectation(size)
+    expect, is_chain = expectation(size, varies), size != INDEPENDENT
     tabulate, pullback = kernels.table, kernels.pullback
 
     def density(rows: np.ndarray, *arguments: np.ndarray) -> tuple[float | np.ndarray, ...]:
@@ -226,6 +236,8 @@ def emission_density(kernels: Kernels, count: int, size: int) -> Density:
         value, smoothed, moves, first = (
             expect(table, A, start, edges) if valid else impossible(table, A, start)
         )
+        if is_chain and value != value:
+            value, smoothed, moves, first = logspace.expect(table, A, start, edges)
         gradients = pullback(y, smoothed, *parameters)
         if value > -np.inf:
             chain = chain_gradients(A, start, moves, first, order, len(initial) == 0)
@@ -235,7 +247,7 @@ def emission_density(kernels: Kernels, count: int, size: int) -> Density:
                 gradient.fill(0.0)
         return value, rows, *gradients, *chain
 
-    return kernel(density, variant(kernels) + _variant(size))
+    return kernel(density, variant(kernels) + _variant(size, varies))
 
 
 @cache

@@ -1,7 +1,7 @@
 """The forward-backward recursion in rescaled probabilities: the likelihood and the E-step.
 
 Rescaling fails if a state's predicted probability underflows and later data need that state. So
-where a probability comes near underflow, `logspace` does the work instead.
+where a probability comes near underflow, it gives up, and its caller turns to `logspace`.
 """
 
 import math
@@ -10,7 +10,6 @@ from functools import cache
 
 import numpy as np
 
-from bayesmodels.exact.hmm import logspace
 from bayesmodels.exact.hmm.vectors import dot, relative, start_of, total
 from bayesmodels.exact.jit import kernel, on_stack, part
 
@@ -19,7 +18,7 @@ type Expectation = tuple[float, np.ndarray, np.ndarray, np.ndarray]
 number of sequences that start in each state. The arrays are zero if y is impossible."""
 
 MOST_UNROLLED = 16
-_RESCALE, LEAST_PREDICTED, _LEAST_MASS = 1e-30, 1e-100, 1e-130
+_RESCALE, LEAST_PREDICTED, LEAST_MASS = 1e-30, 1e-100, 1e-130
 
 
 @part
@@ -42,11 +41,14 @@ def _count_moves(transition: np.ndarray, alpha: np.ndarray, pull: np.ndarray) ->
 
 
 @cache
-def expect_for(size: int) -> Callable[..., Expectation]:
-    """`expect`, with its loops unrolled for `size` states; 0 serves any number."""
+def rescaled_for(size: int) -> Callable[..., Expectation]:
+    """A kernel for the E-step, whose value is NaN where `logspace.expect` must serve instead.
+
+    Its loops are unrolled for `size` states; 0 serves any number.
+    """
     vector = on_stack(size) if size else np.empty
 
-    def expect(
+    def rescaled(
         table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray
     ) -> Expectation:
         K, T = size if size else len(table), table.shape[1]
@@ -67,8 +69,8 @@ def expect_for(size: int) -> Callable[..., Expectation]:
                     now[k] = ahead[k] * emitted[k, t]
                     mass += now[k]
                 if mass < _RESCALE or t == end - 1:
-                    if mass < _LEAST_MASS:
-                        return logspace.expect(table, transition, initial, bounds)
+                    if mass < LEAST_MASS:
+                        return np.nan, table, transition, initial
                     value += math.log(mass)
                     factor = 1 / mass
                     for k in range(K):
@@ -84,7 +86,7 @@ def expect_for(size: int) -> Callable[..., Expectation]:
                     least = inflow if inflow < least else least
                 lowest = least if least < lowest else lowest
         if lowest < LEAST_PREDICTED:
-            return logspace.expect(table, transition, initial, bounds)
+            return np.nan, table, transition, initial
 
         smoothed, first, pull = np.empty((K, T)), np.zeros(len(initial)), emitted
         for g in range(len(bounds) - 1):
@@ -108,17 +110,14 @@ def expect_for(size: int) -> Callable[..., Expectation]:
                 pull[k, begin] = 0.0  # nothing moves from one sequence into the next
         return value, smoothed, _count_moves(transition, alpha, pull), first
 
-    return kernel(expect, f"_{size}")
-
-
-expect = expect_for(0)
+    return kernel(rescaled, f"_{size}")
 
 
 @kernel
 def expect_independent(
     table: np.ndarray, transition: np.ndarray, weights: np.ndarray, bounds: np.ndarray
 ) -> Expectation:
-    """`expect` for a mixture, in which every step is a first step."""
+    """The E-step of a mixture, in which every step is a first step."""
     K, T = table.shape
     logs = np.empty(K)
     for k in range(K):

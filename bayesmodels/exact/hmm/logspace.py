@@ -67,7 +67,7 @@ def forward(
 def expect(
     table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """What `forward_backward.expect` gives, for any chain."""
+    """The E-step, as a `forward_backward.Expectation`, for any chain."""
     (M, T), K = table.shape, transition.shape[1]
     value, predicted, filtered = forward(table, transition, initial, bounds)
     smoothed, moves, first = np.zeros((M, T)), np.zeros(transition.shape), np.zeros(len(initial))

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from bayesmodels.exact.hmm import logspace
 from bayesmodels.exact.hmm.forward_backward import Expectation, impossible
 from bayesmodels.exact.hmm.vectors import relative, start_of, total
 from bayesmodels.exact.jit import kernel
@@ -18,10 +17,10 @@ _LEAST_MASS, _MOST_BETA = 1e-50, 1e200
 
 
 @kernel
-def expect(
+def rescaled(
     table: np.ndarray, transition: np.ndarray, initial: np.ndarray, bounds: np.ndarray
 ) -> Expectation:
-    """What `forward_backward.expect` gives, with a probability for each history."""
+    """What `forward_backward.rescaled_for`'s kernels give, with a probability for each history."""
     (M, T), K = table.shape, transition.shape[1]
     R = M // K  # how many histories there are without their oldest state
     emitted, top = relative(table, np.zeros(M))
@@ -50,7 +49,7 @@ def expect(
                 alpha[t, m] *= emitted[m, t]
             mass = total(alpha[t])
             if not mass > _LEAST_MASS:
-                return logspace.expect(table, transition, initial, bounds)
+                return np.nan, table, transition, initial
             value, scale[t] = value + math.log(mass), 1 / mass
             for m in range(M):
                 alpha[t, m] *= scale[t]
@@ -78,5 +77,5 @@ def expect(
         for k in range(K):
             first[start_of(initial, g, K) + k] += smoothed[k, begin]
     if highest > _MOST_BETA:
-        return logspace.expect(table, transition, initial, bounds)
+        return np.nan, table, transition, initial
     return value, smoothed, moves, first

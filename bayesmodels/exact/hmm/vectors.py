@@ -4,49 +4,16 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.core.base import BaseContext
-from numba.extending import intrinsic
 
+from bayesmodels.exact.hmm.lanes import exp
 from bayesmodels.exact.jit import helper, inlined, part
 
 SUM_TOLERANCE = 1e-5  # how far from 1 a tensor's probabilities may sum, as in pm.Categorical
-_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
-_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
-_TAYLOR = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 
 
 def summing[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper that may add its terms in any order. NaN and infinity keep their meaning."""
     return part(function, _nrt=False, fastmath={"contract", "reassoc"})
-
-
-@intrinsic
-def _power_of_two(_typing: object, rounded: types.Type) -> tuple[object, Callable[..., ir.Value]]:
-    """2ⁿ, from n + _ROUNDER."""
-
-    def build(
-        context: BaseContext, builder: ir.IRBuilder, _signature: object, arguments: list[ir.Value]
-    ) -> ir.Value:
-        integer = context.get_value_type(types.int64)
-        biased = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
-        return builder.bitcast(builder.shl(biased, integer(52)), arguments[0].type)
-
-    return types.float64(types.float64), build
-
-
-@inlined
-def _exp(x: float) -> float:
-    """exp(x) for x ≤ 0, to rounding error, and 0 below e⁻⁷⁰⁰. Unlike libm's, it vectorises."""
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    n = rounded - _ROUNDER
-    r = x - n * _LN2_HIGH - n * _LN2_LOW
-    series = 0.0
-    for i in range(14):
-        series = series * r + _TAYLOR[i]
-    value = series * _power_of_two(rounded)
-    return value if x > -700 else 0.0
 
 
 @summing
@@ -100,7 +67,7 @@ def _update_maximum(top: np.ndarray, row: np.ndarray, offset: float) -> None:
 @helper
 def _exponentiate(out: np.ndarray, row: np.ndarray, offset: float, top: np.ndarray) -> None:
     for t in range(len(top)):
-        out[t] = _exp(row[t] + offset - top[t])
+        out[t] = exp(row[t] + offset - top[t])
 
 
 @part

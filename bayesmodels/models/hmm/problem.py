@@ -157,12 +157,13 @@ class Problem:
         return self._expect(point, self.chain(point))
 
     def _expect(self, point: Point, chain: tuple[np.ndarray, ...]) -> Expectation:
-        if not self.emission._memory:
-            step = (
-                forward_backward.expect_independent if self.independent else forward_backward.expect
-            )
-            return step(self.table(point), *chain)
-        value, weights, moves, first = memory.expect(self.table(point), *chain)
+        table, has_memory = self.table(point), self.emission._memory
+        if self.independent and not has_memory:
+            return forward_backward.expect_independent(table, *chain)
+        found = (memory.rescaled if has_memory else forward_backward.rescaled_for(0))(table, *chain)
+        if math.isnan(found[0]):
+            found = logspace.expect(table, *chain)
+        value, weights, moves, first = found
         return value, weights, moves, first + moves.sum(axis=(0, 1)) if self.independent else first
 
     def forward(self, point: Point) -> tuple[float, np.ndarray, np.ndarray]:

@@ -32,8 +32,13 @@ type Chain = Sequence[Operand]
 """(transition, initial, order, bounds), as the kernels of `exact.hmm.density` take them."""
 
 
+def varies(transition: Tensor) -> bool:
+    """Whether it may hold a matrix for each step."""
+    return transition.type.shape[-3] != 1
+
+
 class Forward(DensityOp):
-    """log p(y) of (table, transition, initial, order, bounds). `sizes` is (states,)."""
+    """log p(y) of (table, transition, initial, order, bounds). `sizes` is (states, varies)."""
 
     float_ndims = (2, 3, 1)
     integer_ndims = (1, 1)
@@ -56,19 +61,20 @@ class LogisticForward(DensityOp):
 class FusedForward(DensityOp):
     """`Forward` with (y, *parameters) of a compiled emission in place of the table.
 
-    `sizes` is (the name of the emission's module of kernels, its number of parameters, states).
+    `sizes` is (the name of the emission's module of kernels, its number of parameters, states,
+    varies).
     """
 
     integer_ndims = (1, 1)
 
-    def __init__(self, sizes: tuple[str, int, int], wanted: int | None = None) -> None:
-        self.module, self.count, self.states = sizes
+    def __init__(self, sizes: tuple[str, int, int, bool], wanted: int | None = None) -> None:
+        self.module, self.count = sizes[:2]
         self.float_ndims = (2, *[2] * self.count, 3, 1)  # type: ignore[misc]
         all_but_y = (1 << len(self.float_ndims)) - 2
         super().__init__(sizes, all_but_y if wanted is None else wanted)  # type: ignore[arg-type]
 
     def kernel(self) -> density.Density:
-        return density.emission_density(_kernels(self.module), self.count, self.states)
+        return density.emission_density(_kernels(self.module), *self.sizes[1:])
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Tensor]:
         why = "give HiddenMarkov a PyMC distribution as its emission to differentiate in y"
@@ -165,7 +171,8 @@ def _logp(op: EmittedRV, values: Tensors, *arguments: Tensor, **_: object) -> Te
     if op.ndim_supp == 1 and not is_one_column(value, like):
         value = value[..., None]
     states = density.unrolled(inputs[count].type.shape[-1])
-    forward = FusedForward((op.module, count, density.INDEPENDENT if op.independent else states))
+    kind = (density.INDEPENDENT, False) if op.independent else (states, varies(inputs[count]))
+    forward = FusedForward((op.module, count, *kind))
     if value.ndim == inputs[0].ndim == 2:
         return forward(value, *inputs)[0]
     core = f"(t,n),{_signature(count)}->()"

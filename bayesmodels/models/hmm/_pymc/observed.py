@@ -6,6 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply
 
+from bayesmodels._backend.density_op import DensityOp
 from bayesmodels._backend.kernel_op import KernelOp, Shapes
 from bayesmodels._backend.printing import Call, Writer
 from bayesmodels._backend.random_variables import CustomRV, print_name
@@ -17,6 +18,7 @@ from bayesmodels.models.hmm._pymc.hidden_markov_op import (
     Forward,
     LogisticForward,
     compiled_series,
+    varies,
 )
 from bayesmodels.models.hmm._pymc.rows import Rows
 from bayesmodels.models.hmm.emissions.common.base import Emission
@@ -81,8 +83,11 @@ class RegimesRV(CustomRV):
         rows = form.rows(value.astype("float64"), x, earlier)
         table = emission._table_graph(rows, dict(zip(emission._names, inputs[4:], strict=True)))
         size = density.MEMORY if emission._memory else density.unrolled(form.states)
-        forward = Forward if form.logistic is None else LogisticForward
-        return forward((size,))(table, *form.chain(rows, inputs[:4]))[0]
+        if form.logistic is None:
+            forward: DensityOp = Forward((size, size >= 0 and varies(inputs[0])))
+        else:
+            forward = LogisticForward((size,))
+        return forward(table, *form.chain(rows, inputs[:4]))[0]
 
     def support_point(self, rv: Tensor, *inputs: Tensor) -> Tensor:
         return pt.ones_like(rv)
