@@ -144,17 +144,15 @@ class LogRatios(StartTransform):
             "scale": scale,
             "log_volume": np.log((scale * simplex.rest)[moving]).sum(),
             "is_pivot": is_pivot.astype(float),
-            "source": (np.cumsum(moving) - 1).clip(0),  # the coordinate that moves each entry
+            "source": (np.cumsum(moving) - 1).clip(0).reshape(start.shape),  # what moves each entry
             "places": np.flatnonzero(moving),
         }
 
-    def _shares(self, u: Tensor, c: SimpleNamespace) -> Tensor:
-        u = pt.as_tensor(u)
-        spread = u[..., c.source].reshape((*u.shape[:-1], *self.start.shape))
-        return pt.special.softmax(c.offset + c.scale * spread, axis=-1)
+    def _log_shares(self, u: Tensor, c: SimpleNamespace) -> Tensor:
+        return pt.special.log_softmax(c.offset + c.scale * pt.as_tensor(u)[..., c.source], axis=-1)
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        shares, simplex = self._shares(value, self._read(inputs)), self._simplex
+        shares, simplex = pt.exp(self._log_shares(value, self._read(inputs))), self._simplex
         return shares if simplex.free.all() else simplex.fixed + simplex.rest * shares
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
@@ -163,9 +161,8 @@ class LogRatios(StartTransform):
         return u.reshape((*u.shape[: -self.ndim_supp], -1))[..., c.places]
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        shares, free = self._shares(value, c := self._read(inputs)), self._simplex.free
-        logs = pt.log(shares if free.all() else pt.switch(free, shares, 1))
-        return logs.sum(self._axes) + c.log_volume
+        logs, free = self._log_shares(value, c := self._read(inputs)), self._simplex.free
+        return (logs if free.all() else pt.switch(free, logs, 0)).sum(self._axes) + c.log_volume
 
 
 class CenteredCholesky(StartTransform):

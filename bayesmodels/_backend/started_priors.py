@@ -12,9 +12,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.transforms import CholeskyCovTransform
+from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import SimplexTransform, Transform
 from pytensor.graph import Apply
+from pytensor.tensor.random.basic import DirichletRV
+from pytensor.tensor.special import LogSoftmax
 
 from bayesmodels._backend.extension_points import default_transform, register_default_transform
 from bayesmodels._backend.printing import Call, Writer
@@ -46,6 +50,9 @@ class StartedRV(CustomRV):
         return write.call(f"Ordered{family}", *arguments, **column)
 
     def logp(self, value: Tensor, base: Tensor, start: Tensor, *_: Tensor) -> Tensor:
+        logs = _log_shares(value) if self.entry is None else None
+        if logs is not None and isinstance(base.owner.op, DirichletRV):
+            return _dirichlet_density(logs, *base.owner.op.dist_params(base.owner))
         density = pm.logp(base, value, warn_rvs=False).sum()
         if self.entry is None:
             return density
@@ -55,6 +62,24 @@ class StartedRV(CustomRV):
 
     def support_point(self, rv: Tensor, base: Tensor, start: Tensor, *_: Tensor) -> Tensor:
         return start
+
+
+def _log_shares(value: Tensor) -> Tensor | None:
+    """The logarithms of rows that a transform made by a softmax; None for any other value."""
+    if value.owner is None or not isinstance(value.owner.op, TransformedValue):
+        return None
+    node = value.owner.inputs[0].owner
+    if node is None or node.op != pt.exp:
+        return None
+    op = getattr(node.inputs[0].owner, "op", None)
+    return node.inputs[0] if isinstance(op, LogSoftmax) and op.axis == (value.ndim - 1,) else None
+
+
+def _dirichlet_density(logs: Tensor, alpha: Tensor) -> Tensor:
+    """PyMC's, summed over the rows, without its checks that they are probabilities."""
+    constant = pt.gammaln(alpha.sum(-1)) - pt.gammaln(alpha).sum(-1)
+    density = ((alpha - 1) * logs).sum() + pt.broadcast_to(constant, logs.shape[:-1]).sum()
+    return check_parameters(density, alpha > 0, msg="a > 0")
 
 
 @register_default_transform(StartedRV)
