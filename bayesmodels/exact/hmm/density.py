@@ -2,6 +2,9 @@
 
 These take rows in the user's order. `order` lists them sequence by sequence, and it and `bounds`
 are empty for a single sequence. An empty `initial` stands for the stationary distribution.
+
+A kernel holds only the code that its arguments' shapes may need: whether the transition `varies` in
+time, and whether the start `may_be_stationary`.
 """
 
 from collections.abc import Callable
@@ -43,6 +46,10 @@ def row_at(order: np.ndarray, t: int) -> int:
 def by_step(rows: np.ndarray, order: np.ndarray) -> np.ndarray:
     """(row, column) in the user's order, as (column, step) in the kernels'."""
     out = np.empty((rows.shape[1], len(rows)))
+    if rows.shape[1] == 1 and not len(order):  # the commonest case, as a loop that vectorises
+        for t in range(len(rows)):
+            out[0, t] = rows[t, 0]
+        return out
     for j in range(rows.shape[1]):
         for t in range(len(rows)):
             out[j, t] = rows[row_at(order, t), j]
@@ -82,8 +89,8 @@ def arrange_logistic(
 @part
 def arrange(
     T: int, transition: np.ndarray, initial: np.ndarray, order: np.ndarray, bounds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    """The transitions, start and bounds in the kernels' layout; and whether they are a chain's."""
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The transitions and bounds in the kernels' layout; and whether those rows are a chain's."""
     steps, K, _ = transition.shape
     if (steps > 1 and steps != T) or (len(order) and len(order) != T):
         raise ValueError("groups, and transitions that vary in time, must have one row per step")
@@ -95,8 +102,7 @@ def arrange(
             for j in range(K):
                 moves[t, i, j] = transition[row_at(order, t) if steps > 1 else 0, i, j]
             valid &= is_distribution(moves[t, i])
-    start = initial.copy() if len(initial) else stationary(moves[0])
-    return moves, start, edges_of(T, bounds), valid and is_distribution(start)
+    return moves, edges_of(T, bounds), valid
 
 
 @kernel
@@ -106,7 +112,6 @@ def chain_gradients(
     moves: np.ndarray,
     first: np.ndarray,
     order: np.ndarray,
-    is_stationary: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradients in the transitions and the start: expected counts over probabilities.
 
@@ -120,11 +125,17 @@ def chain_gradients(
             for j in range(K):
                 slope = moves[t, i, j] / transition[t, i, j] if moves[t, i, j] else 0.0
                 d_transition[row_at(order, t) if steps > 1 else 0, i, j] = slope
-    if not is_stationary:
-        return d_transition, d_start
+    return d_transition, d_start
+
+
+@kernel
+def through_stationary(
+    transition: np.ndarray, start: np.ndarray, d_transition: np.ndarray, d_start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`chain_gradients`' results if the start is stationary, and so moves with the transitions."""
     through = stationary_pullback(transition[0], start, d_start)
-    for i in range(K):
-        for j in range(K):
+    for i in range(len(start)):
+        for j in range(len(start)):
             d_transition[0, i, j] += through[i, j]
     return d_transition, np.empty(0)
 
@@ -145,13 +156,13 @@ def expectation(size: int, varies: bool) -> Callable[..., Expectation]:
     return (forward_backward if varies else stretches).rescaled_for(size)
 
 
-def _variant(size: int, varies: bool) -> str:
+def _variant(size: int, varies: bool, may_be_stationary: bool) -> str:
     name = {INDEPENDENT: "_independent", MEMORY: "_memory"}.get(size, f"_{size}")
-    return name + "_varying" * varies
+    return name + "_varying" * varies + "_stationary" * may_be_stationary
 
 
 @cache
-def table_density(size: int, varies: bool) -> Density:
+def table_density(size: int, varies: bool, may_be_stationary: bool) -> Density:
     """The kernel for any emission, given its table as (row, state)."""
     expect, has_memory = expectation(size, varies), size == MEMORY
 
@@ -168,8 +179,9 @@ def table_density(size: int, varies: bool) -> Density:
             has_memory or transition.shape[1] == K
         ):
             raise ValueError("transition and emission must have the same number of states")
-        A, start, edges, valid = arrange(T, transition, initial, order, bounds)
-        if not valid:
+        A, edges, valid = arrange(T, transition, initial, order, bounds)
+        start = stationary(A[0]) if may_be_stationary and not len(initial) else initial
+        if not (valid and is_distribution(start)):
             return (
                 -np.inf,
                 np.zeros(rows.shape),
@@ -180,10 +192,12 @@ def table_density(size: int, varies: bool) -> Density:
         value, smoothed, moves, first = expect(table, A, start, edges)
         if value != value:
             value, smoothed, moves, first = logspace.expect(table, A, start, edges)
-        d_A, d_start = chain_gradients(A, start, moves, first, order, len(initial) == 0)
+        d_A, d_start = chain_gradients(A, start, moves, first, order)
+        if may_be_stationary and not len(initial):
+            d_A, d_start = through_stationary(A, start, d_A, d_start)
         return value, by_row(smoothed, order), d_A, d_start
 
-    return kernel(density, f"_table{_variant(size, varies)}")
+    return kernel(density, f"_table{_variant(size, varies, may_be_stationary)}")
 
 
 @cache
@@ -214,11 +228,13 @@ def logistic_density(size: int) -> Density:
         )
         return value, by_row(smoothed, order), d_weights, d_start
 
-    return kernel(density, f"_logistic{_variant(size, True)}")
+    return kernel(density, f"_logistic{_variant(size, False, False)}")
 
 
 @cache
-def emission_density(kernels: Kernels, count: int, size: int, varies: bool) -> Density:
+def emission_density(
+    kernels: Kernels, count: int, size: int, varies: bool, may_be_stationary: bool
+) -> Density:
     """The kernel for a compiled emission, which has `count` parameters.
 
     It takes (rows, *parameters, transition, initial, order, bounds, wanted). It has no gradient in
@@ -230,7 +246,9 @@ def emission_density(kernels: Kernels, count: int, size: int, varies: bool) -> D
     def density(rows: np.ndarray, *arguments: np.ndarray) -> tuple[float | np.ndarray, ...]:
         parameters = arguments[:count]
         transition, initial, order, bounds, _ = arguments[count:]
-        A, start, edges, valid = arrange(len(rows), transition, initial, order, bounds)
+        A, edges, valid = arrange(len(rows), transition, initial, order, bounds)
+        start = stationary(A[0]) if may_be_stationary and not len(initial) else initial
+        valid &= is_distribution(start)
         y = by_step(rows, order)
         table = tabulate(y, *parameters)
         value, smoothed, moves, first = (
@@ -240,14 +258,16 @@ def emission_density(kernels: Kernels, count: int, size: int, varies: bool) -> D
             value, smoothed, moves, first = logspace.expect(table, A, start, edges)
         gradients = pullback(y, smoothed, *parameters)
         if value > -np.inf:
-            chain = chain_gradients(A, start, moves, first, order, len(initial) == 0)
+            chain = chain_gradients(A, start, moves, first, order)
+            if may_be_stationary and not len(initial):
+                chain = through_stationary(A, start, *chain)
         else:
             chain = np.zeros(A.shape), np.zeros(initial.shape)
             for gradient in gradients:
                 gradient.fill(0.0)
         return value, rows, *gradients, *chain
 
-    return kernel(density, variant(kernels) + _variant(size, varies))
+    return kernel(density, variant(kernels) + _variant(size, varies, may_be_stationary))
 
 
 @cache

@@ -8,7 +8,8 @@ import numpy as np
 from bayesmodels.exact.hmm.density import arrange, arrange_logistic, row_at
 from bayesmodels.exact.hmm.emissions import Kernels, variant
 from bayesmodels.exact.hmm.forward_backward import LEAST_PREDICTED
-from bayesmodels.exact.hmm.vectors import normalize, pick, relative, start_of
+from bayesmodels.exact.hmm.stationary import stationary
+from bayesmodels.exact.hmm.vectors import is_distribution, normalize, pick, relative, start_of
 from bayesmodels.exact.jit import kernel, on_stack, part
 
 
@@ -55,8 +56,9 @@ def path_of_rows(
     """A path, with the chain as `density.table_density` takes it."""
     if len(uniforms) == 0:
         raise ValueError("a draw needs a length: pass steps=, shape=, dims= or observed=")
-    A, start, edges, valid = arrange(len(uniforms), transition, initial, order, bounds)
-    if not valid:
+    A, edges, valid = arrange(len(uniforms), transition, initial, order, bounds)
+    start = initial if len(initial) else stationary(A[0])
+    if not (valid and is_distribution(start)):
         raise ValueError("initial and each row of transition must be probabilities that sum to 1")
     return (_walk_rows(A, start, order, edges, uniforms),)
 

@@ -175,9 +175,9 @@ class Problem:
         value, weights, moves, first = self._expect(point, chain)
         is_stationary = not self.independent and "initial" not in point
         if self.logistic is None:
-            d_A, d_start = density.chain_gradients(
-                A, start, moves, first, density.NO_ORDER, is_stationary
-            )
+            d_A, d_start = density.chain_gradients(A, start, moves, first, density.NO_ORDER)
+            if is_stationary:
+                d_A, d_start = density.through_stationary(A, start, d_A, d_start)
         else:
             design = self.logistic._design(self.data)
             d_A, d_start = logistic.pullback(design, A, start, bounds, moves, first, is_stationary)

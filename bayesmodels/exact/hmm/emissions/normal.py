@@ -11,13 +11,14 @@ from bayesmodels.exact.jit import inlined, kernel, part
 @kernel
 def table(y: np.ndarray, mu: np.ndarray, sd: np.ndarray) -> np.ndarray:
     require_series(y, mu.shape[1])
-    out = np.zeros((len(mu), y.shape[1]))
+    out = np.empty((len(mu), y.shape[1]))
     for k in range(len(mu)):
         for j in range(len(y)):
             center, factor, peak = mu[k, j], 1 / sd[k, j], -np.log(sd[k, j]) - LOG_ROOT_TAU
             for t in range(y.shape[1]):
                 z = (y[j, t] - center) * factor
-                out[k, t] += peak - 0.5 * z * z if y[j, t] == y[j, t] else 0.0
+                term = peak - 0.5 * z * z if y[j, t] == y[j, t] else 0.0
+                out[k, t] = out[k, t] + term if j else term
     return out
 
 

@@ -11,7 +11,7 @@ from bayesmodels._backend.random_variables import CustomRV, print_name
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.hmm import density
 from bayesmodels.exact.hmm.emissions import categorical
-from bayesmodels.models.hmm._pymc.hidden_markov_op import Chain, Forward, compiled_series, varies
+from bayesmodels.models.hmm._pymc.hidden_markov_op import Chain, Forward, compiled_series, specialised
 from bayesmodels.models.hmm._pymc.rows import terms
 
 
@@ -41,7 +41,7 @@ class HiddenMarkovRV(CustomRV):
         table = table.sum(axis=2) if table.ndim == 3 else table
         K = chain[0].type.shape[-1]
         table = pt.broadcast_to(table, (value.shape[0], K or chain[0].shape[-1]))
-        return Forward((density.unrolled(K), varies(chain[0])))(table, *chain)[0]
+        return Forward(specialised(density.unrolled(K), *chain[:2]))(table, *chain)[0]
 
     def support_point(self, rv: Tensor, *inputs: Tensor) -> Tensor:
         point = support_point(inputs[4]).astype("float64")

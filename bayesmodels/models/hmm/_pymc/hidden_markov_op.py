@@ -32,13 +32,14 @@ type Chain = Sequence[Operand]
 """(transition, initial, order, bounds), as the kernels of `exact.hmm.density` take them."""
 
 
-def varies(transition: Tensor) -> bool:
-    """Whether it may hold a matrix for each step."""
-    return transition.type.shape[-3] != 1
+def specialised(size: int, transition: Tensor, initial: Tensor) -> tuple[int, bool, bool]:
+    """A density kernel's (size, varies, may_be_stationary), from what the types say of a chain."""
+    varies = size >= 0 and transition.type.shape[-3] != 1
+    return size, varies, size != density.INDEPENDENT and not initial.type.shape[-1]
 
 
 class Forward(DensityOp):
-    """log p(y) of (table, transition, initial, order, bounds). `sizes` is (states, varies)."""
+    """log p(y) of (table, transition, initial, order, bounds). `sizes` is `specialised`'s."""
 
     float_ndims = (2, 3, 1)
     integer_ndims = (1, 1)
@@ -61,13 +62,13 @@ class LogisticForward(DensityOp):
 class FusedForward(DensityOp):
     """`Forward` with (y, *parameters) of a compiled emission in place of the table.
 
-    `sizes` is (the name of the emission's module of kernels, its number of parameters, states,
-    varies).
+    `sizes` is (the name of the emission's module of kernels, its number of parameters), and then
+    what `specialised` gives.
     """
 
     integer_ndims = (1, 1)
 
-    def __init__(self, sizes: tuple[str, int, int, bool], wanted: int | None = None) -> None:
+    def __init__(self, sizes: tuple[str, int, int, bool, bool], wanted: int | None = None) -> None:
         self.module, self.count = sizes[:2]
         self.float_ndims = (2, *[2] * self.count, 3, 1)  # type: ignore[misc]
         all_but_y = (1 << len(self.float_ndims)) - 2
@@ -171,8 +172,8 @@ def _logp(op: EmittedRV, values: Tensors, *arguments: Tensor, **_: object) -> Te
     if op.ndim_supp == 1 and not is_one_column(value, like):
         value = value[..., None]
     states = density.unrolled(inputs[count].type.shape[-1])
-    kind = (density.INDEPENDENT, False) if op.independent else (states, varies(inputs[count]))
-    forward = FusedForward((op.module, count, *kind))
+    size = density.INDEPENDENT if op.independent else states
+    forward = FusedForward((op.module, count, *specialised(size, *inputs[count : count + 2])))
     if value.ndim == inputs[0].ndim == 2:
         return forward(value, *inputs)[0]
     core = f"(t,n),{_signature(count)}->()"

@@ -18,7 +18,7 @@ from bayesmodels.models.hmm._pymc.hidden_markov_op import (
     Forward,
     LogisticForward,
     compiled_series,
-    varies,
+    specialised,
 )
 from bayesmodels.models.hmm._pymc.rows import Rows
 from bayesmodels.models.hmm.emissions.common.base import Emission
@@ -84,7 +84,7 @@ class RegimesRV(CustomRV):
         table = emission._table_graph(rows, dict(zip(emission._names, inputs[4:], strict=True)))
         size = density.MEMORY if emission._memory else density.unrolled(form.states)
         if form.logistic is None:
-            forward: DensityOp = Forward((size, size >= 0 and varies(inputs[0])))
+            forward: DensityOp = Forward(specialised(size, *inputs[:2]))
         else:
             forward = LogisticForward((size,))
         return forward(table, *form.chain(rows, inputs[:4]))[0]
