@@ -7,10 +7,9 @@ import numpy as np
 
 from bayesmodels.exact.hmm.density import arrange, arrange_logistic, row_at
 from bayesmodels.exact.hmm.emissions import Kernels, variant
-from bayesmodels.exact.hmm.forward_backward import LEAST_PREDICTED
 from bayesmodels.exact.hmm.stationary import stationary
-from bayesmodels.exact.hmm.vectors import is_distribution, normalize, pick, relative, start_of
-from bayesmodels.exact.jit import kernel, on_stack, part
+from bayesmodels.exact.hmm.vectors import is_distribution, normalize, pick, start_of
+from bayesmodels.exact.jit import kernel, part
 
 
 @kernel
@@ -99,59 +98,6 @@ def replicate_for(kernels: Kernels) -> Callable[..., np.ndarray]:
         return draw(path_of_rows(uniforms, transition, initial, order, bounds)[0], rng, *parameters)
 
     return kernel(replicate, variant(kernels))
-
-
-@cache
-def rescaled_step_for(size: int) -> Callable[..., tuple[np.ndarray, np.ndarray, bool]]:
-    """A kernel for each entry's density given those before, as `mass` · exp(`top`).
-
-    The table has the steps of y's first column, then those of the next. The kernel also draws
-    each of `states` given the entries before. The last result is False where underflow may have
-    spoiled the others, and logarithms must serve instead. Its loops are unrolled for `size`
-    states; 0 serves any number.
-    """
-    vector = on_stack(size) if size else np.empty
-
-    def rescaled_step(
-        table: np.ndarray,
-        transition: np.ndarray,
-        initial: np.ndarray,
-        bounds: np.ndarray,
-        uniforms: np.ndarray,
-        states: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, bool]:
-        K, T, entries = size if size else len(table), max(bounds[-1], 1), table.shape[1]
-        emitted, top = relative(table, np.zeros(K))
-        mass, now, ahead, P = np.empty(entries), vector((K,)), vector((K,)), entries // T
-        flat, stride = transition.reshape(-1), K * K if len(transition) > 1 else 0
-        for g in range(len(bounds) - 1):
-            for k in range(K):
-                ahead[k] = initial[start_of(initial, g, K) + k]
-            for t in range(max(bounds[g], 0), bounds[g + 1]):
-                factor = 1.0
-                for k in range(K):
-                    now[k] = ahead[k]
-                for column in range(P):
-                    at, below, total, state = max(column * T + t, 0), 0.0, 0.0, 0
-                    for k in range(K):
-                        share = now[k] * factor
-                        if not share > LEAST_PREDICTED:
-                            return mass, top, False
-                        state += below <= uniforms[at]
-                        below += share
-                        now[k] = share * emitted[k, at]
-                        total += now[k]
-                    states[at], mass[at], factor = state - 1, total, 1 / total
-                A = flat[t * stride :]
-                if len(transition):
-                    for j in range(K):
-                        inflow = 0.0
-                        for i in range(K):
-                            inflow += now[i] * A[i * K + j]
-                        ahead[j] = inflow * factor
-        return mass, top, True
-
-    return kernel(rescaled_step, f"_{size}")
 
 
 @kernel
