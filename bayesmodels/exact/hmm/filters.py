@@ -107,7 +107,9 @@ def rescaled_for(size: int) -> Callable[..., bool]:
                         for k in range(K):
                             share = load(now, k) * factor
                             lowest = smaller(lowest, share)
-                            state = where(larger(passed - load(uniform, at), 0.0), state, state + 1.0)
+                            state = where(
+                                larger(passed - load(uniform, at), 0.0), state, state + 1.0
+                            )
                             passed = passed + share
                             store(now, k, share * load(table, k * entries + at))
                             mass = mass + load(now, k)

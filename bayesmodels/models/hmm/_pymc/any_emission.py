@@ -11,7 +11,12 @@ from bayesmodels._backend.random_variables import CustomRV, print_name
 from bayesmodels._backend.types import Tensor
 from bayesmodels.exact.hmm import density
 from bayesmodels.exact.hmm.emissions import categorical
-from bayesmodels.models.hmm._pymc.hidden_markov_op import Chain, Forward, compiled_series, specialised
+from bayesmodels.models.hmm._pymc.hidden_markov_op import (
+    Chain,
+    Forward,
+    compiled_series,
+    specialised,
+)
 from bayesmodels.models.hmm._pymc.rows import terms
 
 
