@@ -12,6 +12,7 @@ from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_expression as make_initial_point_expression
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.basic import transformed_conditional_logp as transformed_conditional_logp
+from pymc.logprob.transform_value import TransformedValue as TransformedValue
 from pymc.logprob.transforms import Transform
 from pymc.logprob.utils import replace_rvs_by_values as replace_rvs_by_values
 from pytensor.graph import Op

@@ -14,13 +14,16 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.transforms import CholeskyCovTransform
-from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import SimplexTransform, Transform
 from pytensor.graph import Apply
 from pytensor.tensor.random.basic import DirichletRV
 from pytensor.tensor.special import LogSoftmax
 
-from bayesmodels._backend.extension_points import default_transform, register_default_transform
+from bayesmodels._backend.extension_points import (
+    TransformedValue,
+    default_transform,
+    register_default_transform,
+)
 from bayesmodels._backend.printing import Call, Writer
 from bayesmodels._backend.random_variables import CustomRV, print_name
 from bayesmodels._backend.scope import as_model_input

@@ -49,9 +49,11 @@ def variants() -> list[Entry]:
 def warm(entry: Entry) -> None:
     """Compile all that the entry's verbs need, and print one line."""
     began = time.perf_counter()
-    spec, (y, data) = entry.spec(), entry.load()
     # The results are thrown away, so what the warnings say of such short chains does not matter.
     with _progress.hidden(True), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        spec, (y, data) = entry.spec(), entry.load()
+        if entry.exact:
+            spec.reference(y, **data, tolerance=0.05, random_seed=0)
         idata = spec.sample(y, **data, draws=10, tune=20, chains=1, random_seed=0, quiet=True)
         for call in _calls(spec, y, data, idata):
             with suppress(TypeError, ValueError):  # a verb that this model refuses needs no code
@@ -63,7 +65,6 @@ def _calls(
     spec: "Spec", y: Any, data: dict[str, Any], idata: Any
 ) -> Iterator[Callable[[], object]]:
     yield from (partial(getattr(spec, verb), idata) for verb in _OF_A_FIT if hasattr(spec, verb))
-    yield partial(spec.reference, y, **data, tolerance=0.05, random_seed=0)
     yield partial(spec.mle, y, **data)
     draw = idata["posterior"].to_dataset().isel(chain=0, draw=-1)
     known = spec.given(**{name: draw[name].values for name in spec.parameters if name in draw})
