@@ -12,6 +12,7 @@ from scipy import stats
 
 import bayesmodels as bm
 from bayesmodels._backend.graphs import numpy_function
+from bayesmodels.exact.regression import least_squares
 from tests.oracles.regression import brute_force, textbook
 
 LOSS = bm.datasets.stack_loss()
@@ -335,3 +336,16 @@ def test_posteriordb(case, name, response, spec):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(bm.LinearRegression())
+
+
+@pytest.mark.parametrize("prior_sd", [0.0, 1e-6, 2.0, np.inf])
+def test_a_stack_of_draws_is_that_of_each_scale_alone(prior_sd):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(9, 3)) * [1e-4, 1, 1e5]
+    data = least_squares.Factor.empty(3).with_rows(x, rng.normal(size=9))
+    rows = np.diag([0, 1, 1]) if prior_sd == 0 else np.eye(3) / prior_sd
+    sds, (means, z) = np.array([1e-3, 1, 40]), rng.normal(size=(2, 3, 3))
+    drawn = least_squares.draw_each(data, sds, means, np.array([rows] * 3), z)
+    for sd, mean, normals, found in zip(sds, means, z, drawn, strict=True):
+        alone = least_squares.condition(data, sd, mean, rows)
+        np.testing.assert_allclose(found, alone.mean + alone.root() @ normals, rtol=1e-10)

@@ -15,12 +15,11 @@ import scipy
 from numba import types
 from pytensor.compile import get_mode
 from pytensor.graph import Apply, Op, Type
-from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.link.numba.dispatch import basic
 from pytensor.tensor import TensorType
 
 from bayesmodels._backend import native
-from bayesmodels._backend.sampler import products
+from bayesmodels._backend.sampler import rewrites
 from bayesmodels._backend.sampler.graph_digest import graph_digest
 from bayesmodels._backend.sampler.pytensor_cache import despite_damaged_cache
 from bayesmodels._backend.sampler.types import MachineCode
@@ -64,7 +63,7 @@ def derived_code(origin: Graph, how: str, derive: Callable[[], Graph]) -> Machin
 
 
 def _compile(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> CompileResult:
-    mode = get_mode("NUMBA").register((dfs_rewriter(products.by_kernel), _BEFORE_FUSION))
+    mode = get_mode("NUMBA").register((rewrites.QUICKER, _BEFORE_FUSION))
     # An enclosing model may have turned the checks of bounds off.
     with pm.Model(model=None), _sharing_operations():
         function = pm.compile(list(inputs), list(outputs), mode=mode, on_unused_input="ignore")

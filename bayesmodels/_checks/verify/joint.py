@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from scipy.spatial import distance
+from scipy.spatial import KDTree, distance
 
 from bayesmodels._checks.verify.answers import cautious_ess, is_single_precision
 
@@ -22,6 +22,7 @@ _MOST_ROWS = 200  # correlations that are worked out in full: those that differ 
 _SCORES = np.linspace(-2.75, 2.75, 45)
 _LEAST_RARE = 50
 _ANCHORS, _NEAREST = 512, 5
+_MOST_FOR_A_TREE = 4  # scalars. With more, measuring every distance is quicker
 
 
 def compare(
@@ -128,6 +129,8 @@ def _log_distances(z: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     anchors = anchors[rng.permutation(len(anchors))[:_ANCHORS]]
     anchors += 0.1 * rng.standard_normal(anchors.shape)  # so that no draw is itself an anchor
     k, blocks = min(_NEAREST, len(anchors)) - 1, np.array_split(points, 1 + len(points) // 4096)
+    if len(z) <= _MOST_FOR_A_TREE:
+        return np.log(KDTree(anchors).query(points, [k + 1])[0]).reshape(z.shape[1:])
     squares = [np.partition(distance.cdist(x, anchors, "sqeuclidean"), k)[:, k] for x in blocks]
     return np.log(np.concatenate(squares)).reshape(z.shape[1:]) / 2
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, ModuleRef
 
 from bayesmodels.exact.numba_internals import changes
 from bayesmodels.exact.numba_internals.changes import Compiler, CompileResult, JITCodeLibrary
@@ -79,6 +79,11 @@ class Deferred(JITCodeLibrary):
         # Code that touches Python objects reads a global, which Numba fills in at its address.
         self._needs_environment |= str(module).count("NumbaEnv") > 1
         super().add_ir_module(module)
+
+    def _optimize_functions(self, module: ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
+        if self._needs_environment:
+            super()._optimize_functions(module)
 
     def finalize(self) -> None:
         self._waiting = not self._needs_environment

@@ -84,6 +84,23 @@ def condition(
     return Weights(mean, top, float(log_evidence), float(log_peak))
 
 
+def draw_each(
+    data: Factor,
+    noise_sd: np.ndarray,
+    prior_mean: np.ndarray,
+    prior_rows: np.ndarray,
+    z: np.ndarray,
+) -> np.ndarray:
+    """A draw from `condition` at each of a stack of its arguments, given standard normals `z`."""
+    p, triangles = z.shape[1], data.triangle / noise_sd[:, None, None]
+    if np.linalg.diagonal(prior_rows).any():
+        prior = np.concatenate([prior_rows, prior_rows @ prior_mean[..., None]], axis=2)
+        triangles = _triangularise(np.concatenate([triangles, prior], axis=1))
+    # On a triangle this is back substitution, which SciPy would do one matrix at a time.
+    both = np.linalg.solve(triangles[:, :p, :p], np.stack([triangles[:, :p, p], z], axis=2))
+    return both.sum(axis=2)
+
+
 def implied_data(near: Weights, prior_mean: np.ndarray, prior_rows: np.ndarray) -> Factor:
     """Rows at unit noise that `condition` would about turn into `near`, under this prior."""
     prior = prior_rows @ near.root()
@@ -99,11 +116,11 @@ def _triangularise(stack: np.ndarray) -> np.ndarray:
 
     Householder's method needs the larger row on the diagonal, so each pair of rows is ordered.
     """
-    size = stack.shape[1]
-    upper, lower = stack[: size - 1], stack[size:]
-    swap = (np.abs(np.diag(lower)) > np.abs(np.diag(upper)))[:, None]
-    ordered = [np.where(swap, lower, upper), stack[size - 1 : size], np.where(swap, upper, lower)]
-    return np.linalg.qr(np.vstack(ordered), mode="r")
+    size = stack.shape[-1]
+    upper, last, lower = np.split(stack, [size - 1, size], axis=-2)
+    swap = (np.abs(np.linalg.diagonal(lower)) > np.abs(np.linalg.diagonal(upper)))[..., None]
+    ordered = [np.where(swap, lower, upper), last, np.where(swap, upper, lower)]
+    return np.linalg.qr(np.concatenate(ordered, axis=-2), mode="r")
 
 
 def residual_norm(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

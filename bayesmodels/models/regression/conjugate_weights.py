@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from bayesmodels._backend.priors import Prior
 from bayesmodels._backend.types import Stacks, Values
@@ -15,6 +14,8 @@ from bayesmodels.exact.regression import least_squares
 from bayesmodels.exact.regression.least_squares import Factor, Weights
 from bayesmodels.models.regression.design import indistinct
 from bayesmodels.models.regression.gaussian_weights import GaussianWeights
+
+_BATCH_FLOATS = 100_000
 
 
 def require_proper(
@@ -92,9 +93,14 @@ class Conjugate:
             weights = self.at({})
             return {"weights": weights.mean + z @ weights.root().T}
         scales = draw_scales(count, rng)
-        pairs = zip(self.each(scales), z, strict=True)
-        drawn = [w.mean + linalg.solve_triangular(w.triangle, row) for w, row in pairs]
-        return {**scales, "weights": np.array(drawn)}
+        drawn, step = np.empty(z.shape), 1 + _BATCH_FLOATS // z.shape[1] ** 2
+        for part in (slice(first, first + step) for first in range(0, count, step)):
+            values = {**self.known, **{name: x[part, None] for name, x in scales.items()}}
+            mean, scale = self.prior.at(values)
+            ones = np.ones((len(z[part]), 1))
+            rows, noise_sd = self.prior.rows / (scale * ones)[..., None], values["noise_sd"] * ones
+            drawn[part] = least_squares.draw_each(self.data, noise_sd[:, 0], mean, rows, z[part])
+        return {**scales, "weights": drawn}
 
     def mode(
         self, priors: Mapping[str, Prior], guesses: Values, max_iterations: int

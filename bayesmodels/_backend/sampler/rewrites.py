@@ -1,11 +1,10 @@
-"""A rewrite that gives products of a matrix and a vector to a kernel.
-
-PyTensor's own call BLAS through code that takes several seconds to compile.
-"""
+"""Rewrites that replace the operations whose code PyTensor takes seconds to compile."""
 
 import pytensor.tensor as pt
 from numba.core.dispatcher import Dispatcher
 from pytensor.graph import Apply, FunctionGraph, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.tensor.basic import Split
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 
@@ -35,7 +34,7 @@ class MatrixVector(KernelOp):
 
 
 @node_rewriter([Dot])
-def by_kernel(fgraph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+def product_by_kernel(fgraph: FunctionGraph, node: Apply) -> list[Tensor] | None:
     left, right = node.inputs
     if left.dtype != "float64" or right.dtype != "float64":
         return None
@@ -51,3 +50,15 @@ def _product(matrix: Tensor, vector: Tensor, transposed: bool) -> Tensor:
     if isinstance(op, DimShuffle) and op.is_matrix_transpose:  # the kernel would need a copy
         return _product(matrix.owner.inputs[0], vector, not transposed)
     return MatrixVector(transposed)(matrix, vector)
+
+
+@node_rewriter([Split])
+def split_by_slices(fgraph: FunctionGraph, node: Apply) -> list[Tensor] | None:
+    whole, sizes = node.inputs
+    if not isinstance(sizes, pt.TensorConstant):
+        return None
+    ends, before = sizes.data.cumsum().tolist(), (slice(None),) * node.op.axis
+    return [whole[*before, start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+QUICKER = dfs_rewriter(product_by_kernel, split_by_slices)
