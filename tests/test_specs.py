@@ -127,7 +127,8 @@ def test_a_changed_helper_is_never_served_from_the_cache(tmp_path):
 
 
 def test_ctrl_c_stops_sampling_and_the_next_call_succeeds():
-    spec, y = bm.LocalLevel(), np.random.default_rng(0).normal(size=2000).cumsum()
+    steps, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    spec, y = bm.LocalLevel(), steps.cumsum() + noise
     idata = spec.sample(y, draws=20, chains=1, quiet=True, random_seed=0)
     threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):

@@ -95,11 +95,13 @@ class Conjugate:
         scales = draw_scales(count, rng)
         drawn, step = np.empty(z.shape), 1 + _BATCH_FLOATS // z.shape[1] ** 2
         for part in (slice(first, first + step) for first in range(0, count, step)):
-            values = {**self.known, **{name: x[part, None] for name, x in scales.items()}}
-            mean, scale = self.prior.at(values)
-            ones = np.ones((len(z[part]), 1))
-            rows, noise_sd = self.prior.rows / (scale * ones)[..., None], values["noise_sd"] * ones
-            drawn[part] = least_squares.draw_each(self.data, noise_sd[:, 0], mean, rows, z[part])
+            values = {**self.known, **{name: x[part] for name, x in scales.items()}}
+            (mean, scale), size = self.prior.at(values), len(z[part])
+            if "prior_sd" in scales:
+                scale = np.expand_dims(scale, tuple(range(1, 4 - scale.ndim)))
+            rows = np.broadcast_to(self.prior.rows / scale, (size, *self.prior.rows.shape))
+            noise_sd = np.broadcast_to(values["noise_sd"], size)
+            drawn[part] = least_squares.draw_each(self.data, noise_sd, mean, rows, z[part])
         return {**scales, "weights": drawn}
 
     def mode(
