@@ -33,7 +33,7 @@ def run(toy: bool) -> list[Row]:
     flow = json.dumps(bm.datasets.nile().tolist())
     commands, rows = ([sys.executable, "-c", OURS], [python, program, flow]), []
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        for state in ("empty", "full"):
+        for state, target in (("empty", 10), ("full", 15)):
             runs = [
                 new_process(command, NUMBA_CACHE_DIR=at, PYTENSOR_FLAGS=f"base_compiledir={at}")
                 for command, at in zip(commands, (ours, theirs), strict=True)
@@ -41,5 +41,5 @@ def run(toy: bool) -> list[Row]:
             means = [json.loads(output.splitlines()[-1]) for _, output in runs]
             np.testing.assert_allclose(*means, rtol=0.05)
             what = f"CPU time to the Nile's posterior, states and forecast, cache {state}"
-            rows.append(Row(what, "pymc-extras", *(spent for spent, _ in runs), target=8))
+            rows.append(Row(what, "pymc-extras", *(spent for spent, _ in runs), target=target))
     return rows

@@ -112,6 +112,6 @@ def hamilton(starts: int) -> Row:
 
 def run(toy: bool) -> list[Row]:
     if toy:
-        return [gradient(3, 50, 4), baum_welch(500), viterbi(500), hamilton(1)]
-    rows = [gradient(3, 1000, 4), gradient(10, 1000, 2), baum_welch(100_000), viterbi(100_000)]
+        return [gradient(3, 50, 12), baum_welch(500), viterbi(500), hamilton(1)]
+    rows = [gradient(3, 1000, 12), gradient(10, 1000, 8), baum_welch(100_000), viterbi(100_000)]
     return [*rows, hamilton(1), hamilton(10)]

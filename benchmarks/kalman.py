@@ -124,7 +124,7 @@ def gradients(toy):
     yield gradient_row("tracking, 6 states", tracking, y, tracking_pieces(1.0), 40, toy)
 
     season = "level, slope and monthly season, 13 states"
-    yield gradient_row(season, *scaled_noise(*seasonal(), steps), 10, toy)
+    yield gradient_row(season, *scaled_noise(*seasonal(), steps), 40, toy)
     yield gradient_row("40 dense states, 4 series", *scaled_noise(*dense(), steps), 2, toy)
 
 
@@ -157,5 +157,36 @@ def beside_statsmodels(toy):
         yield Row(f"local level, T = {steps:,}: {what}", "statsmodels", *times, target=3)
 
 
+def seasonal_fit(what, y, period, rounds):
+    """Ours searches from five starts, and statsmodels from one."""
+    from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+    spec = bm.Structural(bm.components.Trend(), bm.components.Season(period))
+    found = {}
+
+    def ours():
+        found["ours"] = spec.mle(y)
+
+    def theirs():
+        found["model"] = UnobservedComponents(y, "lltrend", seasonal=period, use_exact_diffuse=True)
+        found["theirs"] = found["model"].fit(disp=False, return_params=True)
+
+    times = seconds(ours, theirs, rounds=rounds)
+    best, height = found["ours"], found["model"].loglike
+    variances = np.square([best.noise_sd, best.level_sd, best.slope_sd, best.season_sd])
+    assert -1e-6 < height(variances) - height(found["theirs"]) < 1e-2
+    return Row(f"maximum likelihood: {what}", "statsmodels", *times, target=5)
+
+
+def seasonal_fits(toy):
+    from statsmodels.datasets import co2
+
+    passengers = np.log(bm.datasets.air_passengers().values)
+    yield seasonal_fit("trend and monthly season, T = 144", passengers, 12, 1 if toy else 7)
+    if not toy:
+        weekly = co2.load_pandas().data["co2"].values
+        yield seasonal_fit("weekly CO₂, 53 states, T = 2,284", weekly, 52, 1)
+
+
 def run(toy: bool) -> list[Row]:
-    return [*gradients(toy), *beside_statsmodels(toy)]
+    return [*gradients(toy), *beside_statsmodels(toy), *seasonal_fits(toy)]

@@ -28,7 +28,6 @@ def _back_through_transition(N: ndarray, AT: ndarray, NA: ndarray, W: ndarray) -
     la.product(W, AT, N, False)
     la.transpose(NA, W)
     la.product(N, AT, NA, False)
-    la.symmetrise(N)
 
 
 @inlined
@@ -154,8 +153,11 @@ def adjoint(
         if not steady:
             la.assign(after, N)
             _back_through_transition(N, AT, NA, W)
+            if step % la.TIDY_EVERY == 0:
+                la.symmetrise(N)
             if diffuse:
                 _back_through_transition(N1, AT, NA1, W)
+                la.symmetrise(N1)
             if gA.size:
                 la.product(NAP, NA, P, False)
                 if diffuse:
@@ -173,13 +175,9 @@ def adjoint(
                 if diffuse:
                     s[i] += la.dot(Pinf, i, r1)
         if gA.size:
-            la.clear(W)
-            la.add_outer(W, 1.0, work, 0, s, 0)
-            la.accumulate(gA, t if len(gA) > 1 else 0, 1.0, W, NAP)
+            la.accumulate(gA, t if len(gA) > 1 else 0, 1.0, work, s, NAP)
         if gQ.size:
-            la.clear(W)
-            la.add_outer(W, 1.0, work, 0, work, 0)
-            la.accumulate(gQ, t if len(gQ) > 1 else 0, 0.5, W, after)
+            la.accumulate(gQ, t if len(gQ) > 1 else 0, 0.5, work, work, after)
         if gc.size:
             at = t if len(gc) > 1 else 0
             for i in range(m):

@@ -10,6 +10,7 @@ from bayesmodels.exact.kalman.simd import load_scalar, store_scalar
 _CANCELLED = 1e-11  # a sum this small, relative to its terms, is only rounding error
 _ZERO_PIVOT = 1e-14
 _NEGATIVE_PIVOT = 1e-9
+TIDY_EVERY = 4  # steps between undoing the drift from symmetry, and looking for the steady state
 CONVERGED = 4e-15  # the relative change of a covariance in its steady state, per state
 
 
@@ -116,11 +117,15 @@ def row_product(out: ndarray, weights: ndarray, row: int, matrix: ndarray) -> No
 
 
 @inlined
-def accumulate(out: ndarray, t: int, factor: float, plus: ndarray, minus: ndarray) -> None:
-    """out[t] += factor · (plus − minus)."""
-    for i in range(plus.size):
-        at, change = t * plus.size + i, load_scalar(plus, i) - load_scalar(minus, i)
-        store_scalar(out, at, load_scalar(out, at) + factor * change)
+def accumulate(out: ndarray, t: int, factor: float, u: ndarray, v: ndarray, minus: ndarray) -> None:
+    """out[t] += factor · (u vᵀ − minus)."""
+    n = len(u)
+    if n >= simd_products.MIN_COLUMNS:
+        simd_products.accumulate(out, t * n * n, factor, u, v, minus)
+        return
+    for i in range(n):
+        for j in range(n):
+            out[t, i, j] += factor * (u[i] * v[j] - minus[i, j])
 
 
 @inlined

@@ -14,6 +14,8 @@ from bayesmodels.exact.jit import inlined, part
 from bayesmodels.exact.kalman import algebra as la
 from bayesmodels.exact.kalman.system import LOG_2PI, Arrays
 
+_AMPLE_NOISE = 0.1  # as a share of the prediction's variance
+
 
 class Tape(NamedTuple):
     """The forward values that reverse-mode differentiation needs, by step of one sequence."""
@@ -39,13 +41,13 @@ def pattern_changed(y: ndarray, t: int, other: int, first: int, p: int) -> bool:
 
 
 @inlined
-def _condition(
-    P: ndarray, M: ndarray, K: ndarray, Z: ndarray, j: int, h: float, work: ndarray
-) -> None:
-    """P = (I − K z) P (I − K z)ᵀ + h K Kᵀ, in an order that stays accurate when h is tiny."""
-    la.add_outer(P, -1.0, M, 0, K, j)
+def _correct(P: ndarray, K: ndarray, Z: ndarray, j: int, h: float, work: ndarray) -> None:
+    """Turn P − M Kᵀ into (I − K z) P (I − K z)ᵀ + h K Kᵀ.
+
+    For an entry that is not diffuse they differ only by rounding, which matters when h is tiny.
+    """
     la.row_product(work, Z, j, P)
-    for k in range(len(M)):
+    for k in range(len(work)):
         work[k] -= h * K[j, k]
     la.add_outer(P, -1.0, K, j, work, 0)
     la.symmetrise(P)
@@ -140,7 +142,8 @@ def forward(
             steady = False
         if not steady:
             source = step
-            la.assign(before, P)
+            if step % la.TIDY_EVERY == 0 or not la.all_positive(h):
+                la.assign(before, P)
             diffuse_steps += diffuse > 0
         tape.source[step] = source
 
@@ -181,7 +184,9 @@ def forward(
                     for i in range(m):
                         K[j, i] = 0.0
                 if variance[j] != 0.0:
-                    _condition(P, M, K, Z, j, h[j], work)
+                    la.add_outer(P, -1.0, M, 0, K, j)
+                    if infinite > 0.0 or h[j] < _AMPLE_NOISE * F:
+                        _correct(P, K, Z, j, h[j], work)
                     if h[j] == 0.0:
                         _zero_known_states(P, before)
                 tape.precision[step, j] = precision[j]
@@ -236,13 +241,15 @@ def forward(
         if not steady:
             if step == 0 or len(Q) > 1:
                 la.load(Q, t if len(Q) > 1 else 0, Qt)
+                la.symmetrise(Qt)
             la.product(W, At, P, False)
             la.transpose(Wt, W)
             la.assign(P, Qt)
             la.product(P, At, Wt, True)
-            la.symmetrise(P)
+            if step % la.TIDY_EVERY == 0:
+                la.symmetrise(P)
+                steady = invariant and step >= diffuse_steps and la.has_converged(P, before)
             if diffuse > 0:
                 la.store(At, A_all, 0)
                 la.apply_transition(U, diffuse, A_all[0], spare)
-            steady = invariant and step >= diffuse_steps and la.has_converged(P, before)
     return -0.5 * (total + np.log(product) + count * LOG_2PI), diffuse_steps

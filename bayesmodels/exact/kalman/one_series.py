@@ -19,7 +19,6 @@ from bayesmodels.exact.kalman.small import Small, add_to, agree, diagonal, dot, 
 from bayesmodels.exact.kalman.system import LOG_2PI, Arrays
 
 MOST_STATES = 3
-_CHECK_EVERY = 4  # steps, for the steady state
 
 number = small.reader(types.float64)
 
@@ -110,7 +109,7 @@ def build(m: int) -> Callable[..., float]:
                 At = matrix(A, t)
                 P = symmetric(At @ P @ At.T + matrix(Q, t))
                 steady = False
-                if invariant and step >= diffuse_steps and step % _CHECK_EVERY == 0:
+                if invariant and step >= diffuse_steps and step % la.TIDY_EVERY == 0:
                     steady = agree(P, before, tolerance)
             sources[step] = source
             if variance != 0.0:
@@ -195,7 +194,7 @@ def build(m: int) -> Callable[..., float]:
         step, last = len(rows) - 1, -1
         while step >= 0:
             t, source, repeats = rows[step], sources[step], 1
-            if source == last and step % _CHECK_EVERY == 0 and agree(N, ahead, tolerance):
+            if source == last and step % la.TIDY_EVERY == 0 and agree(N, ahead, tolerance):
                 repeats = step - source + 1  # N has settled too, so these steps are all alike
             weight, last, ahead = -float(repeats * (copies[1] - copies[0])), source, N
             At, z, K = matrix(A, t), vector(B, t), vector(Ks, source)

@@ -99,6 +99,21 @@ def add_outer(out: ndarray, factor: float, u: ndarray, row_u: int, v: ndarray, r
 
 
 @helper
+def accumulate(
+    out: ndarray, to: int, factor: float, u: ndarray, v: ndarray, minus: ndarray
+) -> None:
+    """From the float `to` on, out += factor · (u vᵀ − minus)."""
+    n, start = len(u), 0
+    while start < n:
+        at = _tile(start, n)
+        row = _read(v, 0, at)
+        for i in range(n):
+            total = _multiply_add(_read(out, to + i * n, at), -factor, _read(minus, i * n, at))
+            _write(out, to + i * n, at, _multiply_add(total, factor * u[i], row), n > 8)
+        start = at[3] + 4
+
+
+@helper
 def copy(out: ndarray, to: int, source: ndarray, start: int, count: int) -> None:
     """Copy `count` floats, between arrays that do not overlap."""
     for j in range(0, count, 4):
