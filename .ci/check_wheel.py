@@ -1,6 +1,7 @@
 """Build the wheel, install it with only its own dependencies, and use it away from the checkout.
 
-That is done twice: at the pinned versions, and at the lowest that pyproject.toml allows.
+That is done twice: a plain wheel at the lowest versions that pyproject.toml allows, and at the pinned
+versions a wheel that has the Nile's code precompiled.
 """
 
 import os
@@ -17,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-ENTRIES = ["coin", "longley", "nile"]  # the README's example reuses what the last one compiles
+ENTRIES = ["coin", "longley", "nile"]
 
 # Run by the installed package's Python.
 DATA_SETS = """
@@ -29,6 +30,16 @@ for name in bm.datasets.__all__:
     load = getattr(bm.datasets, name)
     assert len(load()), f"{name} is empty"
     assert re.search("public domain|licen[cs]e", load.__doc__, re.I), f"{name} has no credit"
+"""
+
+FIRST_FIT = """
+import os, pathlib, sys
+os.environ["NUMBA_CACHE_DIR"] = "empty"
+import bayesmodels as bm
+
+spec, flow = bm.LocalLevel(), bm.datasets.nile()
+assert bm.verify(spec.sample(flow, random_seed=1), spec.posterior(flow)).passed
+assert not list(pathlib.Path("empty").rglob("*.nbc")), "the precompiled code was not used"
 """
 
 # Follows the README's examples: it saves their last forecast, and uses their `flow`.
@@ -94,12 +105,20 @@ def check_use(wheel: Path, folder: Path, lowest: bool) -> None:
     def run(*command: str | Path) -> None:
         subprocess.run(command, cwd=folder, env=environment, check=True)
 
-    run("uv", "venv", "--quiet", "--python", sys.executable if lowest else other_python(), venv)
+    base = sys.executable if lowest else other_python()
+    if not lowest:
+        environment["BAYESMODELS_PRECOMPILE"] = "nile"
+        (source,) = wheel.parent.glob("*.tar.gz")
+        pins = ("--build-constraints", constraints)
+        run("uv", "build", "--quiet", "--wheel", "--python", base, *pins, "-o", folder, source)
+        (wheel,) = folder.glob("*.whl")
+    run("uv", "venv", "--quiet", "--python", base, venv)
     run("uv", "pip", "install", "--quiet", "--python", venv, "--constraints", constraints, wheel)
     python = venv / "bin" / "python"
     run(python, "--version")
     run(python, "-c", DATA_SETS)
     if not lowest:
+        run(python, "-c", FIRST_FIT)
         run(venv / "bin" / "bayesmodels", "verify", *ENTRIES)
 
     readme = (ROOT / "README.md").read_text("utf-8")

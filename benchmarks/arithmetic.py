@@ -34,7 +34,7 @@ def hmm(K, steps):
     y, none = np.random.default_rng(0).normal(size=(steps, 1)), np.empty(0, np.int64)
     emission = np.linspace(-1, 1, K)[:, None], np.ones((K, 1))
     chain = np.full((1, K, K), 1 / K), np.full(K, 1 / K)
-    kernel = density.emission_density(normal, 2, K)
+    kernel = density.emission_density(normal, 2, K, False, False)
     return lambda: kernel(y, *emission, *chain, none, none, 0b11110), 3 * K**2 + 27 * K
 
 

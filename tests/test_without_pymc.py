@@ -25,6 +25,8 @@ CASES = {
     "level, own priors and start": (bm.LocalLevel(WIDE, WIDE, 1000, 300), GAPS, PANEL),
     "level, one known": (bm.LocalLevel(level_sd=30), GAPS, {}),
     "level with no noise": (bm.LocalLevel(noise_sd=0), FLOW, {}),
+    "level from a known start": (bm.LocalLevel(None, 0, FLOW[0], 0), FLOW, {}),
+    "level after gaps": (bm.LocalLevel(), np.r_[np.nan, np.nan, GAPS[2:]] * 1e-90, PANEL),
     "trend and season": (bm.Structural(c.Trend(), c.Season(12)), LOGS, {}),
     "waves and covariate": (
         bm.Structural(c.Trend(0.01, damping=0.9), c.Season(12, 2), c.Regression(), noise_sd=0.02),

@@ -21,7 +21,8 @@ _ARVIZ_NAMES = {
 
 def with_arviz_names(stats: xr.Dataset) -> xr.Dataset:
     """nutpie's statistics, also under the names that ArviZ and PyMC look for."""
-    return stats.assign({new: stats[old] for old, new in _ARVIZ_NAMES.items() if old in stats})
+    named = stats.variables
+    return stats.assign({new: named[old] for old, new in _ARVIZ_NAMES.items() if old in named})
 
 
 class Mixing(NamedTuple):

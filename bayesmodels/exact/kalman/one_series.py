@@ -226,17 +226,15 @@ def build(m: int) -> Callable[..., float]:
     passes = (covariances, means, means_back, covariances_back)
     forward, forward_means, back_means, back = (part(f, f"_{m}", _nrt=False) for f in passes)
 
-    def run(
-        y: ndarray, sequences: tuple, system: Arrays, keep: bool, terms: ndarray, out: tuple
+    def every_sequence(
+        y: ndarray, sequences: tuple, system: Arrays, room: Arrays, terms: ndarray, out: tuple
     ) -> float:
-        (order, bounds, n), (differentiate, gradients), P0 = sequences, out, system[7]
-        kept = n if keep else 0
-        vectors, matrices = np.empty((2, n, m)), np.empty((2, kept, m, m))
-        numbers, sources, U = np.empty((3, n)), np.empty(n, np.int64), np.empty((2, m, m))
+        (order, bounds, _), (differentiate, gradients), P0 = sequences, out, system[7]
+        sources, numbers, vectors, matrices, U = room
         gains = Gains(
             sources, vectors[0], numbers[0], numbers[1], matrices[0], vectors[1], matrices[1]
         )
-        filtered, total = (numbers[2], np.empty((kept, m)), terms), 0.0
+        filtered, total = (numbers[2], vectors[2, : matrices.shape[1]], terms), 0.0
         for g in range(len(bounds) - 1):
             rows, first = order[bounds[g] : bounds[g + 1]], 0
             while first < len(P0):
@@ -252,5 +250,15 @@ def build(m: int) -> Callable[..., float]:
                     back(rows, (first, end), system, gains, diffuse_steps, gradients)
                 first = end
         return total
+
+    within = part(every_sequence, f"_{m}", _nrt=False)
+
+    def run(
+        y: ndarray, sequences: tuple, system: Arrays, keep: bool, terms: ndarray, out: tuple
+    ) -> float:
+        n = sequences[2]  # pages that are never written cost no memory
+        by_step = np.empty((3, n)), np.empty((3, n, m)), np.empty((2, n if keep else 0, m, m))
+        room = (np.empty(n, np.int64), *by_step, np.empty((2, m, m)))
+        return within(y, sequences, system, room, terms, out)
 
     return part(run, f"_{m}")

@@ -12,15 +12,7 @@ from bayesmodels.exact.kalman.system import NDIMS, Arrays, Sequences, System
 _FLOATS = tuple(array_type("float64", ndim) for ndim in (2, *NDIMS))
 _ARGUMENTS = (*_FLOATS, array_type("int64", 1), array_type("int64", 1), numba.int64)
 _RESULT = numba.types.Tuple((numba.float64, *_FLOATS, array_type("float64", 3)))
-call_kernel = caller(_RESULT, _ARGUMENTS)
-
-
-def kernel_address(system: System[ndarray]) -> int:
-    """For `call_kernel`: where the likelihood's kernel for a system of these sizes is."""
-    series, states = system.observation.shape[-2:]
-    location, result = address(kernel_for(states, series), _ARGUMENTS)
-    assert result == _RESULT
-    return location
+_call = caller(_RESULT, _ARGUMENTS)
 
 
 def log_likelihoods(systems: System[ndarray], count: int, data: Sequences) -> ndarray:
@@ -40,7 +32,10 @@ def _run(systems: System[ndarray], count: int, data: Sequences, places: ndarray)
     pieces = [x if x.ndim > n else x[None] for x, n in zip(systems.packed(), NDIMS, strict=True)]
     if any(len(piece) not in (1, count) for piece in pieces):
         raise ValueError(f"a stack of {count} systems needs one value of a piece, or {count}")
-    return _each(kernel_address(systems), count, tuple(pieces), tuple(data), places)
+    series, states = systems.observation.shape[-2:]
+    location, result = address(kernel_for(states, series), _ARGUMENTS)
+    assert result == _RESULT
+    return _each(location, count, tuple(pieces), tuple(data), places)
 
 
 @kernel
@@ -53,7 +48,7 @@ def _each(location: int, count: int, systems: Arrays, data: Arrays, places: ndar
         transition = A[i % len(A)], c[i % len(c)], Q[i % len(Q)]
         observation = B[i % len(B)], d[i % len(d)], R[i % len(R)]
         start = a0[i % len(a0)], P0[i % len(P0)]
-        out = call_kernel(location, (y, *transition, *observation, *start, order, bounds, wanted))
+        out = _call(location, (y, *transition, *observation, *start, order, bounds, wanted))
         values[i], terms = out[0], out[10].reshape(-1)
         for j in range(len(places)):
             errors[i, j], variances[i, j] = terms[places[j]], terms[y.size + places[j]]

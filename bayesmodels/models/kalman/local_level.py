@@ -14,7 +14,7 @@ from bayesmodels._core.series.decomposition import Decomposable
 from bayesmodels._input.series import read_series
 from bayesmodels._input.types import DataLike
 from bayesmodels.exact.domains import POSITIVE
-from bayesmodels.exact.kalman import noise_scales
+from bayesmodels.exact.kalman import random_walk
 from bayesmodels.exact.kalman.system import System
 from bayesmodels.models.kalman.gaussian_sequence import GaussianSequence, KalmanTarget
 from bayesmodels.models.kalman.likelihood import KalmanLikelihood
@@ -37,10 +37,10 @@ class LevelTarget(KalmanTarget[KalmanLikelihood]):
         self.check_proper()
         unit = self.likelihood.system(self.known | dict.fromkeys(names, np.ones(())))
         return Scales(
-            noise_scales.density,
+            random_walk.density,
             {name: Scale(sigma) for name, sigma in sigmas.items()},
             [name if name in sigmas else float(self.known[name]) for name in names],
-            noise_scales.arguments(unit, self.likelihood.rows),
+            random_walk.arguments(unit, self.likelihood.rows),
         )
 
 
