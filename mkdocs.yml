@@ -42,6 +42,7 @@ nav:
       - data.md
       - time.md
       - sampling.md
+      - compiling.md
       - estimates.md
       - saving.md
   - Independent rows:

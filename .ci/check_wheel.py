@@ -1,7 +1,7 @@
 """Build the wheel, install it with only its own dependencies, and use it away from the checkout.
 
-That is done twice: a plain wheel at the lowest versions that pyproject.toml allows, and at the pinned
-versions a wheel that has the Nile's code precompiled.
+That is done twice: a plain wheel at the lowest versions that pyproject.toml allows, and at the
+pinned versions a wheel that has the Nile's code precompiled.
 """
 
 import os
