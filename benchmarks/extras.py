@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import bayesmodels as bm
-from benchmarks.timing import Row, new_process
+from benchmarks.timing import WITHOUT_JAX, Row, new_process
 
 OURS = """
-import sys; sys.modules["jax"] = None  # here for dynamax alone; ArviZ would import it
 import json, pymc as pm, bayesmodels as bm
 spec = bm.LocalLevel(pm.HalfNormal.dist(170), pm.HalfNormal.dist(170), 1000, 1000)
 idata = spec.sample(bm.datasets.nile(), random_seed=1, quiet=True)
@@ -31,7 +30,7 @@ def run(toy: bool) -> list[Row]:
         return []
     program = Path(__file__).parent / "programs" / "nile_with_extras.py"
     flow = json.dumps(bm.datasets.nile().tolist())
-    commands, rows = ([sys.executable, "-c", OURS], [python, program, flow]), []
+    commands, rows = ([sys.executable, "-c", WITHOUT_JAX + OURS], [python, program, flow]), []
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
         for state, target in (("empty", 10), ("full", 15)):
             runs = [

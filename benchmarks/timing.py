@@ -9,6 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+# Starts a program. JAX is installed for dynamax alone, and ArviZ imports it if it is there.
+WITHOUT_JAX = """
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "jax" else find(name, *rest)
+"""
+
 
 class Row(NamedTuple):
     """One comparison. `ours` and `theirs` are in `unit`; a `target` is for `ratio`."""

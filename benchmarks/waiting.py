@@ -14,13 +14,12 @@ import numpy as np
 import pymc as pm
 
 import bayesmodels as bm
-from benchmarks.timing import Row, new_process, seconds
+from benchmarks.timing import WITHOUT_JAX, Row, new_process, seconds
 
 ROOT = Path(__file__).parents[1]
 RELEASED = "0348acf7535c416671eebf73e14597f5ccfb8f50"
 PEER = "`pm.sample` of a normal model"
 
-WITHOUT_JAX = 'import sys; sys.modules["jax"] = None\n'  # it is here for dynamax; ArviZ imports it
 NILE = """
 import bayesmodels as bm
 spec, flow = bm.LocalLevel(), bm.datasets.nile()

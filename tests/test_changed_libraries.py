@@ -157,3 +157,9 @@ def test_reference_evaluates_one_point_at_a_time_without_the_machine_code(monkey
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 2])
     with pytest.warns(UserWarning, match="one point at a time"):
         assert bm.reference(model)["rate"].mean() == pytest.approx(3)
+
+
+def test_nutpie_s_adaptations_take_the_direct_route_and_differ(pm_sample_calls):
+    fits = [sample_coin(nuts={"adaptation": kind}) for kind in ("diag", "draw_diag", "low_rank")]
+    assert not pm_sample_calls
+    assert len({fit["posterior"]["theta"].values.tobytes() for fit in fits}) == 3

@@ -14,6 +14,7 @@ from pytensor.compile.ops import wrap_py
 
 import bayesmodels as bm
 from bayesmodels import _progress
+from bayesmodels._backend import native
 from bayesmodels._backend.sampler import machine_code
 from bayesmodels._backend.sampler.graph_digest import graph_digest
 from bayesmodels._core.spec import bind
@@ -110,6 +111,7 @@ def graphs():
     outputs = [x - y, y - x, x + y, x.sum(0), x.sum(1), x[1:], x[:1], x.T, x.astype("int64")]
     outputs += [x.astype("int32"), x + 1.5, x + np.nextafter(1.5, 2), pt.exp(x), pt.log(x)]
     outputs += [pt.linalg.cholesky(x, lower=True), pt.linalg.cholesky(x, lower=False)]
+    outputs += [pytensor.gradient.grad_scale(x, factor) for factor in (2, 3)]
     return [graph_digest([x, y], [z]) for z in (*outputs, loop(2), loop(3), wrapped(2), wrapped(3))]
 
 
@@ -143,3 +145,14 @@ def test_a_graph_is_compiled_once_and_says_so_once(tmp_path, monkeypatch, capsys
         np.testing.assert_allclose(code(factor), factor * matrix.sum(1) @ matrix)
     assert made == [2.0, 3.0]
     assert capsys.readouterr().err == _progress.COMPILING + "\n"
+
+    monkeypatch.setattr(native, "source_digest", lambda _: "a kernel that has been edited")
+    monkeypatch.setattr(native, "_stand_in", native._stand_in.__wrapped__)
+    np.testing.assert_allclose(code(2.0), 2 * matrix.sum(1) @ matrix)
+    assert made == [2.0, 3.0, 2.0]
+
+
+def test_source_that_changes_under_a_running_process_gets_no_lasting_digest(monkeypatch):
+    assert cache.package_digest.__wrapped__() == cache.package_digest.__wrapped__()
+    monkeypatch.setattr(cache, "_IMPORTED", 0)
+    assert cache.package_digest.__wrapped__() != cache.package_digest.__wrapped__()

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 
 import bayesmodels as bm
@@ -16,6 +17,7 @@ c = bm.components
 FLOW = bm.datasets.nile().values[:40].astype(float)
 GAPS = np.where(np.arange(40) % 7 == 3, np.nan, FLOW)
 LOGS = np.log(bm.datasets.air_passengers().values[:40])
+RNG = pt.random.shared_rng(seed=0)
 WIDE = pm.HalfNormal.dist(170)
 PANEL = {"times": np.arange(40.0) ** 1.1, "groups": np.arange(40) % 2}
 X = {"x": np.cos(np.arange(40.0))[:, None]}
@@ -77,6 +79,7 @@ def test_density_gradient_and_start_are_the_model_s(name):
     "spec",
     [
         bm.LocalLevel(pm.Exponential.dist(0.01)),
+        bm.LocalLevel(pm.HalfNormal.rv_op(2.0, 1.0, rng=RNG, return_next_rng=True)[1]),
         bm.LocalLevel(initial_mean=None, initial_sd=100),
         bm.Structural(c.Level(pm.HalfCauchy.dist(50))),
         bm.Structural(c.Trend(damping=None)),

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Protocol
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from bayesmodels.exact.cache import digest, source_digest
+from bayesmodels.exact.cache import digest, package_digest, source_digest
 from bayesmodels.exact.jit import Intrinsic, Kernel
 from bayesmodels.exact.numba_internals import Context, Function, Values, address, emit_call
 
@@ -20,8 +19,8 @@ class CallsKernel(Protocol):
     def kernel(self) -> Kernel: ...
 
 
-type Calls = list[tuple[CallsKernel, tuple[types.Type, ...]]]
-"""Ops, each with the types that it calls its kernel with."""
+type Calls = list[tuple[CallsKernel, tuple[types.Type, ...], int]]
+"""Ops, each with the types that it calls its kernel with, and the version that `linked` gave."""
 
 _CALLS: ContextVar[Calls | None] = ContextVar("calls", default=None)
 
@@ -39,15 +38,16 @@ def recording() -> Iterator[Calls]:
 
 def linked_for(op: CallsKernel, argument_types: tuple[types.Type, ...]) -> tuple[Intrinsic, int]:
     """`linked` for an Op's kernel."""
+    call, version = linked(op.kernel(), argument_types)
     if (calls := _CALLS.get()) is not None:
-        calls.append((op, argument_types))
-    return linked(op.kernel(), argument_types)
+        calls.append((op, argument_types, version))
+    return call, version
 
 
 def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intrinsic, int]:
     """A stand-in for `kernel` in compiled code, taking one tuple of arguments; and a cache version.
 
-    The version changes with the kernel's source and with that of the Ops which call this function,
+    The version changes with the kernel's source and with that of this package, which has the Ops,
     so that nothing built around the stand-in outlives either.
     """
     # Numba types a kernel's `*arguments` as one tuple, but its machine code takes them one by one.
@@ -63,7 +63,7 @@ def linked(kernel: Kernel, argument_types: tuple[types.Type, ...]) -> tuple[Intr
 def _stand_in(
     kernel: Kernel, argument_types: tuple[types.Type, ...], result_type: types.Type
 ) -> tuple[Intrinsic, str, int]:
-    version = digest(f"{source_digest(kernel)} {_ops_digest()} {argument_types}")
+    version = digest(f"{source_digest(kernel)} {package_digest()} {argument_types}")
     symbol = f"bayesmodels_{version}"
 
     @intrinsic
@@ -80,14 +80,3 @@ def _stand_in(
         return result_type(packed), build
 
     return call, symbol, int(version, 16)
-
-
-@cache
-def _ops_digest() -> str:
-    """A digest of the package's files that define or call `linked`."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest(
-        b"".join(
-            source for source in sources if b"import linked" in source or b"def linked" in source
-        )
-    )

@@ -10,7 +10,7 @@ from bayesmodels._backend.types import Stacks, Values
 from bayesmodels._warnings import warn
 from bayesmodels.exact.domains import Covariances, Domain, Interval
 from bayesmodels.exact.integrate.scans import peaks_along
-from bayesmodels.exact.optimize import scales
+from bayesmodels.exact.optimize import through_zero
 from bayesmodels.exact.optimize.boundary import Search, joined, resume_off_bounds
 from bayesmodels.exact.optimize.maximize import Maximum, Objective, maximize, neighbours, slopes
 
@@ -185,10 +185,11 @@ def maximize_density(
             prior = log_prior(priors, stacks)
         return value + prior[0], gradient + slopes(prior)
 
-    objective = scales.in_logarithms(of_scales) if of_scales else by_differences
+    objective = through_zero.in_logarithms(of_scales) if of_scales else by_differences
 
     def search(point: np.ndarray, iterations: int, known: Sequence[Maximum] = ()) -> Maximum:
-        found = of_scales and scales.climb(of_scales, point, coordinates.start, iterations, known)
+        typical = coordinates.start
+        found = of_scales and through_zero.climb(of_scales, point, typical, iterations, known)
         return found or maximize(objective, [point], iterations, coordinates.logs)
 
     runs: list[Maximum] = []

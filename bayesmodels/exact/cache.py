@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import inspect
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cache
@@ -19,6 +20,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 _PACKAGE = Path(__file__).parents[1]
+_IMPORTED = time.time()
 # Their imports are not followed, since they hold no kernels.
 _LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 
@@ -38,8 +40,12 @@ def source_digest(function: Callable[..., object]) -> str:
 
 @cache
 def package_digest() -> str:
-    """A digest of all of this package's source."""
-    return digest(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))))
+    """A digest of all of this package's source; a random one if that has changed since import."""
+    paths = sorted(_PACKAGE.rglob("*.py"))
+    source = b"".join(path.read_bytes() for path in paths)
+    if any(_IMPORTED < path.stat().st_mtime <= time.time() for path in paths):
+        return uuid.uuid4().hex
+    return digest(source)
 
 
 def _describe(value: object, within: tuple[object, ...]) -> str:

@@ -3,8 +3,8 @@
 A kernel is cached on disk under a digest of its module, the modules that this imports, and whatever
 the kernel captures: see `cache.source_digest`.
 
-Fast-math may fuse a multiply with an add, and in `hmm/vectors.py` reorder a sum. NaN and infinity
-always keep their meaning.
+Fast-math may fuse a multiply with an add, and where a part asks for it, reorder a sum. NaN and
+infinity always keep their meaning.
 """
 
 from typing import TYPE_CHECKING

@@ -16,7 +16,8 @@ from bayesmodels.exact.scales import scales_at
 def half_normal_sigmas(priors: Mapping[str, Prior]) -> dict[str, float] | None:
     """Each prior's sigma, if all are half-normal priors of single numbers."""
     found = {k: None if x.shape else x.named_as("HalfNormal") for k, x in priors.items()}
-    sigmas = {name: float(np.squeeze(x[-1])) for name, x in found.items() if x}
+    # PyTensor's half-normal has a location before its scale.
+    sigmas = {k: float(np.squeeze(x[-1])) for k, x in found.items() if x and not np.any(x[:-1])}
     usable = len(sigmas) == len(priors) and all(0 < x < np.inf for x in sigmas.values())
     return sigmas if usable else None
 

@@ -21,6 +21,7 @@ class Bars:
         self._lock = threading.Lock()
         self._latest: object = None
         self._show: Callable[[object], None] | None = None
+        self._asked_for = self.of_pymc() if self._kind and "progressbar" in options else None
         self.callback = self._update if self._kind else None
 
     def _update(self, chains: object = None) -> None:
@@ -34,12 +35,12 @@ class Bars:
         """Until the chains end. The function takes a time limit, and raises if that runs out."""
         if not self._kind:
             return wait_for_chains(None)
-        if "progressbar" not in self._options:
+        if self._asked_for is None:
             try:
                 return wait_for_chains(_PATIENCE)
             except TimeoutError:
                 pass
-        with self.of_pymc() as bars:
+        with self._asked_for or self.of_pymc() as bars:
             self._show = bars.update
             self._update()
             return wait_for_chains(None)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import Constant, Op, Type, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
@@ -74,6 +75,8 @@ def _properties(value: Op | Type) -> list[object]:
         found += [repr(value.info), value.truncate_gradient]
     elif isinstance(value, OpFromGraph):
         found += [value.is_inline, value.pullback_overrides]
+    elif isinstance(value, ViewOp):  # some hold a factor for the gradient, which equality ignores
+        found.append(vars(value))
     elif isinstance(value, ScalarOp):
         found.append(getattr(value, "is_while", None))
     elif isinstance(value, HasInnerGraph) or (not hasattr(value, "__props__") and vars(value)):

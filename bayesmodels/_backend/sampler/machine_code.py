@@ -108,8 +108,8 @@ def _load(entry: disk.Entry) -> CompileResult | None:
     if not (content := content or entry.read(disk.folder_for(_load))):
         return None
     kernels, code = pickle.loads(content)
-    for op, arguments in kernels:
-        native.linked(op.kernel(), arguments)
+    if any(native.linked(op.kernel(), kinds)[1] != version for op, kinds, version in kernels):
+        return None  # it would call a kernel that is not there
     return disk.from_bytes(code)
 
 

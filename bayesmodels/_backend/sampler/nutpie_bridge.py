@@ -94,8 +94,9 @@ def run_nutpie(
 
     `start` gives a chain's first point from its seed. The rest is as `nutpie.sample` takes it.
     """
-    kinds = {"diag": core.PyNutsSettings.Diag, "low_rank": core.PyNutsSettings.LowRank}
-    settings = kinds[adaptation](seed)
+    settings = getattr(core.PyNutsSettings, "LowRank" if adaptation == "low_rank" else "Diag")(seed)
+    if adaptation == "draw_diag":
+        settings.use_grad_based_mass_matrix = False
     settings.update({**others, "num_tune": tune, "num_draws": draws, "num_chains": chains})
     model, silent = _model(density, data, size, start), core.ProgressType.none()
     running = core.PySampler.from_pymc(
@@ -103,8 +104,9 @@ def run_nutpie(
     )
     try:
         bars.wait(running.wait)
-    except KeyboardInterrupt:
-        running.abort()
+    except BaseException:
+        if not running.is_empty(ignore_error=True):
+            running.abort()
         raise
     positions, statistics = (
         pa.Table.from_batches(x.slice(x.num_rows - draws) for x in map(pa.record_batch, batches))

@@ -13,7 +13,7 @@ from bayesmodels._warnings import warn
 from bayesmodels.exact.interrupts import raising_interrupts
 
 # What `nutpie.sample` acts on itself. Its other keywords go straight to the sampler's settings.
-_FOR_NUTPIE_S_FRONT = (
+_NOT_SETTINGS = (
     *("store_", "progress_", "sampler", "init_mean", "zarr_store"),
     *("low_rank_modified_mass_matrix", "transform_adapt", "use_grad_based_mass_matrix"),
 )
@@ -79,8 +79,8 @@ def _suits_direct_route(options: Options) -> bool:
     return (
         not _changes
         and set(options) <= USUAL
-        and not any(key.startswith(_FOR_NUTPIE_S_FRONT) for key in options["nuts"])
-        and options["nuts"].get("adaptation", "diag") in ("diag", "low_rank")
+        and not any(key.startswith(_NOT_SETTINGS) for key in options["nuts"])
+        and options["nuts"].get("adaptation", "diag") in ("diag", "draw_diag", "low_rank")
         and options.get("nuts_sampler", "nutpie") == "nutpie"
     )
 

@@ -78,7 +78,7 @@ def edges_of(T: int, bounds: np.ndarray) -> np.ndarray:
 def arrange_logistic(
     weights: np.ndarray, initial: np.ndarray, x: np.ndarray, order: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """`arrange` for transitions that depend on `x`: its first three results, and their design."""
+    """`arrange` for transitions that depend on `x`: the matrices, start, bounds and design."""
     if len(order) and len(order) != len(x):
         raise ValueError("groups must have one label for each row of x")
     design, edges = logistic.entering(by_step(x, order)), edges_of(len(x), bounds)

@@ -63,8 +63,8 @@ def _are_covariances(covs: ndarray, root: ndarray, rest: ndarray, finite: bool) 
 
 
 @part
-def _zeros(like: ndarray, wanted: int) -> ndarray:
-    return np.zeros(like.shape) if wanted else like[:0]
+def _zeros(like: ndarray, wanted: int, nothing: ndarray) -> ndarray:
+    return np.zeros(like.shape) if wanted else nothing
 
 
 @cache
@@ -95,13 +95,14 @@ def _build(states: int) -> Dispatcher:
         order, bounds = checked_rows(y, system, order, bounds)
         if states and (m != states or p != 1):
             raise ValueError("this kernel was built for a state-space model of other sizes")
-        gy, gA, gc = _zeros(y, wanted & 1), _zeros(A, wanted & 2), _zeros(c, wanted & 4)
-        gQ, gB, gd = _zeros(Q, wanted & 8), _zeros(B, wanted & 16), _zeros(d, wanted & 32)
-        gR, ga0, gP0 = _zeros(R, wanted & 64), _zeros(a0, wanted & 128), _zeros(P0, wanted & 256)
-        out = (gy, gA, gc, gQ, gB, gd, gR, ga0, gP0)
-        terms = np.zeros((3, *y.shape)) if wanted & TERMS else A[:0]
         scratch = np.empty((2, max(m, p), max(m, p)))
-        root, rest = scratch[0], scratch[1]
+        root, rest, flat, deep = scratch[0], scratch[1], scratch[0, :0], scratch[:0]
+        gy, gA = _zeros(y, wanted & 1, flat), _zeros(A, wanted & 2, deep)
+        gc, gQ = _zeros(c, wanted & 4, flat), _zeros(Q, wanted & 8, deep)
+        gB, gd = _zeros(B, wanted & 16, deep), _zeros(d, wanted & 32, flat)
+        gR, ga0 = _zeros(R, wanted & 64, deep), _zeros(a0, wanted & 128, flat)
+        out = (gy, gA, gc, gQ, gB, gd, gR, ga0, _zeros(P0, wanted & 256, deep))
+        terms = np.zeros((3, *y.shape)) if wanted & TERMS else deep
         if not (
             _are_covariances(Q, root, rest, True)
             and _are_covariances(R, root, rest, True)

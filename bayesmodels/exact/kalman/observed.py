@@ -1,4 +1,4 @@
-"""The moments of y, from those of the states, and its standardised one-step errors."""
+"""The moments of y, from those of the states, and the scores of its one-step predictions."""
 
 import numpy as np
 from numpy import ndarray

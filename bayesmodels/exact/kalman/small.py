@@ -178,7 +178,8 @@ def agree(_typing: object, new: Small, old: Small, tolerance: types.Float) -> _D
     """Whether two covariances differ by no more than `tolerance`, each entry on its own scale."""
 
     def emit(builder: ir.IRBuilder, x: _Rows, y: _Rows, share: _Rows) -> ir.Value:
-        root, size = (builder.module.declare_intrinsic(f"llvm.{f}", [_FLOAT]) for f in _SIZES)
+        root = builder.module.declare_intrinsic("llvm.sqrt", [_FLOAT])
+        size = builder.module.declare_intrinsic("llvm.fabs", [_FLOAT])
         sds, close = [builder.call(root, [row[i]]) for i, row in enumerate(x)], []
         for i in range(len(x)):
             for j in range(i + 1):
@@ -190,9 +191,6 @@ def agree(_typing: object, new: Small, old: Small, tolerance: types.Float) -> _D
     return types.boolean(new, new, types.float64), _lowering(emit)
 
 
-_SIZES = ("sqrt", "fabs")
-
-
 # Rows of C-ordered arrays. An array of one row has that row at every t, and one of none takes
 # what is written to it and keeps nothing.
 
@@ -201,6 +199,8 @@ def _row(
     context: Context, builder: ir.IRBuilder, kind: types.Array, values: Values, size: int
 ) -> tuple[list[ir.Value], ir.Value]:
     """Pointers to the entries of array[t], for `values` (array, t); and whether it has rows."""
+    if kind.layout != "C" or kind.dtype != types.float64:
+        raise TypeError(f"small matrices need a C-ordered array of floats; got {kind}")
     array = context.make_array(kind)(context, builder, values[0])
     length, whole = builder.extract_value(array.shape, 0), cgutils.intp_t
     t = builder.select(builder.icmp_signed(">", length, whole(1)), values[1], whole(0))

@@ -15,7 +15,7 @@ from bayesmodels._core.parameters import Kind
 from bayesmodels._core.series.covariates import CovariateData
 from bayesmodels._core.series.target import SeriesTarget
 from bayesmodels.exact.domains import Interval
-from bayesmodels.exact.kalman.augmented import scales
+from bayesmodels.exact.kalman.augmented import posterior
 from bayesmodels.exact.kalman.augmented.likelihood import density
 from bayesmodels.exact.optimize.maximize import Objective, maximize, neighbours, slopes
 from bayesmodels.exact.scales import softplus_numbers
@@ -101,6 +101,8 @@ class SumTarget[L: BlockLikelihood](BlockTarget[L]):
         """Each coefficient as a number or an unknown's name. None unless all unknowns are so."""
         if not all(name.endswith("_sd") and not self.slots[name].shape for name in self.unknown):
             return None
+        if self.likelihood.constant or self.likelihood.design(self.data.x).size:
+            return None
         ones = self.known | dict.fromkeys(self.unknown, np.ones(()))
         plain = self.likelihood.coefficients(ones)
         found = plain.astype(object)
@@ -133,5 +135,5 @@ class SumTarget[L: BlockLikelihood](BlockTarget[L]):
             name: Scale(sigma, *map(float, softplus_numbers(peak.values[name], peak.spread[name])))
             for name, sigma in sigmas.items()
         }
-        data = scales.arguments(self.likelihood.y, self.likelihood.layout)
-        return Scales(scales.density, coordinates, self._coefficients, data)
+        data = posterior.arguments(self.likelihood.y, self.likelihood.layout)
+        return Scales(posterior.density, coordinates, self._coefficients, data)

@@ -14,7 +14,7 @@ from scipy import optimize
 from bayesmodels.exact.optimize.maximize import Maximum, Objective, is_flat
 
 _KNEE = 0.3  # as a share of the typical value
-_SAME_HEIGHT = 1e-3
+_SAME_HEIGHT, _SAME_PLACE = 1e-3, 0.2
 _FARTHEST = 30.0
 
 
@@ -51,10 +51,14 @@ def climb(
             trace.append(value)
         return -value, -gradient
 
+    def is_just_under(top: Maximum, w: ndarray, value: float) -> bool:
+        distance = np.abs(np.arcsinh(np.exp(top.point) / knee) - np.abs(w)).max()
+        return top.converged and 0 < top.value - value < _SAME_HEIGHT and distance < _SAME_PLACE
+
     def record(intermediate_result: optimize.OptimizeResult) -> None:
         trace.append(value := -intermediate_result.fun)
         if value - trace[-2] < _SAME_HEIGHT:
-            reached.extend(x for x in known if x.converged and 0 < x.value - value < _SAME_HEIGHT)
+            reached.extend(x for x in known if is_just_under(x, intermediate_result.x, value))
         if reached:
             raise StopIteration
 
