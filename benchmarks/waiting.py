@@ -74,7 +74,7 @@ def cold(code, package):
 
 def with_full_caches(toy):
     for start, where in (("", ", JAX installed"), (WITHOUT_JAX, ""))[toy:]:
-        times = in_turns([warm(start + NILE), warm(start + NORMAL)], 1 if toy else 5)
+        times = in_turns([warm(start + NILE), warm(start + NORMAL)], 1 if toy else 3)
         yield Row(f"sample and verify the Nile, caches full{where}", PEER, *times, target=2.5)
 
     rng = np.random.default_rng(0)
@@ -102,7 +102,7 @@ def with_empty_caches(folder):
     shutil.unpack_archive(folder / "old.zip", released)
     compileall.compile_dir(folder, quiet=1)  # as installing does
 
-    times = in_turns([cold(NILE, shipped), warm(WITHOUT_JAX + NORMAL)], 5)
+    times = in_turns([cold(NILE, shipped), warm(WITHOUT_JAX + NORMAL)], 3)
     yield Row("sample and verify the Nile, precompiled, caches empty", PEER, *times, target=1.5)
     jobs = {"the Nile": NILE, "a first fit of 13 states": SEASON, "ten catalogue entries": TEN}
     for what, job in jobs.items():

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import Linkage, ModuleRef
+from llvmlite.binding import Linkage
 
 from bayesmodels.exact.numba_internals import changes
 from bayesmodels.exact.numba_internals.changes import Compiler, CompileResult, JITCodeLibrary
@@ -36,7 +36,12 @@ class Private(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         self._claim_helpers(runtime=False)  # the optimiser knows Numba's runtime by its names
-        super()._optimize_final_module()
+        try:  # Numba would run a lighter round first, which gains these kernels nothing
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
+        except (AttributeError, TypeError) as error:
+            changes.note(error)
+            super()._optimize_final_module()
         self._claim_helpers(runtime=True)
 
     def _claim_helpers(self, runtime: bool) -> None:
@@ -79,11 +84,6 @@ class Deferred(JITCodeLibrary):
         # Code that touches Python objects reads a global, which Numba fills in at its address.
         self._needs_environment |= str(module).count("NumbaEnv") > 1
         super().add_ir_module(module)
-
-    def _optimize_functions(self, module: ModuleRef) -> None:
-        module.data_layout = self._codegen._data_layout
-        if self._needs_environment:
-            super()._optimize_functions(module)
 
     def finalize(self) -> None:
         self._waiting = not self._needs_environment
