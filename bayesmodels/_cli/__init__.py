@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     verify.add_argument("--draws", type=int, default=1000, help="draws in each of four chains")
     verify.add_argument("--seed", type=int, default=0, help="the seed of all random draws")
     ahead = commands.add_parser("compile", help="compile the models now, so that no fit waits")
-    ahead.add_argument("names", nargs="*", metavar="NAME", help="entries to compile (default: all)")
+    ahead.add_argument("names", nargs="*", metavar="NAME", help="from `list` (default: all)")
     for command in (verify, ahead):
         command.add_argument(
             "--jobs", type=int, default=workers.cores(), help="processes (default: one a core)"
@@ -46,14 +46,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.error("--jobs must be at least 1")
     chosen = [entries[name] for name in dict.fromkeys(options.names or entries)]
     if options.command == "compile":
-        print(_progress.COMPILING, flush=True)
+        print(
+            "Checking each model, and compiling any that needs it. That happens once.", flush=True
+        )
         workers.for_each(
             warming.warm, chosen + warming.variants() * (not options.names), options.jobs
         )
         return 0
     if options.draws < 1 or options.seed < 0:
         command.error("--draws must be at least 1, and --seed at least 0")
-    print("The first run compiles each model. That happens once.\n", flush=True)
+    print(
+        "A model that has not been compiled yet is compiled first. That happens once.\n", flush=True
+    )
     check = partial(_verify, draws=options.draws, seed=options.seed)
     passed = workers.for_each(check, chosen, options.jobs)
     failed = [name for name in passed if not passed[name]]
