@@ -1,12 +1,13 @@
 """The Kalman kernels against one dense Gaussian, finite differences and statsmodels."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
-from bayesmodels.exact.kalman import likelihood, simulation, square_root, stacks
+from bayesmodels.exact.kalman import likelihood, simulation, small, square_root, stacks
 from bayesmodels.exact.kalman.system import Sequences, System
 from tests.oracles import joint_gaussian
 
@@ -285,3 +286,12 @@ def test_shapes_that_do_not_fit_raise_rather_than_read_out_of_bounds():
     system, data = make(8, 2, 2, 5)
     with pytest.raises(ValueError, match="do not agree"):
         likelihood.log_likelihood(system._replace(transition_offset=np.zeros((3, 2))), data)
+
+
+def test_a_small_matrix_is_not_read_from_an_array_with_strides():
+    read = small.reader(small.Small(2, 1))
+    length = numba.njit(lambda rows: small.dot(read(rows, 1), read(rows, 1)))
+    rows = np.arange(8.0).reshape(2, 4)[:, ::2]
+    assert length(rows.copy()) == 52
+    with pytest.raises(TypeError, match="C-ordered"):
+        length(rows)

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parents[1] / "_precompiled"
 RECORD = "processor.json"
 LARGE = 100_000  # observed values
 
-# Nearly every x86 processor since 2015 has these. Without them the kernels take twice as long.
+# Nearly every x86 processor since 2015 has these. Without them a kernel may take twice as long.
 _COMMON_FEATURES = ("+avx", "+avx2", "+bmi", "+bmi2", "+fma")
 _IS_LARGE = ContextVar("is_large", default=False)
 

@@ -3,17 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from bayesmodels.exact.jit import kernel, part
-
-
-def _dot(x: ndarray, y: ndarray) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += x[j] * y[j]
-    return total
-
-
-_dot_in_any_order = part(_dot, _nrt=False, fastmath={"contract", "reassoc"})
+from bayesmodels.exact.hmm.vectors import dot
+from bayesmodels.exact.jit import kernel
 
 
 @kernel
@@ -29,5 +20,5 @@ def matrix_vector(matrix: ndarray, vector: ndarray, transposed: int) -> tuple[nd
             for j in range(columns):
                 out[j] += weight * matrix[i, j]
         else:
-            out[i] = _dot_in_any_order(matrix[i], vector)
+            out[i] = dot(matrix[i], vector)
     return (out,)

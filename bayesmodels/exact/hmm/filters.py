@@ -13,11 +13,11 @@ from bayesmodels.exact.hmm.lanes import (
     LANES,
     all_at_most,
     every,
-    exp,
     larger,
     load,
     on_heap,
     on_stack,
+    relative_to_largest,
     smaller,
     store,
     transpose,
@@ -85,13 +85,8 @@ def rescaled_for(size: int) -> Callable[..., bool]:
             _to_lanes(initials, first, initial)
             _to_lanes(uniforms, first, uniform)
             for at in range(entries):
-                top = every(-np.inf)
-                for k in range(K):
-                    top = larger(top, load(table, k * entries + at))
-                for k in range(K):
-                    below = load(table, k * entries + at) - top
-                    check = check + below
-                    store(table, k * entries + at, exp(below))
+                top, below = relative_to_largest(table, at, entries, K)
+                check = check + below
                 store(spare, at, top)
             _from_lanes(tops, first, spare)
             for g in range(len(bounds) - 1):

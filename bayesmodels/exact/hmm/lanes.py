@@ -17,7 +17,7 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from bayesmodels.exact.jit import Intrinsic, part
+from bayesmodels.exact.jit import Intrinsic, inlined, part
 from bayesmodels.exact.numba_internals import emit_array
 
 type _Emitter = Callable[..., ir.Value]
@@ -299,3 +299,19 @@ def exp(_typing: object, x: types.Type) -> _Definition:
         return builder.select(in_range, builder.fmul(series, power_of_two), constant(0.0))
 
     return x(x), build
+
+
+@inlined
+def relative_to_largest(logs: np.ndarray, first: int, stride: int, count: int) -> tuple:
+    """Replace `count` vectors by their exponentials, relative to the largest in each lane.
+
+    Returns that largest, and a sum that is at most 0 unless a lane has a NaN or only −inf.
+    """
+    top, check = every(-np.inf), every(0.0)
+    for k in range(count):
+        top = larger(top, load(logs, first + k * stride))
+    for k in range(count):
+        below = load(logs, first + k * stride) - top
+        check = check + below
+        store(logs, first + k * stride, exp(below))
+    return top, check

@@ -22,7 +22,6 @@ from bayesmodels.exact.hmm.lanes import (
     Lanes,
     all_at_most,
     every,
-    exp,
     from_next,
     from_previous,
     larger,
@@ -30,6 +29,7 @@ from bayesmodels.exact.hmm.lanes import (
     log,
     on_heap,
     on_stack,
+    relative_to_largest,
     smaller,
     store,
     summed,
@@ -89,14 +89,8 @@ def rescaled_for(size: int) -> Callable[..., Expectation]:
         _exchange(table, emitted, L, True)
         logs, check = every(0.0), every(0.0)
         for s in range(L):
-            top = every(-np.inf)
-            for k in range(K):
-                top = larger(top, load(emitted, s * K + k))
-            for k in range(K):
-                below = load(emitted, s * K + k) - top
-                check = check + below
-                store(emitted, s * K + k, exp(below))
-            logs = logs + top
+            top, below = relative_to_largest(emitted, s * K, 1, K)
+            logs, check = logs + top, check + below
             store(is_first, s, 0.0)
         if not all_at_most(check, 0.0):  # NaN, or no state is possible
             return failure
