@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import bayesmodels as bm
 from bayesmodels.exact.domains import REAL, Interval
+from bayesmodels.exact.importance.peaks import log_volumes
 from bayesmodels.exact.integrate import modes, multimodal, quadrature
 from bayesmodels.exact.integrate.quadrature import QuadratureError, integrate
 
@@ -210,3 +211,11 @@ def test_the_borders_are_checked_where_no_moment_exists():
     grid = integrate(log_density, [REAL], np.array([[-50.0], [50]]), ["x"])
     assert grid.log_evidence == pytest.approx(np.log(2), abs=1e-9)
     assert grid.unseen < 1e-9
+
+
+def test_the_volume_of_a_frame_keeps_columns_of_very_different_lengths():
+    frame = np.random.default_rng(0).normal(size=(4, 3))
+    volume = np.linalg.slogdet(frame.T @ frame)[1] / 2
+    lengths = np.array([4e-95, 2e-195, 5e-48])
+    found = log_volumes(np.array([frame, frame * lengths, frame * [1, 0, 1]]))
+    np.testing.assert_allclose(found, [volume, volume + np.log(lengths).sum(), -np.inf], rtol=1e-12)

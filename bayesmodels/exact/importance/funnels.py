@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import interpolate, special
 
-from bayesmodels.exact.importance.peaks import climb
+from bayesmodels.exact.importance.peaks import climb, log_volumes
 from bayesmodels.exact.integrate.modes import LogDensity
 
 _PROBE = 0.25  # the longest step, in units such as a logarithm's
@@ -33,8 +33,7 @@ class _Slices(NamedTuple):
     @classmethod
     def near(cls, f: LogDensity, points: np.ndarray, frames: np.ndarray) -> Self:
         points, heights, frames, rounded = climb(f, points, frames)
-        volumes = np.log(np.linalg.svd(frames, compute_uv=False) + 1e-300).sum(axis=1)
-        return cls(points, frames, np.where(rounded, heights + volumes, np.nan))
+        return cls(points, frames, np.where(rounded, heights + log_volumes(frames), np.nan))
 
     def changes_to(self, other: Self) -> np.ndarray:
         """The most that the log of the spread differs, in any direction."""

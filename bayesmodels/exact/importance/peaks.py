@@ -164,6 +164,18 @@ def climb(
     return points, heights, frames, rounded
 
 
+def log_volumes(frames: np.ndarray) -> np.ndarray:
+    """The log of the volume that each frame's columns span, which is −inf if they are dependent.
+
+    Far from a mode, one column can be 1e-40 times as long as another. An SVD would lose it in
+    rounding, so the lengths are taken out first.
+    """
+    lengths = np.hypot.reduce(frames, axis=1)
+    directions = frames / np.where(lengths > 0, lengths, 1)[:, None]
+    with np.errstate(divide="ignore"):
+        return (np.log(lengths) + np.log(np.linalg.svd(directions, compute_uv=False))).sum(axis=1)
+
+
 def is_rough(f: LogDensity, points: np.ndarray, heights: np.ndarray, top: float) -> np.ndarray:
     """Whether rounding errors swamp the density, as those of log-gamma do beyond 1e13.
 

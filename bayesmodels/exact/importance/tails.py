@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from bayesmodels.exact.importance.peaks import Peak, climb, is_rough
+from bayesmodels.exact.importance.peaks import Peak, climb, is_rough, log_volumes
 from bayesmodels.exact.integrate.modes import LogDensity, axis_widths
 
 _REACH = 4 * 1.2 ** np.arange(64)  # in standard deviations, out to 400,000 of them
@@ -92,8 +92,8 @@ def endless_axes(f: LogDensity, peak: Peak) -> np.ndarray:
         moved, heights, frames[active], _ = climb(
             f, points[active] + moves[active], frames[active], 12
         )
-        volumes = np.log(np.linalg.svd(frames[active], compute_uv=False)).sum(axis=1)
-        mass, known = heights + volumes + step * np.log(2), ~np.isnan(heights)
+        mass = heights + log_volumes(frames[active]) + step * np.log(2)
+        known = ~np.isnan(heights)
         fallen = heights < peak.height - _FALLEN
         level = (mass > masses[active] - 0.05) & ~fallen & (step > 1)
         holding[active[known]], masses[active] = level[known], mass
