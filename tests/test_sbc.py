@@ -1,5 +1,6 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import signal, stats
 import bayesmodels as bm
 from bayesmodels._backend import structure
 from bayesmodels._checks.sbc import ranks
+from bayesmodels._checks.sbc.report import judge
 from bayesmodels._core.spec import bind
 from bayesmodels._runs import uniformity
 
@@ -270,3 +272,14 @@ def test_another_spec_fits_the_classes_in_the_models_own_order():
     options = {"x": x, "simulations": 3, "random_seed": 1}
     by_other = bm.sbc(model, fit=bm.LogisticRegression(prior_sd=1), **options)
     assert by_other.ranks.equals(bm.sbc(model, **options).ranks)
+
+
+def test_ranks_that_are_uneven_with_the_right_centre_and_spread_are_explained():
+    lumps = np.tile([21, 78], 100)
+    rows = np.column_stack([lumps, np.arange(200) % 100, np.full(200, 500), np.zeros(200)])
+    run = SimpleNamespace(
+        rows=rows, numbers=range(200), failed={}, failures={}, stopped=None, notes=lambda _: []
+    )
+    report = judge(run, ["theta", "log_likelihood"])
+    assert list(report.table["verdict"]) == ["posterior misshapen", "ok"]
+    assert "Misshapen means that the ranks are uneven" in report.verdict

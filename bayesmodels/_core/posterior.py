@@ -38,6 +38,7 @@ class NoExactPosterior(ValueError):
 
 type _Covariance = Callable[..., np.ndarray]
 _COVARIANCES: dict[Callable[..., object], _Covariance] = {}
+_INTERVALS = "The last two columns are the ends of a central 89% interval."
 
 
 def covariance_of(draw: Callable[..., object]) -> Callable[[_Covariance], _Covariance]:
@@ -233,10 +234,12 @@ class Posterior(Stored, Mapping[str, Marginal]):
         return self.summary()
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self._shown().to_string(float_format='{:.6g}'.format)}"
+        table = self._shown().to_string(float_format="{:.6g}".format)
+        return f"{self._heading()}\n{table}\n{_INTERVALS}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._heading()}</p>{self._shown().to_html(float_format='{:.6g}'.format)}"
+        table = self._shown().to_html(float_format="{:.6g}".format)
+        return f"<p>{self._heading()}</p>{table}<p>{_INTERVALS}</p>"
 
 
 class ExactPosterior(Posterior):

@@ -98,9 +98,11 @@ class Backtest:
     def _heading(self) -> str:
         sizes, unmixed = self.scores.sizes, int((~self.diagnostics["mixed"]).sum())
         missing = sizes["model"] * sizes["origin"] - len(self.diagnostics)
+        prob = self.scores.attrs["prob"]
         return (
             f"{sizes['origin']:,} origin(s), up to {sizes['horizon']:,} step(s) ahead. Lower "
-            f"scores are better, and coverage should be near {self.scores.attrs['prob']:g}."
+            f"scores are better. Coverage is that of {100 * prob:g}% intervals, and should be near "
+            f"{prob:g}."
             + f" {missing:,} fit(s) are missing, and so are their origins." * bool(missing)
             + f" {unmixed:,} fit(s) have not mixed." * bool(unmixed)
         )

@@ -29,6 +29,7 @@ _METHODS = ("percentile", "basic", "bca")
 # The kinds whose replicates do not scatter about an estimate, with what stands in its place.
 _CENTERS = {"posterior predictive": "observed", "sampling distribution": "truth"}
 _PROB = 0.89
+_INTERVALS = f"The last two columns are the ends of a central {_PROB:.0%} interval."
 _CUT_BLOCKS = (
     "Resampling cuts the dependence at the end of each block, which biases a statistic such as an "
     "autocorrelation. Try a larger length=, or pass lagged copies of the series as further columns."
@@ -351,9 +352,9 @@ class Result:
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.6g}".format)
-        return "\n".join([self._heading(), table, *self.notes])
+        return "\n".join([self._heading(), table, _INTERVALS, *self.notes])
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<p><b>{html.escape(note)}</b></p>" for note in self.notes)
         table = self.summary().to_html(float_format="{:.6g}".format)
-        return f"<p>{self._heading()}</p>{table}{notes}"
+        return f"<p>{self._heading()}</p>{table}<p>{_INTERVALS}</p>{notes}"

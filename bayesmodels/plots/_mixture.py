@@ -18,7 +18,7 @@ from bayesmodels.models.hmm.mixture import Mixture
 from bayesmodels.models.hmm.priors.circle import wrapped
 from bayesmodels.models.hmm.problem import Point, Problem
 from bayesmodels.models.hmm.spec import DiscreteSpec
-from bayesmodels.plots._style import legend_above, nth_color, panel
+from bayesmodels.plots._style import legend_above, note, nth_color, panel
 
 _MOST_DRAWS = 200
 
@@ -141,5 +141,7 @@ def _scatter(ax: Axes, problem: Problem, points: list[Point]) -> None:
             cov = fit.cov[k] if isinstance(fit, MvNormal) else np.diag(fit.sd[k] ** 2)
             ellipse = fit.mu[k, :2, None] + np.linalg.cholesky(cov[:2, :2]) @ circle
             ax.plot(*ellipse, color=nth_color(k))
+    if is_gaussian:
+        note(ax, "each ellipse holds 90% of its component")
     assert columns is not None
     ax.set(xlabel=str(columns[0]), ylabel=str(columns[1]))

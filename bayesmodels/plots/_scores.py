@@ -14,7 +14,7 @@ from bayesmodels._input.label_order import require_row_order
 from bayesmodels._input.types import DataLike
 from bayesmodels._runs import reading
 from bayesmodels.plots._moments import Layer
-from bayesmodels.plots._style import PALETTE, nth_color, panel
+from bayesmodels.plots._style import PALETTE, note, nth_color, panel
 
 _MARKERS = "os^Dv<>P"
 
@@ -84,6 +84,7 @@ def scores(
         ax.scatter(x, y, 12, color=color, marker=marker, label=str(kind), zorder=3)
     titles = ["row", *(f"score on component {component}" for component in chosen)]
     ax.set(xlabel=titles[-2], ylabel=titles[-1])
+    note(ax, f"{100 * prob:g}% {'intervals' if len(chosen) == 1 else 'ellipses'}")
     if labels is not None:
         ax.legend(frameon=False)
     return ax

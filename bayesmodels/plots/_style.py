@@ -80,6 +80,13 @@ def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
     return panels(ax, count, 3 if count != 4 else 2, (3.6, 2.8))
 
 
+def note(ax: Axes, text: str) -> None:
+    """Small print in the panel's lower right corner, such as the probability of its regions."""
+    backing = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+    place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+    ax.text(0.99, 0.015, text, size="x-small", color=GREY, bbox=backing, **place)
+
+
 def show_verdict(panel: Axes, verdict: str, if_ok: str) -> None:
     """A check's verdict as the panel's title, in red if it failed."""
     title, color = (if_ok, GREY) if verdict == "ok" else (verdict, VERMILION)

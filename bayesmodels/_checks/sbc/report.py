@@ -21,6 +21,7 @@ LEAST_SIMULATIONS = 20
 _FALSE_ALARMS = 0.005  # half the promised 1 in 100, since thinned draws are not quite independent
 _MOST_FAILED = 0.05
 _MOST_ROWS, _MOST_PANELS = 20, 12
+_MISSHAPEN = "posterior misshapen"
 _OF_THE_LIKELIHOOD = {
     "posterior too low": "draws fit too poorly",
     "posterior too high": "draws fit too well",
@@ -109,6 +110,11 @@ def judge(refits: Refits, labels: list[str]) -> Report:
     failed = len(refits.failed)
     if reasons := failure_reasons(table):
         verdict = f"FAILED in {count:,} simulations; {reasons}."
+        if (table["verdict"] == _MISSHAPEN).any():
+            verdict += (
+                " Misshapen means that the ranks are uneven, but not because the posterior is "
+                "shifted, too narrow or too wide. plot(kind='hist') shows where."
+            )
     elif refits.stopped or failed > _MOST_FAILED * refits.requested or count < LEAST_SIMULATIONS:
         verdict = f"INCONCLUSIVE: no fault shows in {count:,} simulations."
         if count < LEAST_SIMULATIONS:
@@ -145,7 +151,7 @@ def _row(ranks: np.ndarray, threshold: float) -> dict[str, float | str]:
     if p > threshold:
         verdict = "ok"
     elif max(abs(shift), abs(spread)) * np.sqrt(len(ranks)) < 2:
-        verdict = "posterior misshapen"
+        verdict = _MISSHAPEN
     elif abs(shift) > 0.7 * abs(spread):  # a large shift brings some spread with it
         verdict = "posterior too low" if shift > 0 else "posterior too high"
     else:

@@ -5,6 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
+from bayesmodels.plots._style import note
+
 _MASSES = (0.9, 0.5)  # inside the contours
 _MOST_DOTS = 1500
 
@@ -31,6 +33,7 @@ def draws_over_contours(
         places[logs] = np.exp(places[logs])
         heights = density(mesh.reshape(2, -1)).reshape(mesh.shape[1:])
         panel.contour(*places, heights, np.unique(levels), colors="black", linewidths=1)
+        note(panel, f"contours hold {_MASSES[1]:.0%} and {_MASSES[0]:.0%} of the answer")
     else:
         panel.plot(*truth[:, np.argsort(truth[0])], color="black", linewidth=1)
     if dots.size:
