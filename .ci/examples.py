@@ -1,5 +1,12 @@
-"""Run the Python blocks of the README and of each page of docs/, in order, a page at a time."""
+"""Run the Python blocks of the README and of each page of docs/, in order, a page at a time.
 
+./run python .ci/examples.py [--save] [PAGE ...]
+
+A block may be followed by an `output` block, by a picture, or by both in that order. It must then
+print or draw something, and --save writes that into the page and the picture's file.
+"""
+
+import argparse
 import contextlib
 import io
 import re
@@ -13,22 +20,53 @@ import matplotlib
 import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).resolve().parents[1]
+EXAMPLE = re.compile(
+    r"^```python\n(?P<code>.*?)^```\n"
+    r"(?:\n```output\n(?P<output>.*?)^```\n)?"
+    r"(?:\n!\[[^\]]+\]\((?P<picture>[^)]+)\))?",
+    re.S | re.M,
+)
+
+
+def run(example: re.Match[str], page: Path, names: dict[str, object], save: bool) -> str:
+    """Run one block, and return its text with what it printed."""
+    with contextlib.redirect_stdout(io.StringIO()) as stream:
+        exec(compile(example["code"], page.name, "exec"), names)
+    if example["picture"]:
+        if not plt.get_fignums():
+            sys.exit(f"{page.name}: the block before {example['picture']} draws nothing")
+        if save:
+            path = page.parent / example["picture"]
+            plt.savefig(path, dpi=90, bbox_inches="tight", metadata={"Software": None})
+    plt.close("all")
+    if example["output"] is None:
+        return example[0]
+    if not (printed := re.sub(r" +$", "", stream.getvalue(), flags=re.M)):
+        sys.exit(f"{page.name}: a block before an output prints nothing")
+    start, end = (place - example.start() for place in example.span("output"))
+    return example[0][:start] + printed + example[0][end:]
+
+
+def run_page(page: Path, save: bool) -> None:
+    began, names = time.perf_counter(), {"__name__": "example"}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        warnings.catch_warnings(action="error"),
+    ):
+        text, count = EXAMPLE.subn(lambda x: run(x, page, names, save), page.read_text("utf-8"))
+    if save:
+        page.write_text(text, "utf-8")
+    if count:
+        seconds = time.perf_counter() - began
+        print(f"{page.relative_to(ROOT)}: {count} block(s), {seconds:.0f} s", flush=True)
+
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Run the manual's examples.")
+    parser.add_argument("pages", nargs="*", type=Path, help="default: all")
+    parser.add_argument("--save", action="store_true", help="keep their outputs and pictures")
+    options = parser.parse_args()
     matplotlib.use("Agg")
-    pages = [Path(name).resolve() for name in sys.argv[1:]]
-    for page in pages or [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
-        began, names = time.perf_counter(), {"__name__": "example"}
-        blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            contextlib.chdir(folder),
-            contextlib.redirect_stdout(io.StringIO()),
-            warnings.catch_warnings(action="error"),
-        ):
-            for block in blocks:
-                exec(compile(block, page.name, "exec"), names)
-        plt.close("all")
-        print(
-            f"{page.name}: {len(blocks)} block(s), {time.perf_counter() - began:.0f} s", flush=True
-        )
+    for page in options.pages or [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
+        run_page(page.resolve(), options.save)
