@@ -184,16 +184,26 @@ SEASONAL = bm.ARIMA((0, 1, 1), (0, 1, 1, 12))
     ("spec", "y", "x", "message"),
     [
         (SEASONAL, WALK[:10], None, "too few rows for this order: differencing uses up 13"),
-        (SEASONAL, WALK, None, "11 are left after differencing, for a lag of 12"),
+        (
+            SEASONAL,
+            WALK,
+            None,
+            "11 are left after differencing, which is not enough for a lag of 12",
+        ),
         (bm.ARIMA((3, 0, 3)), WALK[:6], None, "for 8 unknowns"),
         (bm.ARIMA((0, 0, 0), (0, 1, 0, 2)), np.c_[WALK, WALK * np.nan].ravel(), None, "gaps leave"),
         (bm.ARIMA((1, 0, 0)), WALK, {"k": np.ones(24)}, "'k' is constant"),
         (bm.ARIMA((1, 1, 0)), WALK, {"k": np.ones(24)}, "'k' is constant"),
-        (bm.ARIMA((0, 2, 0)), WALK, {"t": np.arange(24)}, "'t' and what differencing removes"),
+        (
+            bm.ARIMA((0, 2, 0)),
+            WALK,
+            {"t": np.arange(24)},
+            "'t' and the trend or season that differencing removes",
+        ),
         (bm.ARIMA((1, 0, 0)), WALK, {"a": NOISE, "b": 1 - NOISE}, "'b' and the mean are collinear"),
         (bm.ARIMA((1, 0, 0), weights=[1, 2]), WALK, NOISE, "one entry for each"),
         (bm.ARIMA((1, 0, 0), weights=1), WALK, None, "x is needed"),
-        (bm.ARIMA((1, 1, 0)), np.ones(24), None, "vary once differenced"),
+        (bm.ARIMA((1, 1, 0)), np.ones(24), None, "still vary after differencing"),
     ],
 )
 def test_data_that_cannot_be_fitted_are_refused(spec, y, x, message):

@@ -111,7 +111,7 @@ def test_a_basis_that_depends_on_its_rows_is_told_on_new_rows_only(basis):
         lambda: fit.log_likelihood(LINE[:4], x=X[:4]),
         lambda: classifier.probabilities([8.0, 9.0]),
     ):
-        with pytest.warns(UserWarning, match="basis gives a row other features"):
+        with pytest.warns(UserWarning, match="basis makes a row's features depend on"):
             call()
 
 
@@ -119,7 +119,7 @@ def test_a_saved_fit_knows_that_its_basis_depends_on_its_rows():
     spec = bm.LinearRegression(basis=lambda x: x - x.mean())
     idata = spec.sample(LINE, x=X, draws=20, random_seed=1, quiet=True)
     spec.sample_predictive(idata)
-    with pytest.warns(UserWarning, match="basis gives a row other features"):
+    with pytest.warns(UserWarning, match="basis makes a row's features depend on"):
         spec.sample_predictive(idata, x=[8.0])
 
 

@@ -94,7 +94,9 @@ def test_a_weight_of_zero_is_left(weights):
 def test_the_advice_on_repeated_values_works(model):
     y = np.r_[np.full(30, 1.5), np.linspace(6, 9, 50)]
     for verb in (model(2).mle, model(2).map):
-        with pytest.raises(ValueError, match=r"value 1.5 30 times.*InverseGamma") as refusal:
+        with pytest.raises(
+            ValueError, match=r"value 1.5 repeated 30 times.*InverseGamma"
+        ) as refusal:
             verb(y)
         assert "map()" not in str(refusal.value)
         assert "map does not exist" not in str(refusal.value)

@@ -105,7 +105,9 @@ def test_a_collapse_is_reported(method):
 
 def test_a_collapse_onto_waits_of_zero_has_a_remedy_that_works():
     spec, y = bm.Mixture(2, bm.emissions.Exponential()), [0.0] * 10 + [5.1, 0.7, 2.3, 9.5]
-    with pytest.raises(ValueError, match=r"value 0 10 times\. Use map.* gamma prior on rate"):
+    with pytest.raises(
+        ValueError, match=r"value 0 repeated 10 times\. Use map.* gamma prior on rate"
+    ):
         spec.mle(y)
     assert spec.map(y).emission.rate.max() < 100
 

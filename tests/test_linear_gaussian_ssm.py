@@ -198,7 +198,7 @@ def test_unknowns_that_cannot_hide_one_are_accepted(spec, y):
 def test_leading_gaps_may_not_inform_a_diffuse_transition():
     spec = SSM(pm.Uniform.dist(0.5, 1), 1, 1, 1)
     assert spec.model(NOISE).free_RVs
-    with pytest.raises(ValueError, match="y begins with rows that are all gaps"):
+    with pytest.raises(ValueError, match="y begins with rows that are entirely missing"):
         spec.model(np.r_[np.nan, NOISE])
 
 

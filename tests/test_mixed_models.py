@@ -176,7 +176,7 @@ def test_the_work_does_not_grow_with_the_rows_and_nesting_adds_no_entries():
 def test_too_many_crossed_groups_are_refused(monkeypatch):
     monkeypatch.setattr(pattern, "_MOST_OPERATIONS", 100)
     for groups in ("(1 | g)", "(1 | g) + (1 | h)"):
-        with pytest.raises(ValueError, match="too entangled"):
+        with pytest.raises(ValueError, match="too costly to integrate out"):
             bm.Regression(f"y ~ x + {groups}").mle(FRAME)
 
 
@@ -306,7 +306,7 @@ def test_the_parametric_bootstrap_redraws_the_groups():
     ("formula", "options", "frame", "message"),
     [
         ("y ~ (1 | g)", {}, FRAME.assign(g=1), "two or more groups"),
-        ("y ~ (1 | g)", {}, FRAME.assign(y=G**2.0), "next to no error"),
+        ("y ~ (1 | g)", {}, FRAME.assign(y=G**2.0), "almost no error"),
         ("y ~ (1 | g)", {"noise_sd": 1e-9, "g_sd": 1, "prior_sd": np.inf}, FRAME, "rounding"),
         ("y ~ (1 | k)", {"k_sd": pm.HalfFlat.dist(), "prior_sd": np.inf}, FRAME, "1 more group"),
         (
@@ -319,7 +319,7 @@ def test_the_parametric_bootstrap_redraws_the_groups():
         ("y ~ x + I(2 * x) + (1 | g)", {"prior_sd": np.inf}, FRAME, "collinear"),
         ("y ~ (x | g)", {}, FRAME, "quadrature handles up to 3"),
         ("y ~ (x | g)", {"g_sd": [1, 2, 3]}, FRAME, "g_sd must be 2 entries"),
-        ("y ~ (x + z | g)", {"g_corr": -0.9}, FRAME, "can hold together"),
+        ("y ~ (x + z | g)", {"g_corr": -0.9}, FRAME, "form a positive semi-definite matrix"),
         ("y ~ (x + z | g)", {"g_corr": pm.Uniform.dist(-1, 1)}, FRAME, "must be pm.LKJCorr"),
         ("y ~ (x + z | g)", {"g_corr": pm.LKJCorr.dist(2, 1)}, FRAME, "must have n=3"),
     ],

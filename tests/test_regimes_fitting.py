@@ -392,7 +392,7 @@ def test_a_list_of_distributions_for_the_columns_is_caught():
         ValueError, match=r"position 1\. A list has one distribution for each state"
     ):
         build([[1, 0.5], [5.0, -1.0]])
-    with pytest.warns(UserWarning, match="suits its own column"):
+    with pytest.warns(UserWarning, match="looks like one distribution for each column"):
         build([[1, 0.5], [2.0, -1.0]])
 
 
@@ -450,12 +450,15 @@ def named_scalar():
         (lambda: E.Autoregressive(1, "level"), "form must be"),
         (lambda: E.Autoregressive(2, ar=[0.1, 0.2, 0.3]), "each of the 2 lag"),
         (lambda: bm.HMM(3, E.Autoregressive(8, "mean")), "over 4,096"),
-        (lambda: fit(E.Autoregressive(1), [1, 2, GAP, 3]), "only at its ends.* position 2"),
+        (
+            lambda: fit(E.Autoregressive(1), [1, 2, GAP, 3]),
+            "only at the start of a sequence.* position 2",
+        ),
         (lambda: fit(E.Autoregressive(2), groups=list("aaaab")), "at least 2 .* group 'b'"),
         (lambda: fit(E.Autoregressive(2), [1, 2]), "more observed values than lags"),
         (lambda: fit(E.Autoregressive(1), np.ones((5, 2))), "for one column"),
         (lambda: fit(E.Regression()), "x is needed"),
-        (lambda: fit(E.Normal(), x=A5), "x needs something to take it"),
+        (lambda: fit(E.Normal(), x=A5), "nothing in this model uses covariates"),
         (lambda: fit(E.Regression(columns="b"), x=A5), r"lacks the column\(s\) \['b'\]"),
         (lambda: fit(E.Regression(), x=A5.assign(b=1)), "'b' is constant"),
         (lambda: fit(E.Regression(), x=A5.assign(intercept=1)), "no column 'intercept'"),
@@ -537,7 +540,7 @@ def test_text_among_numbers_is_simulated_as_text_and_never_read_from_positions()
 
 def test_mle_refuses_a_blank_column():
     table = pd.DataFrame({"heat": np.arange(20.0), "count": np.nan})
-    with pytest.raises(ValueError, match="column 'count' must have a value"):
+    with pytest.raises(ValueError, match="column 'count' must have an observed value"):
         bm.HMM(2, {"heat": E.Normal(), "count": E.Poisson()}).mle(table)
 
 
@@ -556,7 +559,7 @@ def test_a_mean_that_does_not_exist_is_nan():
 
 def test_a_covariate_that_decides_the_switches_is_reported():
     y = np.random.default_rng(0).normal(8 * SPELLS)
-    with pytest.warns(RuntimeWarning, match="all but decides"):
+    with pytest.warns(RuntimeWarning, match="changes of state almost perfectly"):
         bm.HMM(2, E.Normal(), Logistic(), "uniform").mle(y, x=SPELLS)
 
 

@@ -200,7 +200,7 @@ def test_pendulum_is_tracked_and_its_gravity_found():
     assert 0 <= fit.log_likelihood(y) - truth.log_likelihood(y) < stats.chi2(2).ppf(0.999) / 2
     with pytest.raises(ValueError, match="no exact posterior"):
         spec.posterior(y)
-    with pytest.raises(ValueError, match="mle needs a state of one number, or Gaussian noises"):
+    with pytest.raises(ValueError, match="mle needs a one-dimensional state, or Gaussian noises"):
         pendulum(pm.Laplace.dist(0, 0.1)).mle(y)
 
 

@@ -134,7 +134,7 @@ def test_grid_finds_a_mode_far_from_the_others():
 
 def test_grid_refuses_a_variance_that_does_not_exist():
     spec = bm.StateSpace(stay, noisy, pm.Cauchy.dist(0, 1), NORMAL)
-    with pytest.raises(ValueError, match="cannot vouch"):
+    with pytest.raises(ValueError, match="cannot represent the state's distribution"):
         spec.filter([0.1, GAP], method="grid")
     assert spec.filter([0.1, GAP]).attrs["accuracy"] == "approximate"
 
@@ -284,7 +284,11 @@ def test_groups_are_independent_sequences():
         ({"transition": lambda s, t: s + pm.Normal.dist()}, ValueError, "random Normal"),
         ({"transition": lambda s, t, phi: phi * s}, ValueError, "takes 'phi'"),
         ({"observation": stay}, TypeError, "must return an unnamed PyMC distribution"),
-        ({"observation": lambda s, t: pm.Normal("y", s)}, TypeError, "must name no variables"),
+        (
+            {"observation": lambda s, t: pm.Normal("y", s)},
+            TypeError,
+            "must not create named variables",
+        ),
         ({"state_noise": 0.1}, TypeError, "state_noise must be an unnamed PyMC distribution"),
         ({"state_noise": pm.Poisson.dist(1)}, TypeError, "must be continuous"),
         ({"state_noise": pm.Normal.dist(0, -1)}, ValueError, "must be a valid distribution"),
@@ -340,5 +344,5 @@ def test_gaussian_volatility_is_never_left_to_the_unscented_filter():
         np.diag(filtered["state_cov"][-1]) / filtered["effective_particles"].min().item()
     )
     assert np.all(np.abs(filtered["state_mean"][-1].values - by_grid) < 4 * error)
-    with pytest.raises(ValueError, match="scales free of the state"):
+    with pytest.raises(ValueError, match="scales that do not depend on the state"):
         spec.filter(y, method="unscented")

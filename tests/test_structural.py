@@ -242,7 +242,7 @@ def test_a_level_is_the_local_level():
     flow, spec = bm.datasets.nile(), bm.Structural(c.Level(pm.HalfNormal.dist(50)), noise_sd=120)
     ours, theirs = spec.posterior(flow), bm.LocalLevel(pm.HalfNormal.dist(50), 120).posterior(flow)
     assert_allclose(ours.summary(), theirs.summary(), rtol=1e-6)
-    with pytest.raises(ValueError, match="diffuse start has none"):
+    with pytest.raises(ValueError, match="diffuse start is an improper prior"):
         _ = ours.log_evidence
 
 
@@ -292,7 +292,7 @@ NO_SPRING = np.where(np.arange(24) % 4 == 1, np.nan, WALK)
         ([c.Season(52)], WALK, {}, "period, 52, is longer than y's 24 rows"),
         ([c.Season(20, 2)], WALK, {"groups": ["a", "b"] * 12}, "12 rows in group 'a'"),
         ([c.Trend(), c.Season(24)], WALK, {}, "at least 25 observed values"),
-        ([c.Level(), c.Season(4)], NO_SPRING, {}, "do not pin down the level and the season"),
+        ([c.Level(), c.Season(4)], NO_SPRING, {}, "do not determine the level and the season"),
         ([c.Level()], np.c_[WALK, WALK], {}, "must be one series"),
         ([c.Level()], WALK, {"x": NOISE}, r"add bm.components.Regression\(\)"),
         ([c.Regression()], WALK, {}, "x is needed"),
@@ -304,7 +304,7 @@ NO_SPRING = np.where(np.arange(24) % 4 == 1, np.nan, WALK)
         ([c.Regression([1, 2])], WALK, {"x": NOISE}, "one for each of"),
         ([c.Regression()], WALK, {"x": NOISE[:20]}, "20"),
         ([c.Regression()], WALK, {"x": NO_SPRING}, "NaN|nan|missing"),
-        ([c.Trend()], np.arange(24), {}, "vary by more than a fixed pattern"),
+        ([c.Trend()], np.arange(24), {}, "not fitted exactly by a fixed trend"),
     ],
 )
 def test_data_that_cannot_be_fitted_are_refused(parts, y, data, message):

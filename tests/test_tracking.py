@@ -139,8 +139,8 @@ def test_gps_case(case):
             ValueError,
             "for 3 or 6 states",
         ),
-        (lambda: bm.Tracking().model(TRACK.T), ValueError, "one row for each fix"),
-        (lambda: bm.Tracking().model(TRACK[:3]), ValueError, "four at least"),
+        (lambda: bm.Tracking().model(TRACK.T), ValueError, "one row for each measured position"),
+        (lambda: bm.Tracking().model(TRACK[:3]), ValueError, "at least four"),
         (
             lambda: TRUTH.forecast(TRACK, times=TIMES, future_times=[1]),
             ValueError,

@@ -59,7 +59,8 @@ class BinomialMixture(MixtureMarginal):
         spacing = np.diff(np.arcsin(np.sqrt(self._nodes)))[self._weights[1:] > 1e-12].max()
         if n > (most := int(0.1 / spacing**2)):
             raise ValueError(
-                f"n must be at most {most:,} under this prior, which is no Beta; got {n:,}"
+                f"n must be at most {most:,} under this prior, which is not a Beta distribution; "
+                f"got {n:,}"
             )
 
     def _each(self, verb: str, x: np.ndarray) -> np.ndarray:

@@ -79,8 +79,8 @@ class Line:
         first, last = unstretch((np.array([low.min(), high.max()]) - self.center) / self.scale)
         if (last - first) / step > 4000:
             raise ValueError(
-                "no exact posterior: some paths pin a parameter down far more tightly than others, "
-                "and no grid resolves them all. Use narrower priors"
+                "no exact posterior: a parameter's posterior is far narrower under some state "
+                "sequences than under others, so no single grid can resolve it. Use narrower priors"
             )
         self.t = np.arange(first, last + step, step)
         self.z = self.center + self.scale * stretch(self.t)

@@ -250,14 +250,16 @@ def constrain(intervals: Sequence[Interval], u: np.ndarray) -> np.ndarray:
 
 def no_convergence(names: Sequence[str]) -> QuadratureError:
     return QuadratureError(
-        f"quadrature over {', '.join(names)} did not converge: the posterior has a cliff, a "
-        "curved ridge or distant modes. Fix a parameter with given(), or use smoother priors"
+        f"quadrature over {', '.join(names)} did not converge: the posterior has an abrupt edge, a "
+        "curved ridge or widely separated modes. Fix a parameter with given(), or use smoother "
+        "priors"
     )
 
 
 def no_decay(names: Sequence[str]) -> QuadratureError:
     return QuadratureError(
-        f"the posterior of {', '.join(names)} does not fall off, so it is improper or beyond "
-        "floating point, as when the data fit with no error at all. Give a prior that vanishes "
-        "at the extremes (a Gamma or LogNormal for a scale), or fix the parameter with given()"
+        f"the posterior of {', '.join(names)} does not fall off in its tails, so it is improper or "
+        "has mass at values too extreme for floating point, as when the model fits the data with "
+        "no error at all. Give a prior that vanishes at the extremes (a Gamma or LogNormal for a "
+        "scale), or fix the parameter with given()"
     )

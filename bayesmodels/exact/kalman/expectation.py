@@ -38,7 +38,7 @@ def expectations(system: System[ndarray], data: Sequences) -> list[Equation]:
     gradient = likelihood.gradient(system, data)[1]
     states = square_root.smooth_states(system, data)
     if np.isinf(states.cov).any():
-        raise ValueError("EM needs data that pin down every diffuse state; these do not")
+        raise ValueError("EM needs data that determine every diffuse state; these do not")
     z = np.pad(states.mean, ((0, 0), (0, 0), (0, 1)), constant_values=1)
     squares = z.mT @ z + np.pad(states.cov.sum(axis=1), ((0, 0), (0, 1), (0, 1)))
     moves = np.ones(steps)

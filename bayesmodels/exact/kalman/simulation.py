@@ -100,8 +100,8 @@ def replicate(
                 for i in range(m):
                     if value == -np.inf or np.isnan(path[t, copy, i]):
                         raise ValueError(
-                            "a diffuse start has no draws unless observed data pin it down; "
-                            "give initial_cov a proper value"
+                            "a diffuse start has no draws unless observed data determine it; give "
+                            "initial_cov finite variances"
                         )
                     states[t, copy, i] = path[t, copy, i]
     return _simulate(states, system, order, bounds, rng)

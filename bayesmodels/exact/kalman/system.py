@@ -81,7 +81,7 @@ def checked_rows(y: ndarray, system: Arrays, order: ndarray, bounds: ndarray) ->
     for size in (d.shape[1], R.shape[1], R.shape[2]):
         fits &= size == p
     if not fits:
-        raise ValueError("the shapes of y and of the state-space model's pieces do not agree")
+        raise ValueError("the shapes of y and of the state-space model's matrices do not agree")
     if len(order):
         return order, bounds
     order, bounds = np.empty(n, np.int64), np.empty(2, np.int64)

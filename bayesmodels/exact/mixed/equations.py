@@ -201,8 +201,8 @@ class Equations:
 
 
 LOST_DIGITS = (
-    "the sds of the group effects are so large beside noise_sd that rounding would spoil the "
-    "result. Take each group's mean out of y, or make the factor a fixed term"
+    "the sds of the group effects are so large compared with noise_sd that rounding would spoil "
+    "the result. Subtract each group's mean from y, or make the factor a fixed term"
 )
 
 

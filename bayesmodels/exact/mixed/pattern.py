@@ -100,9 +100,9 @@ def _later_nodes(ordered: Sequence[Grouping], bases: np.ndarray) -> sparse.csr_a
 
 def _too_crossed(work: float) -> ValueError:
     return ValueError(
-        f"the group effects are too entangled to integrate out: each step would take over "
-        f"{work:.1g} operations, and the limit is {_MOST_OPERATIONS:.0g}. Crossed factors may have "
-        "about 1,500 effects beside those of the largest. Use fewer groups or fewer terms"
+        f"the group effects are too costly to integrate out: each step would take over {work:.1g} "
+        f"operations, and the limit is {_MOST_OPERATIONS:.0g}. Crossed factors may have about "
+        "1,500 effects in all, not counting the largest factor's. Use fewer groups or fewer terms"
     )
 
 

@@ -73,7 +73,10 @@ def solve(
     center, reach = model.initial.center[0, 0], 10 * np.sqrt(model.initial.cov[0, 0, 0])
     reach += 10 * np.sqrt(model.noise.cov[0, 0, 0])
     if not 0 < reach < np.inf:
-        raise GridError("the grid needs a first state and a noise of positive, finite spread")
+        raise GridError(
+            "the grid filter needs initial and state_noise to have finite variances that are not "
+            "both 0"
+        )
     nodes = start or Nodes(center - reach, center + reach, _FEWEST_NODES)
     trims, why = 0 if start else 4, "the state's mass kept reaching the ends of the grid"
     for _ in range(60):
@@ -100,8 +103,8 @@ def solve(
         else:
             nodes = nodes._replace(size=2 * nodes.size)
     raise GridError(
-        f"the grid cannot vouch for the state's distribution: {why}. Its tails may be too heavy, "
-        "its range too wide for its detail, or y all but impossible under the model"
+        f"the grid cannot represent the state's distribution accurately: {why}. Its tails may be "
+        "too heavy, its peaks too narrow for its range, or y almost impossible under the model"
     )
 
 

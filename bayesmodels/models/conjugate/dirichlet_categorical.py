@@ -159,8 +159,9 @@ class DirichletCategorical(Spec[CategoricalTarget]):
         counts = target.data.counts + (0 if search.verb == "mle" else target.pseudo_counts() - 1)
         if (counts < 0).any() or not counts.any():
             raise ValueError(
-                "map has no single answer: the posterior is flat, or it has no bound where "
-                "an unseen category's chance is 0. Raise alpha to 1 or more, and pass labels in y"
+                "map has no single answer: the posterior is flat, or its density grows without "
+                "bound as an unseen category's probability goes to 0. Raise alpha to 1 or more, "
+                "and pass labels in y"
             )
         return inference.closed_form({"probs": frozen(counts / counts.sum())})
 

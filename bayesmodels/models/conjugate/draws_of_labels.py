@@ -84,7 +84,8 @@ class LabelDraws(LabelData):
         if names is None or (classes and isinstance(names, pd.RangeIndex)):
             if classes and len(classes) != len(times):
                 raise ValueError(
-                    f"counts must have {len(classes)} entries, one a category; got {len(times)}"
+                    f"counts must have {len(classes)} entries, one for each category; got "
+                    f"{len(times)}"
                 )
             names = classes or range(len(times))
         classes = classes or read_classes(list(names))

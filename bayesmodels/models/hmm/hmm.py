@@ -67,7 +67,10 @@ class ChainTarget(DiscreteTarget):
         if len(given_shape(transition) or ()) < 3:
             return super().continued(longer, future)
         if kind_of(transition) is not Kind.KNOWN:
-            raise ValueError("a forecast needs the values of a transition that varies in time")
+            raise ValueError(
+                "a forecast needs the values of a transition that varies in time; give transition "
+                "as numbers"
+            )
         K, sequences = self.problem.states, len(data.bounds) - 1
         steps = (len(longer) - len(data)) // sequences
         # The last matrix already leads to the first step ahead.

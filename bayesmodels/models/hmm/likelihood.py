@@ -38,8 +38,11 @@ _PATHS = 4000  # how many a `forecast` with no law holds
 
 class HiddenStates(SeriesLikelihood[Observations]):
     sampler = Sampler(
-        advice="The chains may sit in different modes, each with its own idea of what the states "
-        "are. Compare them with az.plot_trace; fewer states or tighter priors may leave one mode."
+        advice=(
+            "The chains may sit in different modes, and so disagree about what the states are. "
+            "Compare them with az.plot_trace; fewer states or tighter priors may leave only one "
+            "mode."
+        )
     )
 
     def __init__(self, spec: Model, data: Observations) -> None:

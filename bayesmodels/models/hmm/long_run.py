@@ -95,5 +95,5 @@ def require_one_class(A: np.ndarray, who: str, advice: str = "") -> None:
     if (closed := count - len(set(left))) > 1:
         raise ValueError(
             f"{who} needs a transition with one stationary distribution; got {closed} sets of "
-            f"states that are never left{advice}"
+            f"states that are never left once entered{advice}"
         )

@@ -97,8 +97,8 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
             raise TypeError(f"x is needed: the covariates of {self!r}; got none")
         if names and not self._takes_x():
             raise TypeError(
-                "x needs something to take it, such as the emission bm.emissions.Regression(), or "
-                "an HMM's transition=bm.transitions.Logistic()"
+                "x was given, but nothing in this model uses covariates. Use the emission "
+                "bm.emissions.Regression(), or an HMM's transition=bm.transitions.Logistic()"
             )
         places_of(self._covariates, names)
 
@@ -198,8 +198,8 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         target.check_proper()
         if target.key is None and target.exchangeable and labels.by_state(target.problem):
             raise NoExactPosterior(
-                "no single number orders these states, so their labels come "
-                "from matching draws to a fit. Give the states priors that tell them apart"
+                "the states cannot be put in order by any one parameter, so the exact posterior "
+                "cannot label them. Give the states priors that tell them apart"
             )
         return ExactPosterior(answer.solve(target), target.axes, target.why_no_evidence())
 

@@ -155,7 +155,10 @@ def register(
     transform: start_transforms.StartTransform
     if isinstance(pattern := domain, Simplex):
         if not pattern.moving.any():
-            raise ValueError(f"{name}'s prior leaves nothing to learn; give its value instead")
+            raise ValueError(
+                f"{name}'s prior fixes every entry, so there is nothing to learn; give its value "
+                "instead"
+            )
         first = mode.counts.sum() if problem.independent else len(problem.data.bounds) - 1
         totals = (
             first if name == problem.start_name else mode.counts.sum() if shared else mode.counts

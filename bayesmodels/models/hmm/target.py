@@ -115,7 +115,9 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
             parts = self.spec.emission
             own = list(parts.values())[j] if isinstance(parts, dict) else parts
             if not len(column) and unknown_names(own):
-                raise ValueError(f"{self.data.name_of(j)} must have a value for mle; got none")
+                raise ValueError(
+                    f"{self.data.name_of(j)} must have an observed value for mle; got none"
+                )
 
     @cached_property
     def patterns(self) -> dict[str, Simplex]:
@@ -329,7 +331,7 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
                     "The chains sit in different modes, so they disagree about what the states "
                     f"are: they put {name}{entry} near {means}. Each describes one explanation of "
                     "the data, and pooling them does not weigh those fairly. Fewer states or "
-                    "tighter priors may leave one",
+                    "tighter priors may leave only one mode",
                     RuntimeWarning,
                 )
                 return
@@ -342,7 +344,7 @@ class DiscreteTarget(SeriesTarget[Observations, HiddenStates]):
             warn(
                 f"The posterior has another mode, with roughly {share:.0%} of the mass, that no "
                 "chain has visited: the priors and known values tell the states apart too weakly. "
-                "Make them alike for all states, or clearly different",
+                "Make the priors the same for all states, or clearly different",
                 RuntimeWarning,
             )
 

@@ -111,9 +111,9 @@ class Logistic(Description):
         steps = weights[:, 1:] * data.covariates(self.columns).std(axis=1)
         if (np.abs(steps) > _SEPARATED).any():
             warn(
-                "x all but decides when the states change, so the likelihood has no maximum in "
-                f"{WEIGHTS}, and their size means nothing. Use map or sample, whose priors keep "
-                "them finite",
+                "x predicts the changes of state almost perfectly, so the likelihood has no "
+                f"maximum in {WEIGHTS}, and the size of the estimates is arbitrary. Use map or "
+                "sample, whose priors keep them finite",
                 RuntimeWarning,
             )
 

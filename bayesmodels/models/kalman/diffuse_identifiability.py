@@ -33,9 +33,10 @@ def require_identifiable(
     if (found := _find_singularity(system_at, sequences(data), coordinates, priors)) is not None:
         where = ", ".join(f"{name} = {brief(np.round(x, 4) + 0.0)}" for name, x in found.items())
         raise ValueError(
-            f"the posterior is improper: near {where} the data cannot see a diffuse state, and "
-            'the diffuse likelihood grows without bound. Use initial_cov="stationary", a word '
-            'for each state as in ["diffuse", "stationary"], or a proper initial_cov'
+            f"the posterior is improper: near {where} a diffuse state cannot be identified from "
+            "the data, and the diffuse likelihood grows without bound. Use "
+            'initial_cov="stationary", a choice for each state such as ["diffuse", "stationary"], '
+            "or a finite initial_cov"
         )
     if not (empty := data.before_first_value().all(axis=1)).any():
         return
@@ -47,9 +48,9 @@ def require_identifiable(
         volumes.append(np.abs(np.linalg.det(steps[:, flat][:, :, flat])))
     if not np.allclose(volumes[0], volumes[1], rtol=1e-9, atol=0):
         raise ValueError(
-            "y begins with rows that are all gaps, which under a diffuse start would count as "
-            "evidence for a transition that shrinks the state. Drop those rows, or use a "
-            '"stationary" or proper initial_cov'
+            "y begins with rows that are entirely missing, which under a diffuse start would count "
+            "as evidence for a transition that shrinks the state. Drop those rows, or use a "
+            '"stationary" or finite initial_cov'
         )
 
 

@@ -32,7 +32,7 @@ class KalmanTarget[L: KalmanLikelihood](SeriesTarget[SeriesData, L]):
     def why_no_evidence(self) -> str | None:
         typical = {name: prior.typical() for name, prior in self.priors.items()}
         if np.isinf(self.likelihood.one_system({**self.known, **typical}).initial_cov).any():
-            return "a diffuse start has none, so give the first state a finite variance"
+            return "a diffuse start is an improper prior, so give the first state a finite variance"
         return super().why_no_evidence()
 
 

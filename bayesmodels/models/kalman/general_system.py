@@ -106,11 +106,11 @@ class GeneralTarget(KalmanTarget[GeneralSystem]):
                 if name not in future and timed and (steps > 1 or name.startswith("observation")):
                     warn(
                         f"{name} has one entry for y's one row, and is held constant in the "
-                        f"forecast. Pass its coming values as future={{{name!r}: ...}}"
+                        f"forecast. Pass its future values as future={{{name!r}: ...}}"
                     )
         if strangers := [name for name in future if name not in varying]:
             raise ValueError(
-                f"future is for the pieces that vary in time, {varying}; got {strangers[0]!r}"
+                f"future is for the matrices that vary in time, {varying}; got {strangers[0]!r}"
             )
         # The last entry of a transition piece already leads to the first step ahead.
         needed = [name for name in varying if steps > 1 or name.startswith("observation")]
@@ -158,7 +158,8 @@ class GeneralTarget(KalmanTarget[GeneralSystem]):
                 piece, piece.mT, rtol=1e-7, atol=0, equal_nan=True
             ):
                 raise ValueError(
-                    f"{name} must be symmetric; got {brief(piece[0])} at typical values"
+                    f"{name} must be symmetric; got {brief(piece[0])} at typical values of the "
+                    "parameters"
                 )
         layout.check_start(
             pieces.start,

@@ -151,12 +151,13 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
         if np.isnan(path[needed]).any():
             if likelihood.log_likelihood(system, rows) == -np.inf:
                 raise ValueError(
-                    "y is impossible at one of the parameters' values, so it has no states"
+                    "y is impossible at one of the parameters' values, so the states cannot be "
+                    "drawn"
                 )
             raise ValueError(
-                "a diffuse start has no draws until observed values pin it down, and these data "
-                "have too few. Give the first state a finite variance, or pass data "
-                "(like= in simulate)"
+                "a diffuse start has no draws until observed values determine it, and these data "
+                "have too few. Give the first state a finite variance, or pass data (like= in "
+                "simulate)"
             )
         return path
 
@@ -200,7 +201,8 @@ class KalmanLikelihood(SeriesLikelihood[SeriesData]):
             path, y[i] = simulation.simulate(system, rows, rng, known)
             if np.isnan(y[i]).any():
                 raise ValueError(
-                    "the parameters drawn make an impossible model; narrow their priors"
+                    "the parameters that were drawn give an invalid model, whose simulated y is "
+                    "NaN; narrow their priors"
                 )
             if states:
                 paths[i] = path.reshape(len(self.data), -1)
@@ -253,13 +255,14 @@ def require_digits(system: System, rows: Sequences, what: str) -> float:
         return careful
     if _has_finite_start(system):
         raise ValueError(
-            "the first state's variance is so large beside the noise that rounding error would "
-            f'spoil {what}. Make the start "diffuse", which is exact, or narrower'
+            "the first state's variance is so large compared with the noise that rounding error "
+            f'would spoil {what}. Make the start "diffuse", which is exact, or use a smaller '
+            "variance"
         )
     raise ValueError(
-        "the first rows barely tell the diffuse states apart, as a few days do the waves of a "
-        f"year, so rounding error would spoil {what}. Give those states a finite initial_cov, or "
-        "use bm.Structural, whose filter is made for this"
+        "the first rows barely tell the diffuse states apart (as when daily data begin a yearly "
+        f"season), so rounding error would spoil {what}. Give those states a finite initial_cov, "
+        "or use bm.Structural, whose filter is made for this"
     )
 
 

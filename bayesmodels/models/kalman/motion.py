@@ -37,8 +37,11 @@ class Motion(KalmanLikelihood):
     sampler = Sampler(
         draws=2000,  # where the noise nearly hides the manoeuvres, one draw in ten is effective
         target_accept=0.9,  # alpha's posterior is often flat towards 0, and then falls steeply
-        advice="A track that the model fits poorly, such as one of rests and bursts, can have two "
-        "modes: compare the chains with az.plot_trace, and give accel_sd a prior that picks one.",
+        advice=(
+            "A track that the model fits poorly, such as one that alternates between rest and "
+            "sudden motion, can have two modes: compare the chains with az.plot_trace, and give "
+            "accel_sd a prior that picks one."
+        ),
     )
 
     def __init__(self, spec: Description, data: SeriesData) -> None:

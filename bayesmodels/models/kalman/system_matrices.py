@@ -39,8 +39,8 @@ def read_piece(name: str, value: object) -> np.ndarray:
     scale = sds[..., None] * sds[..., None, :]
     if (off_diagonal[scale == 0] != 0).any() or np.isinf(off_diagonal).any():
         raise ValueError(
-            f"{name} must be positive semi-definite; it has a covariance beside a variance that "
-            "is zero or infinite"
+            f"{name} must be positive semi-definite; it has an infinite covariance, or a nonzero "
+            "one for a variable whose variance is zero or infinite"
         )
     correlation = off_diagonal / np.where(scale == 0, 1, scale)
     if np.abs(correlation - correlation.mT).max() > 1e-7:
@@ -73,7 +73,10 @@ def check_start(
     if start is None:
         return
     if len(start) not in (1, m):
-        raise ValueError(f"initial_cov must have one word for each of {m} states; got {len(start)}")
+        raise ValueError(
+            f'initial_cov must have one word ("diffuse" or "stationary") for each of {m} states; '
+            f"got {len(start)}"
+        )
     is_stationary = np.broadcast_to([word == "stationary" for word in start], m)
     if np.any(fixed.get("initial_mean", 0) * is_stationary):
         raise ValueError(

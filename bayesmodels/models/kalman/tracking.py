@@ -41,7 +41,10 @@ def _check_start(value: object, name: str) -> object:
         or len(set(array.shape)) > 1
         or any(n % 3 for n in array.shape)
     ):
-        raise ValueError(f"{name} must have three entries for each axis; got shape {array.shape}")
+        raise ValueError(
+            f"{name} must have three entries for each axis (position, velocity and acceleration); "
+            f"got shape {array.shape}"
+        )
     return frozen(array)
 
 
@@ -153,8 +156,8 @@ class Tracking(GaussianSequence):
         rows, axes = series.values.shape
         if axes > max(3, rows):
             raise ValueError(
-                f"y must have one row for each fix and one column for each axis; "
-                f"got shape {(rows, axes)}"
+                "y must have one row for each measured position and one column for each axis; got "
+                f"shape {(rows, axes)}"
             )
         for name in ("initial_mean", "initial_cov"):
             if (shape := np.shape(self._arguments[name])) and shape[0] not in (3, 3 * axes):
@@ -176,7 +179,12 @@ class Tracking(GaussianSequence):
     def _slots(self, data: Fixes) -> dict[str, Slot]:
         def slot(name: str, share: float) -> Slot:
             def default() -> Standard:
-                size = data_scale(rough_scales(data, self.dt)[name], name, "bend, four at least")
+                size = data_scale(
+                    rough_scales(data, self.dt)[name],
+                    name,
+                    "do not lie exactly on a line or a parabola (at least four, at different times "
+                    "in one sequence)",
+                )
                 return Standard("HalfNormal", sigma=size)
 
             def guess() -> float:
@@ -198,8 +206,8 @@ class Tracking(GaussianSequence):
             and values["alpha"] * np.min(steps, where=steps > 0, initial=np.inf) > 12
         ):
             warn(
-                f"{search.verb} is at alpha = inf, where acceleration lasts less than a step; "
-                f"alpha={values['alpha']:.3g} is as good as any larger value",
+                f"{search.verb} is at alpha = inf, where accelerations at successive steps are "
+                f"uncorrelated; alpha={values['alpha']:.3g} is as good as any larger value",
                 RuntimeWarning,
             )
         return values, convergence

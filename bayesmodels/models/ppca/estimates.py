@@ -37,7 +37,8 @@ def maximum_likelihood(
     if method == "closed form":
         if not closed:
             raise ValueError(
-                'method="closed form" needs y without gaps and unknown loadings; use method="em"'
+                'method="closed form" needs y without gaps, and the loadings left unknown; use '
+                'method="em"'
             )
         point = ppca_estimates.closed_form(spectrum(y, k, known.get("mu")), known.get("noise_sd"))
         return _finished(y, Estimate(point, np.empty(0), True), known, "mle", method)

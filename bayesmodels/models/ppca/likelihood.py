@@ -23,9 +23,11 @@ class LowRankRows(SeriesLikelihood[SeriesData]):
     """Independent rows, so a forecast is simply further rows."""
 
     sampler = Sampler(
-        advice="A prior on loadings other than a normal about 0 keeps their sign and rotation "
-        "free: give one that pins those down. Otherwise try fewer components, or a higher "
-        "target_accept."
+        advice=(
+            "Unless the prior on loadings is a normal centred on 0, their sign and rotation are "
+            "not fixed for you: use a prior that identifies them. Otherwise try fewer components, "
+            "or a higher target_accept."
+        )
     )
 
     def _points(self, values: Values, count: int, what: str = "Quadrature") -> Iterator[Point]:

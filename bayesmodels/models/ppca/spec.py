@@ -226,7 +226,7 @@ class PPCA(SequenceSpec[PPCATarget]):
             raise ValueError(f"n_components must be below the {width} columns of y; got {k}")
         for name, value in known_values(self).items():
             if value.ndim and len(value) != width:
-                raise ValueError(f"{name} is for {len(value)} columns of y; got {width}")
+                raise ValueError(f"{name} is for {len(value)} columns of y, but y has {width}")
         labels, columns = row_labels(y), column_labels(y, "y")
         columns = pd.RangeIndex(width) if columns is None else columns.to_flat_index()
         if self._columns is not None:
@@ -297,7 +297,7 @@ class PPCA(SequenceSpec[PPCATarget]):
         if normal and free and k < y.shape[1]:
             return estimates.mode(y, k, known, priors, search.max_iterations)
         size = sum(int(np.prod(prior.shape)) for prior in priors.values())
-        require_room(8 * size**2, "map under these priors", "use normal ones, or mle")
+        require_room(8 * size**2, "map under these priors", "use normal priors, or mle")
         values, convergence = inference.by_gradient(target, search)
         if isinstance(priors.get("loadings"), PrincipalLoadings):
             values = {**values, "loadings": principal_axes.canonical(values["loadings"])}

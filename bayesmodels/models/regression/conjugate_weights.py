@@ -40,7 +40,8 @@ def require_proper(
     noise = priors["noise_sd"]
     if not noise.proper and data.count - len(flat) < 2:
         raise ValueError(
-            f"{verdict}: a flat prior on noise_sd needs two more rows of y than flat weights"
+            f"{verdict}: a flat prior on noise_sd needs at least two more observed rows of y than "
+            "there are weights with a flat prior"
         )
     left, exact = least_squares.unexplained(data)
     if exact and left > 0 and _reaches_zero(noise, left, least_squares.rough_noise(data)):

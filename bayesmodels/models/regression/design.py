@@ -122,9 +122,10 @@ def review_later(x: Predictors, design: Design) -> None:
     fitted = x.columns.basis_rows
     if (design.depends_on_rows or fitted is not None) and fitted != digest(x.values):
         warn(
-            "basis gives a row other features when it is among other rows, as centring, scaling "
-            "and placing knots do. So the fitted weights do not apply to these rows, and results "
-            "for them are wrong. Work out the basis's constants once, outside the function"
+            "basis makes a row's features depend on the other rows of x, as happens when it "
+            "centres, scales or places knots. So the fitted weights do not apply to these rows, "
+            "and results for them are wrong. Work out the basis's constants once, outside the "
+            "function"
         )
 
 

@@ -41,7 +41,10 @@ from bayesmodels.models.regression.student_noise import (
 
 def _check_horseshoe(value: object, name: str) -> float | None:
     if isinstance(value, bool | np.bool_):
-        raise TypeError(f"horseshoe must be a guess at how many slopes matter; got {value}")
+        raise TypeError(
+            "horseshoe must be a guess at how many slopes matter, as a positive number; got "
+            f"{value}"
+        )
     return None if value is None else as_number(value, name, above=0)
 
 
@@ -141,8 +144,8 @@ class LinearRegression(RegressionSpec[NormalTarget]):
             value = self._arguments[name]
             if value is not None and not (kind_of(value) is Kind.KNOWN and np.all(value < np.inf)):
                 raise ValueError(
-                    f"with horseshoe, {name} describes the slab, and must be finite numbers or "
-                    f"None; got {describe(value)}"
+                    f"with horseshoe, {name} describes the slab (the normal prior on the large "
+                    f"weights), and must be finite numbers or None; got {describe(value)}"
                 )
 
     def _read(self, y: DataLike | None, x: DataLike | None = None) -> RegressionData:

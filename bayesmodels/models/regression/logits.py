@@ -45,8 +45,8 @@ class Validation(LabelData):
         if (barred := np.isinf(scaling.label_gaps(checked[paired.rows], paired.codes))).any():
             row = np.arange(len(checked))[paired.rows][np.argmax(barred)]
             raise ValueError(
-                f"logits must give each row's label some chance; got probability 0 in row {row} "
-                f"({barred.sum()} such in all), which no scaling can repair. Use "
+                "logits must give each row's label a positive probability; got probability 0 in "
+                f"row {row} ({barred.sum()} such row(s) in all), which no scaling can repair. Use "
                 "bm.calibration.fit_isotonic, which takes zeros, or mix in a little of the uniform "
                 "distribution first"
             )

@@ -50,7 +50,10 @@ class AdditiveNoise(RegressionLikelihood[RegressionData]):
 
     def require_noise(self) -> None:
         if kind_of(self.spec.noise_sd) is Kind.KNOWN and self.spec.noise_sd == 0:
-            raise ValueError("noise_sd must be positive for y to have a density; this fit is exact")
+            raise ValueError(
+                "noise_sd must be positive for y to have a density; got 0, as when the model fits "
+                "y exactly"
+            )
 
     def _scale(self, values: Values, name: str) -> Operand:
         return values[name] if name in values else getattr(self.spec, name)

@@ -73,7 +73,8 @@ def find_initial_fit(
     if not all(np.isfinite(array).all() for array in laplace.frame[:-1]):
         raise ValueError(
             "found no path of states under which y is possible. Check that the observation's "
-            "parameters are valid at every state (a rate needs exp), and that the priors allow y"
+            "parameters are valid at every state (for example, use exp to keep a rate positive), "
+            "and that the priors allow y"
         )
     return InitialFit(values, laplace.frame, partial(laplace.misfits, values))
 

@@ -143,8 +143,9 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
         method = next(name for name, lack in usable(self.graphs).items() if not lack)
         if method == "particle":
             raise ValueError(
-                f"{what} needs a state of one number, or Gaussian noises throughout; this model "
-                f"has a state of {self.graphs.m} and is not Gaussian. Use sample()"
+                f"{what} needs a one-dimensional state, or Gaussian noises throughout; this "
+                f"model's state has {self.graphs.m} dimensions and its noises are not all "
+                "Gaussian. Use sample()"
             )
         if method == "kalman":
             typical = {name: prior.typical() for name, prior in self._priors.items()}
@@ -225,7 +226,8 @@ class PathLikelihood(SeriesLikelihood[SeriesData]):
         count, steps, _ = paths.shape
         if not np.isfinite(paths).all():
             raise ValueError(
-                "the drawn states overflow; the transition or the priors let them run away"
+                "the drawn states overflow; the transition or the priors let them grow without "
+                "bound"
             )
         if count == 1:
             return model.draw_observation(paths[0, :, None], first + np.arange(steps), rng)[

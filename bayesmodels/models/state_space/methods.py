@@ -57,12 +57,14 @@ class Result(NamedTuple):
 def usable(graphs: StateGraphs) -> dict[str, str | None]:
     """Each method, best first, with what it needs that this model lacks."""
     normal = (
-        "initial, state_noise and observation to be pm.Normal or pm.MvNormal, with scales free of "
-        "the state"
+        "initial, state_noise and observation to be pm.Normal or pm.MvNormal, with scales that do "
+        "not depend on the state"
     )
     return {
         "kalman": None if graphs.linear else f"{normal} and means linear in the state",
-        "grid": None if graphs.m == 1 else f"a state of one number, and this has {graphs.m}",
+        "grid": None
+        if graphs.m == 1
+        else (f"a one-dimensional state, and this one has {graphs.m} dimensions"),
         "unscented": None if graphs.gaussian else normal,
         "particle": None,
     }
@@ -191,8 +193,8 @@ class Method:
                 f"The particles collapsed at {few.sum()} of {len(few)} steps, down to "
                 f"{effective[worst]:.1f} effective of {self._particles:,} at time "
                 f"{data.labels[worst]}, so do not trust these estimates. An observation there is "
-                "far sharper than the model's forecast of it, or far from it: raise particles=, "
-                "or try another method=",
+                "much more precise than the model's forecast of it, or far from that forecast: "
+                "raise particles=, or try another method=",
                 RuntimeWarning,
             )
 

@@ -62,7 +62,8 @@ def _by_particles(
         warn(
             f"The particles collapsed at {few.sum()} of {len(few)} steps, first at time "
             f"{data.labels[few][0]}, so do not trust the residuals at those steps or just after. "
-            "An observation there is far sharper than the model's forecast of it, or far from it",
+            "An observation there is much more precise than the model's forecast of it, or far "
+            "from that forecast",
             RuntimeWarning,
         )
     return scores

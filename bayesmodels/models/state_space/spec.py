@@ -297,8 +297,8 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         partial = gaps.any(axis=1) & ~gaps.all(axis=1)
         if partial.any() and not (g.independent or g.normal_y):
             raise ValueError(
-                "y's rows must be whole or wholly missing, since this observation is one joint "
-                f"distribution; got a partly missing row{place(partial)}"
+                "y's rows must be fully observed or fully missing, since this observation is one "
+                f"joint distribution; got a partly missing row{place(partial)}"
             )
         return series
 
@@ -311,9 +311,9 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
     def _posterior(self, target: StateTarget) -> ExactPosterior:
         if not ((graphs := self._arrays.graphs).linear or graphs.m == 1):
             raise NoExactPosterior(
-                "the states can be integrated out only where they are one "
-                f"number, or linear and Gaussian; this model has a state of {graphs.m} and "
-                "is not. Use sample(), and check it with bm.sbc"
+                "the states can be integrated out only where they are one-dimensional, or linear "
+                f"and Gaussian; this model's state has {graphs.m} dimensions and is not linear and "
+                "Gaussian. Use sample(), and check it with bm.sbc"
             )
         try:
             likelihood = target.likelihood.marginal("posterior")

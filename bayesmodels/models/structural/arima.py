@@ -152,7 +152,7 @@ class ARIMA(BlockSpec[ARIMATarget]):
         rough = cache(lambda: least_squares(self._likelihood(data)))
 
         def spread(name: str) -> float:
-            return data_scale(rough().y_sd, name, "vary once differenced")
+            return data_scale(rough().y_sd, name, "still vary after differencing")
 
         def weights() -> Standard:
             sigma = 5 * spread("weights") / rough().x_sd

@@ -50,8 +50,8 @@ class Differenced(BlockLikelihood):
         if unknown and (sum(left) < count or max(left) <= longest):
             needs = f"{count} unknowns" if sum(left) < count else f"a lag of {longest}"
             raise ValueError(
-                f"y has too few rows for this order: {max(left)} are left after differencing, for "
-                f"{needs}. Lower the order, or pass more data"
+                f"y has too few rows for this order: {max(left)} are left after differencing, "
+                f"which is not enough for {needs}. Lower the order, or pass more data"
             )
         columns = list(self.data.predictors.names)
         if "weights" in unknown:
@@ -60,7 +60,11 @@ class Differenced(BlockLikelihood):
             if found := identification.involved(design, names):
                 covariates = [name for name in found if name in columns]
                 x = self.data.x[~np.isnan(self.y), columns.index(covariates[0])]
-                others = ["what differencing removes"] if k else found[: -len(covariates)]
+                others = (
+                    ["the trend or season that differencing removes"]
+                    if k
+                    else found[: -len(covariates)]
+                )
                 raise identification.collinearity(covariates, others, x, "")
 
     def free_of_start(self, columns: np.ndarray, unit: bool) -> np.ndarray:

@@ -83,8 +83,8 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
     def _require_possible(self, results: np.ndarray) -> None:
         if np.isnan(results).any():
             raise ValueError(
-                f"y is impossible under {self.spec!r}: every scale is 0, or a part that must be "
-                "stationary is not. Give it some noise, or narrow the priors"
+                f"y is impossible under {self.spec!r}: every scale is 0, or a component that must "
+                "be stationary is not. Give it some noise, or narrow the priors"
             )
 
     # The density.
@@ -169,7 +169,7 @@ class BlockLikelihood(SeriesLikelihood[CovariateData]):
     def _require_start(self) -> None:
         if self.blocks.diffuse.any() and not self.data.n_observed:
             raise ValueError(
-                "a diffuse start has no draws until observed values pin it down, and there are "
+                "a diffuse start has no draws until observed values determine it, and there are "
                 "none. Pass data (like= in simulate)"
             )
 

@@ -84,7 +84,10 @@ class Structural(BlockSpec[SumTarget]):
 
     def _check_together(self) -> None:
         if len(self._of(Level | Trend)) > 1:
-            raise ValueError("components may hold one Level or one Trend, which includes a level")
+            raise ValueError(
+                "components may hold only one Level or one Trend, not both, since a Trend includes "
+                "a level"
+            )
         for name, count in Counter(part._name for part in self.components).items():
             if count > 1:
                 can = name in [part._name for part in self._of(Season | Cycle)]
@@ -100,9 +103,9 @@ class Structural(BlockSpec[SumTarget]):
             if shared.any():
                 length = 1 / a._frequencies()[shared.any(axis=1)][0]
                 raise ValueError(
-                    f"the seasons {a.name!r} and {b.name!r} both have a wave of {length:g} rows, "
-                    "so they cannot be told apart. Give the longer one fewer harmonics than "
-                    f"{max(a.period, b.period) / length:g}"
+                    f"the seasons {a.name!r} and {b.name!r} both have a harmonic with a period of "
+                    f"{length:g} rows, so they cannot be told apart. Give the longer one fewer "
+                    f"harmonics than {max(a.period, b.period) / length:g}"
                 )
 
     def _of(self, kind: type | UnionType) -> list[Component]:
@@ -119,7 +122,9 @@ class Structural(BlockSpec[SumTarget]):
         if self._takes_x() and not names:
             raise TypeError("x is needed: the covariates of the component Regression; got none")
         if names and not self._takes_x():
-            raise TypeError("x needs a component to take it; add bm.components.Regression()")
+            raise TypeError(
+                "x was given, but no component uses covariates; add bm.components.Regression()"
+            )
 
     def _slots(self, data: CovariateData) -> dict[str, Slot]:
         leftovers = cache(partial(self._leftovers, data))
@@ -208,7 +213,7 @@ class ComponentSum(BlockLikelihood):
                 others = [name for name in found if name not in columns]
                 raise identification.collinearity(covariates, others, x, where)
             raise ValueError(
-                f"the observed rows{where} do not pin down {' and '.join(found)}, as when some "
+                f"the observed rows{where} do not determine {' and '.join(found)}, as when some "
                 "season is never observed. Use fewer harmonics, or pass more data"
             )
 

@@ -39,7 +39,7 @@ class BlockTarget[L: BlockLikelihood](SeriesTarget[CovariateData, L]):
 
     def why_no_evidence(self) -> str | None:
         if self.likelihood.blocks.diffuse.any():
-            return "a diffuse start has none. Compare such models by bm.backtest"
+            return "a diffuse start is an improper prior. Compare such models by bm.backtest"
         return super().why_no_evidence()
 
     def can_reweight(self, earlier: Self) -> bool:

@@ -27,7 +27,7 @@ class _Successes(HierarchyLikelihood):
     @staticmethod
     def read(y: object, trials: object = None) -> Table:  # type: ignore[override]
         if trials is None:
-            raise TypeError("trials is needed: how many each count in y is out of")
+            raise TypeError("trials is needed: the number of trials for each count in y")
         data = Table.read(y, trials=trials)
         n = data.inputs[:, 0]
         if (wrong := (n < 0) | (n % 1 > 0)).any():
@@ -51,8 +51,8 @@ class _Target(HierarchyTarget):
     def check_proper(self) -> None:
         if (prior := self.priors.get("concentration")) and not prior.proper:
             raise ValueError(
-                "the posterior is improper: the likelihood levels off as concentration grows, so "
-                "its prior must fall off. Give it a proper one"
+                "the posterior is improper: the likelihood levels off as concentration grows. Give "
+                "concentration a proper prior"
             )
 
     def other_starts(self) -> Stacks:

@@ -155,7 +155,8 @@ class HiddenMarkov(SeriesDistribution):
             emission = ByColumn(check_parts(emission))
         if size is not None and not isinstance(emission, CompiledEmission):
             raise TypeError(
-                f"size= needs one of bm.emissions' {_COMPILED}; otherwise draw with pm.draw(draws=)"
+                f"size= needs one of the emissions {_COMPILED} from bm.emissions; otherwise draw "
+                "with pm.draw(draws=)"
             )
         if not isinstance(emission, Emission):
             return composed_series(*_sized(emission, moves, like, lengths), chain)
@@ -286,8 +287,8 @@ def _sized(
     states = () if listed else (K,)
     if listed and not len(parts) == (K or len(parts)) > 1:
         raise ValueError(
-            f"emission must be one distribution, or a list with one for each of several states; "
-            f"got a list of {len(parts)} for {K}"
+            "emission must be one distribution, or a list with one for each of several states; "
+            f"got a list of {len(parts)}" + (f" for {K} states" if K else "")
         )
     for part in parts:
         if not (is_symbolic(part) and is_random(part)):
@@ -298,7 +299,10 @@ def _sized(
         check_dist_not_registered(part)
     core = parts[0].owner.op.ndim_supp
     if core > 1 or any(part.owner.op.ndim_supp != core for part in parts):
-        raise ValueError("emission must describe numbers, or vectors, and the same in each state")
+        raise ValueError(
+            "emission must be a distribution over numbers or over vectors, and of the same kind in "
+            "every state"
+        )
     shapes = [_shape(part) for part in parts]
     columns = shapes[0][len(shapes[0]) - core :] if like is None else _shape(like)[1:]
     row = (*states, *columns)
@@ -308,7 +312,8 @@ def _sized(
         )
         if not fits or len(shape) > len(row) + 1 or core > len(columns):
             raise ValueError(
-                f"emission must have shape {row}, or that after an axis for time; got {shape}"
+                f"emission must have shape {row}, with or without a leading axis for time; got "
+                f"{shape}"
             )
         if len(shape) > len(row) and shape[0] != 1:
             lengths[f"emission[{i}]" if listed else "emission"] = shape[0]

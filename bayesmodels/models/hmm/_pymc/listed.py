@@ -30,7 +30,10 @@ def check_list(y: np.ndarray, parts: Sequence[Tensor]) -> None:
             f"{y[row].tolist()} at position {row}" + f". {_MEANING}" * as_columns
         )
     if as_columns and len({*families}) > 1 and outside.any() and not np.einsum("jtj->", outside):
-        warn(f"emission is a list, each of whose {families} suits its own column. {_MEANING}")
+        warn(
+            f"emission is a list of {families}, which looks like one distribution for each column "
+            f"of observed. {_MEANING}"
+        )
 
 
 def _outside(y: np.ndarray, part: Tensor) -> np.ndarray:

@@ -110,15 +110,16 @@ class Autoregressive(LinearEmission):
         if shape and shape[-1] != self.order and (shape[-1] > 1 or isinstance(self.ar, ndarray)):
             raise ValueError(
                 f"ar must have a column for each of the {self.order} lag(s), and a row for each "
-                f"state unless they have the same; got shape {shape}"
+                f"state unless all states have the same coefficients; got shape {shape}"
             )
 
     def _check_states(self, states: int) -> None:
         super()._check_states(states)
         if states ** (self._memory + 1) > MOST_HISTORIES:
             raise ValueError(
-                f'form="mean" follows every history of {self.order + 1} states, and with {states} '
-                f'states there are over {MOST_HISTORIES:,}. Lower order, or use form="intercept"'
+                f'form="mean" must track every sequence of {self.order + 1} consecutive states, '
+                f"and with {states} states there are over {MOST_HISTORIES:,}. Lower order, or use "
+                'form="intercept"'
             )
 
     def _core_ndim(self, name: str) -> int:

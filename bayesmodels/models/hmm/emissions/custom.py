@@ -57,7 +57,7 @@ class Custom(Emission):
     _usual = _PLACES  # typical values of y, at which states are compared
     _SLOW_MOMENTS = True
     _COLLAPSE_REMEDY = (
-        "Use map() or sample(), with priors that keep a scale from 0; or fewer states"
+        "Use map() or sample(), with priors that keep a scale away from 0, or use fewer states"
     )
 
     def __init__(
@@ -76,7 +76,8 @@ class Custom(Emission):
         if not own.parameters or (clash := sorted(_TAKEN & set(own.parameters))):
             got = repr(clash[0]) if own.parameters else "none"
             raise ValueError(
-                f"parameters needs names that the model does not use itself; got {got}"
+                "parameters needs at least one name, and only names that the model does not use "
+                f"itself; got {got}"
             )
         own._require_used(set(own._taken_by(function, "function")))
         self.__dict__["_keys"] = tuple(parameters)

@@ -45,8 +45,8 @@ class Exponential(CompiledEmission):
     _DISTRIBUTION = observations.Exponential
     _KERNELS = exponential
     _COLLAPSE_REMEDY = (
-        "Use map() or sample() with a gamma prior on rate, such as the default; or fewer states, "
-        "or a known rate; or model the waits of 0 apart"
+        "Use map() or sample() with a gamma prior on rate, such as the default. Or use fewer "
+        "states, give rate a value, or model the waiting times of 0 separately"
     )
 
     def __init__(self, rate: Parameter = None, *, shared: Collection[str] = ()) -> None:

@@ -122,7 +122,7 @@ class VonMises(Emission):
     _DISTRIBUTION = Angle
     _centers: tuple[float, ...] = ()  # of the range that each column is written in
     _ANGLES = ("mu",)
-    _COLLAPSE_REMEDY = "Use map() or sample(); or fewer states, or a known kappa"
+    _COLLAPSE_REMEDY = "Use map() or sample(), use fewer states, or give kappa a value"
 
     def __init__(
         self, mu: Parameter = None, kappa: Parameter = None, *, shared: Collection[str] = ()

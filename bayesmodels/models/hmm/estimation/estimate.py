@@ -145,11 +145,13 @@ def by_gradient(
 def _report_collapses(problem: Problem, verb: str, collapses: int, others: int) -> None:
     if not others:
         verdict = "mle does not exist" if verb == "mle" else "map found no mode that it can compute"
-        raise ValueError(f"{verdict}: from every start, {_COLLAPSE}. {_remedy(problem, verb)}")
+        raise ValueError(
+            f"{verdict}: from every starting point, {_COLLAPSE}. {_remedy(problem, verb)}"
+        )
     if collapses:
         warn(
-            f"From {collapses} of {verb}'s starts, {_COLLAPSE}. The fit is the best of the others. "
-            f"{_remedy(problem, verb)}",
+            f"From {collapses} of {verb}'s starting points, {_COLLAPSE}. The fit is the best of "
+            f"the others. {_remedy(problem, verb)}",
             RuntimeWarning,
         )
 
@@ -159,13 +161,17 @@ def _remedy(problem: Problem, verb: str) -> str:
     columns = problem.emission._collapsible(problem.data)
     tallies = [np.unique(x, return_counts=True) for x in columns if len(x)]
     repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
-    cause = f"y has the value {value:g} {repeats} times. " * int(repeats > _FEW_REPEATS)
+    cause = (f"y has the value {value:g} repeated {repeats} times. ") * int(repeats > _FEW_REPEATS)
     if problem.emission._COLLAPSE_REMEDY:
         return cause + problem.emission._COLLAPSE_REMEDY
     if not cause and verb != "map":
-        return "Use map() or sample(), whose priors prevent that; or fewer states, or a known scale"
+        return (
+            "Use map() or sample(), whose priors prevent that. Or use fewer states, or give the "
+            "scale a value"
+        )
     sd = " and ".join(problem.emission._SCALES) or "the scale"
     return (
-        f"{cause}Give {sd} a value, or fit the posterior under a prior that keeps {sd} from 0, "
-        f"such as pm.InverseGamma.dist(2, s) for a typical {sd} s; or model that value apart"
+        f"{cause}Give {sd} a value, or fit the posterior under a prior that keeps {sd} away from "
+        f"0, such as pm.InverseGamma.dist(2, s) for a typical {sd} s. Or model the value that the "
+        "state collapsed onto separately"
     )

@@ -199,7 +199,8 @@ class FormulaData(RegressionData):
         if keywords.get("x") is None:
             if n is None or spec._blank_coding.columns:
                 raise TypeError(
-                    "simulate needs the rows to make: a frame of predictors as x=, or like="
+                    "simulate needs the rows to make: pass a data frame of predictors as x= or as "
+                    "like="
                 )
             return pd.DataFrame({spec._blank_coding.formula.response: np.full(n, np.nan)})
         if n is not None:
@@ -285,4 +286,6 @@ def _check_effects(name: str, terms: list[str], has_pairs: bool, correlated: boo
             f"so that the spec has the parameter {name}_corr before it sees the data"
         )
     if correlated and not has_pairs:
-        raise ValueError(f"{name}_corr needs two effects in one pair of brackets; got {terms}")
+        raise ValueError(
+            f"{name}_corr needs two effects in one group term, as in (1 + x | g); got {terms}"
+        )

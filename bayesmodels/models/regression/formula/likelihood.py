@@ -112,7 +112,10 @@ class FormulaLikelihood(IndependentRows[FormulaData]):
         if any(own.named("effects") not in values for own in self.data.groups):
             raise no_likelihood(self.spec, "log_likelihood")
         if np.any(values.get("noise_sd", 1) == 0) and count == 1:
-            raise ValueError("noise_sd must be positive for y to have a density; this fit is exact")
+            raise ValueError(
+                "noise_sd must be positive for y to have a density; got 0, as when the model fits "
+                "y exactly"
+            )
         if self.spec.family == "normal" and not self.data.groups:  # from the QR factor alone
             weights = values["weights"] * np.ones(len(self.data.design.terms))
             total = self.data.factor.log_likelihood(weights, values["noise_sd"])

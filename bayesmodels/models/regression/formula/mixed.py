@@ -181,9 +181,10 @@ class MixedTarget(GroupedTarget[MixedLikelihood], ConjugateTarget[FormulaData, M
         rows = data.n_observed / min(len(own.labels) for own in data.groups)
         if _WIDEST * self._unpooled[0] ** 2 < rows * total**2:
             raise ValueError(
-                f"{verb} is out of reach: the terms and the groups fit y with next to no error, so "
-                "noise_sd would be 0 or lost in rounding. If y is the same within each group, keep "
-                "one row of each and drop the group term. Otherwise take each group's mean out of y"
+                f"{verb} cannot be computed: the terms and the groups fit y with almost no error, "
+                "so noise_sd would be 0 or lost in rounding. If y is the same within each group, "
+                "keep one row of each and drop the group term. Otherwise subtract each group's "
+                "mean from y"
             )
         for own in data.groups:
             alone = len(own.labels) == data.n_observed and "intercept" in own.terms

@@ -131,7 +131,8 @@ def _default_sd(own: GroupEffects, data: FormulaData, spread: Callable[[str], fl
         term = own.terms[np.argmax(distances)]
         warn(
             f"{term} lies {distances.max():.0f} of its sds from 0, where {own.name}'s intercepts "
-            f"are measured. That ties them to its slopes, against the prior. Write center({term})"
+            "are measured. That makes the intercepts and slopes strongly correlated, which the "
+            f"default prior does not expect. Write center({term})"
         )
     widths = np.where(is_intercept, np.hypot(1, np.linalg.norm(distances)), 1 / sizes)
     sigma = DEFAULT_WIDTH * spread(own.named("sd")) * widths.reshape(own.shape[1:])
@@ -168,13 +169,18 @@ def _check_joint(value: Any, own: GroupEffects, count: int) -> None:
                 f"{name}'s LKJCorr must have n={max(own.sizes)}; got {max(value.sizes)}"
             )
     elif max(own.sizes) > 2 and kind_of(value) is Kind.PRIOR:
-        raise ValueError(f"{name} has {count} pairs, so its prior must be pm.LKJCorr.dist(n, eta)")
+        raise ValueError(
+            f"{name} has {count} pairs of effects, so its prior must be pm.LKJCorr.dist(n, eta)"
+        )
     elif kind_of(value) is Kind.KNOWN and np.shape(value) in ((), (count,)):
         square = np.eye(len(own.terms))
         _, rows, columns = np.transpose(list(correlations.pairs(own.sizes)))
         square[rows, columns] = value
         if np.linalg.eigvalsh(square)[0] < -1e-10:
-            raise ValueError(f"{name} must be correlations that can hold together; got {value}")
+            raise ValueError(
+                f"{name} must be correlations that form a positive semi-definite matrix; got "
+                f"{value}"
+            )
 
 
 def root_of(own: GroupEffects, values: Values) -> Root:

@@ -20,7 +20,7 @@ def _cause(likelihood: FormulaLikelihood, columns: np.ndarray) -> str | None:
     found = glm.separating(data.observed[0][:, columns], y > 0, can_rise)
     if not len(found):
         return None
-    rows = "no failure or no success" if bounded else "only zeros"
+    rows = "only successes or only failures" if bounded else "only zeros"
     return (
         f"the data show separation: the terms {list(data.design.terms[columns[found]])} pick out "
         f"rows with {rows}, so the likelihood keeps rising as their weights grow"
@@ -47,6 +47,6 @@ def warn_of_separation(likelihood: FormulaLikelihood) -> None:
         cause := _cause(likelihood, np.arange(len(likelihood.data.design.terms)))
     ):
         warn(
-            f"{cause}. Only the prior says how large they are: report them as bounded on one side, "
-            "or try another prior_sd to see how much it matters"
+            f"{cause}. Only the prior limits the size of those weights: report them as bounded on "
+            "one side, or try another prior_sd to see how much it matters"
         )

@@ -175,7 +175,8 @@ class Regression(RegressionSpec[SpecTarget]):
                 raise TypeError(f"the {family} family has no {name}")
         if (trials is None) == (family == "binomial"):
             raise TypeError(
-                "trials= goes with the binomial family, which needs it: a column's name"
+                "trials= is required for the binomial family, and not allowed for any other. It is "
+                "the name of a column, or one number for all rows"
             )
         if parsed.success is not None and family != "bernoulli":
             raise ValueError(f"a response {parsed.response}[label] needs the bernoulli family")
@@ -187,7 +188,9 @@ class Regression(RegressionSpec[SpecTarget]):
             for what in ("sd", "corr")[: 1 + g.correlated]
         ]
         if taken := [x for x in names if names.count(x) > 1 or x in ("noise_sd", "prior_sd")]:
-            raise ValueError(f"two parameters would be named {taken[0]}; rename a factor's column")
+            raise ValueError(
+                f"two parameters would be named {taken[0]}; rename the grouping column"
+            )
         if strangers := [name for name in groups if name not in names]:
             near = difflib.get_close_matches(strangers[0], [*names, *own, "prior_sd", "weights"], 1)
             raise TypeError(

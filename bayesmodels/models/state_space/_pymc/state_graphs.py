@@ -75,8 +75,8 @@ class StateGraphs:
         sizes = {name: shape_of(law, has_inputs=True) for name, law in laws.items()}
         if len(set(sizes.values()) - {()}) > 1 or max(map(len, sizes.values())) > 1:
             raise ValueError(
-                "initial and state_noise must each be over a number or a vector of the state's "
-                f"size; got shapes {sizes['initial']} and {sizes['state_noise']}"
+                "initial and state_noise must each be a distribution over a number or a vector of "
+                f"the state's size; got shapes {sizes['initial']} and {sizes['state_noise']}"
             )
         self.shape = max(sizes.values())
         self.m = self.shape[0] if self.shape else 1
@@ -89,7 +89,8 @@ class StateGraphs:
         self.y_shape = shape_of(self.observation, has_inputs=True)
         if len(self.y_shape) > 1:
             raise ValueError(
-                f"observation must be over a number or a vector; got shape {self.y_shape}"
+                "observation must be a distribution over a number or a vector; got shape "
+                f"{self.y_shape}"
             )
         self.p = self.y_shape[0] if self.y_shape else 1
         self.y = pt.tensor("y", dtype="float64", shape=(self.p,))
@@ -125,8 +126,8 @@ class StateGraphs:
             ) from error
         if scratch.named_vars:
             raise TypeError(
-                f"{name} must name no variables; got {next(iter(scratch.named_vars))!r}. Write "
-                "pm.Normal.dist(...) in place of pm.Normal(name, ...)"
+                f"{name} must not create named variables; got {next(iter(scratch.named_vars))!r}. "
+                "Write pm.Normal.dist(...) in place of pm.Normal(name, ...)"
             )
         return result
 

@@ -27,7 +27,11 @@ class Scales(NamedTuple):
         """A scale, whose default prior is half-normal with this `share` of the spread."""
 
         def default() -> Standard:
-            sigma = share * data_scale(self.spread(), name, "vary by more than a fixed pattern")
+            sigma = share * data_scale(
+                self.spread(),
+                name,
+                "are not fitted exactly by a fixed trend, season and regression",
+            )
             return Standard("HalfNormal", np.shape(share), sigma=sigma)
 
         def guess() -> float | np.ndarray:

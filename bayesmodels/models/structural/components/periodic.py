@@ -196,8 +196,8 @@ class Cycle(_Named):
         if ends.upper == np.inf or any(ends.lower <= wave <= ends.upper for wave in (2, *waves)):
             raise ValueError(
                 f"with damping=1, {self.name}'s period needs a value, or a prior on a bounded "
-                "range that holds neither 2 nor the length of a season's wave, such as "
-                "pm.Uniform.dist(20, 60). Near those the likelihood has no bound"
+                "range that contains neither 2 nor the period of a season's harmonic, such as "
+                "pm.Uniform.dist(20, 60). Near those periods the likelihood grows without bound"
             )
 
     def _block(self, data: CovariateData) -> Block:

@@ -29,8 +29,8 @@ def require_lags(data: Observations, lags: tuple[int, ...]) -> None:
             inside = rows[own[0] : np.flatnonzero(seen.any(axis=1))[-1] + 1]
             if len(gaps := inside[np.isnan(data.values[inside, j])]):
                 raise ValueError(
-                    f"{data.name_of(j)} may have gaps only at its ends, after which no column has "
-                    "a value, since a switching autoregression cannot sum one out; got one "
-                    f"{where_is(data, gaps[0])}. To "
+                    f"{data.name_of(j)} may have gaps only at the start of a sequence, or at its "
+                    "end in rows where every column is missing, since a switching autoregression "
+                    f"cannot integrate out a missing value; got one {where_is(data, gaps[0])}. To "
                     "start afresh after a gap, give the stretches their own labels in groups="
                 )

@@ -86,7 +86,9 @@ class LinearEmission(Emission):
         def default() -> Standard:
             leftover = self._design(data).leftover
             leftover *= leftover > data.resolution(data.center)[0]
-            typical = data_scale(leftover, "sd", "vary about their regression") / np.sqrt(states)
+            typical = data_scale(leftover, "sd", "the regression does not fit exactly") / np.sqrt(
+                states
+            )
             return Standard("LogNormal", (states,), mu=np.log(typical), sigma=1)
 
         return Slot((states,), ("component",), default, POSITIVE)

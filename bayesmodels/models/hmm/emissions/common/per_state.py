@@ -90,7 +90,7 @@ class PerState(Description, ABC):
             if len(shape) == 1 == self._core_ndim(name) + 1 and shape[0] > 1:
                 raise ValueError(
                     f"{name} must have shape {wanted}, a row for each state and a column for each "
-                    f"of y's, or broadcast to that from two axes; got {shape}"
+                    f"column of y, or have two axes that broadcast to that shape; got {shape}"
                 )
             if len(shape) > 0 and shape[-1] not in (1, wanted[1]):
                 if name in self._shared:
