@@ -260,7 +260,7 @@ def test_predictive_statistic_and_its_tail(tree):
     assert result.tail_probability == pytest.approx(np.mean(means >= 0.3))
     assert result.tail_probability == pytest.approx(stats.norm.sf(1.5), abs=0.03)
     assert "tail_probability" in repr(result)
-    with pytest.raises(ValueError, match="no confidence procedure"):
+    with pytest.raises(ValueError, match="other methods are for confidence intervals"):
         result.interval(method="basic")
 
 

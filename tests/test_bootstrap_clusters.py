@@ -248,7 +248,7 @@ def test_the_result_is_shared_out_saved_and_plotted():
 
 
 def test_few_units_are_noted():
-    assert "2 rows to a stratum" in run(np.mean, Y, strata=ROWS // 2).notes[0]
+    assert "2 rows per stratum" in run(np.mean, Y, strata=ROWS // 2).notes[0]
     assert "18% too small" in run(np.mean, Y, groups=ROWS % 3).notes[0]
     assert not run(np.mean, Y, groups=SUBJECT, draws=99).notes
 
@@ -275,7 +275,7 @@ def test_bad_labels_are_refused(method, name, labels, error, message):
     ("design", "error", "message"),
     [
         ({"groups": ["a"] * 40}, ValueError, "at least 2 clusters.*only 'a'"),
-        ({"strata": SUBJECT}, ValueError, "at least 2 rows.*2 such of 12"),
+        ({"strata": SUBJECT}, ValueError, "at least 2 rows.*2 of the 12 strata"),
         ({"groups": NAMES, "strata": NAMES == "a"}, ValueError, "at least 2 clusters.*1 in True"),
         ({"groups": SUBJECT, "strata": ROWS % 2}, ValueError, "must lie in one of the strata"),
         ({"groups": FRAME["subject"], "strata": pd.Series(SITE)[::-1]}, ValueError, "same index"),

@@ -174,7 +174,7 @@ def test_an_event_is_found_wherever_the_tree_tells_it(rng):
         idata = tree({"y": y}, **groups)
         assert cal.report(idata).source == source
         assert cal.brier(idata) == pytest.approx(expected, abs=5e-3 if "share" in source else 1e-12)
-    with pytest.raises(ValueError, match="could each be them"):
+    with pytest.raises(ValueError, match=r"unclear which of .* holds them"):
         cal.ece(tree({"y": y}, posterior={"p": p, **decoy}))
 
 

@@ -213,7 +213,7 @@ def test_a_function_of_no_module_pickles():
 
 
 def test_two_parameters_of_one_name_are_refused():
-    with pytest.raises(ValueError, match="'sd', a name that is taken"):
+    with pytest.raises(ValueError, match="'sd', but the model already has a parameter"):
         Whole((Level(), Level()))
 
 

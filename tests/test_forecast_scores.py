@@ -74,7 +74,7 @@ def test_a_gaussian_forecast_is_scored_in_closed_form(spec):
             found = score(made, CAME, pointwise=True)
             assert found.indexes["time"].equals(CAME.index)
             assert_allclose(found, expected, atol=1e-7)
-    assert "err together" in repr(cal.report(forecast, CAME))
+    assert "errors are correlated across steps" in repr(cal.report(forecast, CAME))
 
 
 def test_a_sampled_forecast_is_the_mixture_of_its_draws_laws(ahead, tmp_path):
@@ -149,7 +149,7 @@ def test_an_hmm_is_scored_by_its_own_law(emission, frozen, low):
     assert cal.log_score(drawn(spec, PAST, 5, 3), CAME) == cal.log_score(forecast, CAME)
     as_normal = stats.norm(forecast["y_mean"].values, forecast["y_sd"].values)
     assert abs(cal.log_score(as_normal, CAME) - cal.log_score(forecast, CAME)) > 0.1
-    with pytest.raises(ValueError, match="does not carry the law"):
+    with pytest.raises(ValueError, match="does not include the distribution"):
         cal.crps(forecast[["y_mean", "y_sd"]], CAME)
 
 
@@ -193,7 +193,7 @@ def test_a_state_space_model_is_scored_given_its_drawn_states():
     assert_allclose(cal.log_score(tree, [5, 9], pointwise=True), expected)
     many = drawn(counts, [3, 2, 4], 101, state=np.ones((101, 3, 1)))
     assert cal.crps(many, [GAP, 9]) == cal.crps(many["predictions"]["y"].values, [GAP, 9])
-    with pytest.raises(ValueError, match="does not carry the law"):
+    with pytest.raises(ValueError, match="does not include the distribution"):
         cal.crps(counts.forecast([3, 2, 4], 2), [5, 9])
 
     sharp = walk(lambda x, t: pm.Normal.dist(x, 1e-3))
@@ -280,7 +280,7 @@ def test_what_is_no_forecast_is_refused(ahead):
         (ahead.drop_nodes("predictions"), "must have a group 'predictions'"),
         (forecast[["state_mean"]], "must hold y_mean, or draws of y"),
         (forecast.isel(time=0), "must have the dimension time"),
-        (KNOWN.filter(PAST), "does not carry the law"),
+        (KNOWN.filter(PAST), "does not include the distribution"),
     ]:
         with pytest.raises(ValueError, match=message):
             forecast_quantiles(wrong, [0.5])

@@ -179,7 +179,7 @@ def test_collinear_flat_weights_are_improper():
     x = np.c_[np.ones(9), np.eye(3)[np.arange(9) % 3]]
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Flat("w", shape=4), observed=np.arange(9.0))
-    with pytest.raises(ValueError, match="w does not fall off, so it is improper"):
+    with pytest.raises(ValueError, match="w does not fall off in its tails, so it is improper"):
         bm.reference(model, random_seed=1)
 
 

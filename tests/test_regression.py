@@ -300,7 +300,7 @@ def test_posteriordb(case, name, response, spec):
         (
             lambda s: s.posterior([1, 2, 3], x=[1, 2]),
             ValueError,
-            "one row for each of y's 3; got 2",
+            "one row for each of y's 3 rows; got 2",
         ),
         (lambda s: s.posterior([1, 2], x=[1, np.nan]), ValueError, "x must have no missing values"),
         (lambda s: s.posterior([1, np.inf], x=[1, 2]), ValueError, "y must be finite"),

@@ -25,7 +25,7 @@ def test_update_keeps_track_of_y(kind, older):
         del first._given
     updated = first.update(y[:3])
     assert np.allclose(model_probabilities([whole, updated])["probability"], 0.5)
-    with pytest.raises(ValueError, match="these many values"):
+    with pytest.raises(ValueError, match="numbers of observations differ"):
         model_probabilities([first, updated])
     with pytest.raises(ValueError, match="different values"):
         model_probabilities([spec.posterior(other), updated])

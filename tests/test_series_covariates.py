@@ -59,13 +59,13 @@ def test_coming_covariates_give_the_steps(spec, idata, coming):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"steps": 4}, r"x is needed: the coming values of \['price', 'heat'\]"),
+        ({"steps": 4}, r"x is needed: the future values of \['price', 'heat'\]"),
         ({"x": X[COMING][["price"]]}, "heat"),
         ({"x": X[COMING], "steps": 6}, "a row for each of the 6 step"),
         ({"x": X[37:]}, "2023-02-01.* where .*2023-01-01.* comes next"),
         ({"x": X[32:36]}, "rows that follow the fitted ones"),
         ({"x": X[COMING][::-1]}, "rows that follow the fitted ones"),
-        ({"x": X[COMING].assign(heat=np.nan)}, "the coming x"),
+        ({"x": X[COMING].assign(heat=np.nan)}, "the future x"),
         ({"x": pd.concat({"a": X[COMING]})}, "plain index"),
     ],
 )
@@ -98,7 +98,7 @@ def test_groups_take_their_own_coming_covariates():
     assert_allclose(
         ahead["y_mean"][ahead["group"] == "b"], known.forecast(Y[PAST], x=X**2)["y_mean"]
     )
-    with pytest.raises(ValueError, match="as many rows for each of the groups"):
+    with pytest.raises(ValueError, match="same number of rows for each of the groups"):
         known.forecast(y, future_x=coming[1:], **data)
 
 
@@ -168,7 +168,7 @@ UNEVEN = pd.Index(["ann", "bob", "cy", "di"])
         (Y[PAST], {}, Y[37:], {}, "y_new must be labelled with the rows that follow"),
         (Y[PAST], {}, Y[35:], {}, "y_new must be labelled with the rows that follow"),
         (Y[:4].set_axis(UNEVEN), {}, Y[:1].set_axis(["bob"]), {}, "rows that come after"),
-        (Y[PAST], {}, Y[COMING], {"groups": [1] * 4}, "groups= if, and only if"),
+        (Y[PAST], {}, Y[COMING], {"groups": [1] * 4}, "groups= if the fit had them, and without"),
         (Y.values, {"groups": [1, 2] * 20}, [0.5], {"groups": [3]}, "among those fitted"),
     ],
 )

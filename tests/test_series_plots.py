@@ -295,7 +295,7 @@ PARTS = xr.Dataset({"level": errors(VALUES, time=MONTHS.index)})
         (lambda: plots.components(PARTS, VALUES[1:]), ValueError, "the result's 12 rows"),
         (lambda: plots.components(PARTS, MONTHS[::-1]), ValueError, "paired with"),
         (lambda: plots.residuals(VALUES), TypeError, "must be a DataArray"),
-        (lambda: plots.residuals(AHEAD["state_mean"]), ValueError, "at most series"),
+        (lambda: plots.residuals(AHEAD["state_mean"]), ValueError, "no other but series"),
         (lambda: plots.residuals(errors([np.nan, 1, 1])), ValueError, "two different values"),
         (lambda: plots.residuals(errors(VALUES), lags=12), ValueError, "below the 12 rows"),
     ],

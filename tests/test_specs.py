@@ -69,7 +69,7 @@ def test_a_hierarchy_sampled_by_pymc_serves_the_verbs():
         spec.model(y, groups=groups, name="a")
         other = bm.LocalLevel(40, pm.HalfNormal.dist(scale))
         other.model(NILE[60:], name="b")
-        with pytest.raises(ValueError, match="its own name="):
+        with pytest.raises(ValueError, match="a different name="):
             spec.model(y, name="a")
         idata = pm.sample(draws=50, chains=1, random_seed=1, quiet=True)
     assert [rv.name for rv in model.free_RVs] == ["scale", "b::noise_sd"]

@@ -137,8 +137,8 @@ def open_scope(
     model = parent if parent is not None and name is None else pm.Model(name or "", model=parent)
     if model.named_vars.tree_contains(model.name_for("y")):
         raise ValueError(
-            f"the enclosing model already has a variable {model.name_for('y')!r}; "
-            "give each part its own name="
+            f"the enclosing model already has a variable {model.name_for('y')!r}; pass a different "
+            "name= to each call of model()"
         )
     with model:
         yield Scope(model, reparameterize)

@@ -174,8 +174,9 @@ class UserPrior(Prior):
         if self._has_point_mass:
             raise ValueError(
                 f"{self._name}'s prior, {self!r}, puts a point mass on single values, which a "
-                "density cannot represent. Truncate in place of censoring or clipping "
-                "(pm.Truncated), or fit the value with given() and the rest as two models"
+                "density cannot represent. Use pm.Truncated in place of censoring or clipping. Or "
+                "fit two models: one with the parameter fixed at that value by given(), and one "
+                "with the rest of the prior"
             )
 
     def warn_of_hole(self) -> None:
@@ -183,7 +184,7 @@ class UserPrior(Prior):
         if hole := self._hole:
             warn(
                 f"{self._name}'s prior, {self!r}, has no mass between {hole[0]:g} and {hole[1]:g}. "
-                "NUTS and the search for a mode may not cross that hole, and so may miss one side. "
+                "NUTS and the search for a mode may not cross that gap, and so may miss one side. "
                 "Use posterior(), or fit each side as its own model"
             )
 

@@ -65,12 +65,15 @@ def reference(
     joint = ModelJoint.posterior_of(model, [var_names] if isinstance(var_names, str) else var_names)
     solution, improper = solve(joint, rng, tolerance), None
     if flat := [rv.name for rv in model.free_RVs if is_unnormalised(rv)]:
-        improper = f"give {flat[0]} one in place of its flat or unnormalised prior"
+        improper = f"give {flat[0]} a proper prior in place of its flat or unnormalised prior"
     else:
         try:
             solution = _normalised(solution, joint.restricted_prior(), rng)
         except NoReference:
-            improper = "a transform restricts this one, and how much of it is left is not known"
+            improper = (
+                "a transform restricts the range of a prior, and the prior's mass within that "
+                "range could not be computed"
+            )
     derived = [v.name for v in model.deterministics if v.name in joint.axes]
     answer = Reference(solution, joint.axes, improper, derived, joint.whole_numbers)
     answer._given = joint.fingerprint()

@@ -134,9 +134,9 @@ class Likelihood[D: Data](ABC):
         observed = self.observed(values)
         if (size := 16 * count * observed.size) > MAX_BYTES:
             warn(
-                f"log_likelihood and posterior_predictive are left out: they would take "
-                f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g}. "
-                "Fewer draws would fit"
+                "log_likelihood and posterior_predictive are left out: they would take "
+                f"{size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES / 2**30:g} GiB. To keep "
+                "them, sample with fewer draws"
             )
             return {}
         stacks = self.pointwise(values, count, rng)

@@ -123,7 +123,10 @@ class Description(Stored):
                 more = [(name, value)] if argument.is_parameter(self, name) else []
             for key, given in more:
                 if key in found:
-                    raise ValueError(f"{name} has a parameter {key!r}, a name that is taken")
+                    raise ValueError(
+                        f"{name} has a parameter {key!r}, but the model already has a parameter of "
+                        "that name"
+                    )
                 found[key] = given
         return found
 
@@ -221,10 +224,12 @@ class Description(Stored):
         return sorted({*super().__dir__(), *self._arguments, *self.parameters})
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"a spec does not change; use given({name}=...) to get another")
+        raise AttributeError(
+            f"a spec does not change; use given({name}=...) to get a copy with the new value"
+        )
 
     def __delattr__(self, name: str) -> None:
-        raise AttributeError("a spec does not change")
+        raise AttributeError("a spec does not change, so its attributes cannot be deleted")
 
     def __repr__(self) -> str:
         """The class with the arguments that differ from their defaults."""

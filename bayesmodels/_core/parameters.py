@@ -80,7 +80,8 @@ def check_parameter(
         if ends is not None and (np.any(ends[0] < within.lower) or np.any(ends[1] > within.upper)):
             raise ValueError(
                 f"{name} needs a prior that keeps it {_range(within, False)}; got "
-                f"{user_priors.describe(value)}, which does not. To truncate, give both ends"
+                f"{user_priors.describe(value)}, which does not. If you truncate the prior, give "
+                "both lower and upper"
             )
     if is_symbolic(value):
         return value
@@ -141,9 +142,9 @@ def data_scale(spread: float, name: str, needs: str = "vary") -> float:
     """The `spread` of the data, which a default prior is scaled to, if there is one."""
     if not 0 < spread < np.inf:
         raise ValueError(
-            f"{name}'s default prior is scaled to the data, as is the start of a search, so it "
-            f"needs observed values of y that {needs}; give {name} a number or a prior, or pass "
-            "data (like= in simulate)"
+            f"{name}'s default prior is scaled to the data, as is its starting value in mle and "
+            f"map, so it needs observed values of y that {needs}; give {name} a number or a prior, "
+            "or pass data (like= in simulate)"
         )
     return float(spread)
 

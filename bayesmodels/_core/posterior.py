@@ -193,7 +193,10 @@ class Posterior(Stored, Mapping[str, Marginal]):
             return np.concatenate([np.ravel(marginal.var()) for marginal in self.values()])[None]
         draw = self._answer.draw
         if not (isinstance(draw, partial) and draw.func in _COVARIANCES):
-            raise NotImplementedError(f"this {type(self).__name__} knows only its marginals")
+            raise NotImplementedError(
+                f"this {type(self).__name__} has only marginal distributions, so its correlations "
+                "are not available"
+            )
         return _COVARIANCES[draw.func](*draw.args)
 
     def sample(self, draws: int = 4000, *, random_seed: Seed = None) -> xr.DataTree:

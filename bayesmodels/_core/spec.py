@@ -465,7 +465,10 @@ class Spec[T: SpecTarget](Model):
         if self._assessment is None:
             origin = "was made directly, or by given()"
             if hasattr(self, "convergence"):
-                origin = "came from map(), or was saved by a version that lacked it"
+                origin = (
+                    "came from map(), or was saved by a version of bayesmodels that did not "
+                    "compute it"
+                )
             raise AttributeError(
                 f"{name} belongs to the result of mle(y), since it describes the maximum of the "
                 f"likelihood. This {type(self).__name__} {origin}"

@@ -119,8 +119,8 @@ class SpecTarget[D: Data, L: Likelihood](Target):
         _check_keywords(spec, keywords)
         if isinstance(y, xr.DataTree):
             raise TypeError(
-                "y must be the data; got a fit. Only the verbs named sample_... take a fit. For "
-                "one that needs every parameter known, call it on spec.mle(y) or spec.map(y)"
+                "y must be the data; got a fit. Only the methods named sample_... take a fit. If a "
+                "method needs every parameter known, call it on spec.mle(y) or spec.map(y)"
             )
         try:
             target = cls(spec, spec._read(y, **keywords), keywords)
@@ -245,7 +245,7 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def why_no_evidence(self) -> str | None:
         """What to change for p(y) to exist, or None if it does."""
         flat = [name for name, prior in self.priors.items() if not prior.proper]
-        return f"give {flat[0]} one in place of its flat prior" if flat else None
+        return (f"give {flat[0]} a proper prior in place of its flat prior") if flat else None
 
     def value_and_gradient(self, around: Stacks) -> tuple[float, np.ndarray]:
         """The log-likelihood and its gradient, given `coordinates(...).around(point)`."""
@@ -401,4 +401,7 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 def _check_keywords(spec: Model, keywords: Keywords) -> None:
     if keywords and (strangers := [key for key in keywords if key not in data_keywords(spec)]):
         known = "".join(f", {key}=" for key in data_keywords(spec))
-        raise TypeError(f"{type(spec).__name__}'s data are y{known}; got {strangers[0]}=")
+        raise TypeError(
+            f"{type(spec).__name__}'s data are y{known}; got the unexpected argument "
+            f"{strangers[0]}="
+        )

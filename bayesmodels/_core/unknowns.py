@@ -46,7 +46,7 @@ class Unknowns(Description):
         for key in given or {}:
             if not (isinstance(key, str) and key.isidentifier()) or key in taken:
                 raise ValueError(
-                    f"parameters needs names that can be a function's arguments and that "
+                    "parameters needs names that are valid Python identifiers and that "
                     f"{owner.__name__} does not use itself; got {key!r}"
                 )
         return cls(**given or {})
@@ -74,8 +74,8 @@ class Unknowns(Description):
                 wanted.append(argument.name)
             elif argument.default is argument.empty:
                 raise ValueError(
-                    f"{name} takes {argument.name!r}, which must then be in parameters; "
-                    f"that has {list(self.parameters)}"
+                    f"{name} takes {argument.name!r}, which must then be in parameters; parameters "
+                    f"has only {list(self.parameters)}"
                 )
         return wanted
 

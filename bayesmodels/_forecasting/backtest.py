@@ -151,7 +151,8 @@ def _read(
     takers = [name for name in _some(with_x, list(models), "with_x") if models[name]._takes_x()]
     if x is not None and not takers:
         raise TypeError(
-            "x needs a spec that takes it, such as ARIMA, or Structural with Regression"
+            "x was given, but no spec uses it. Covariates need a spec such as ARIMA, or Structural "
+            "with Regression"
         )
     keys = {"groups", *(key for spec in models.values() for key in data_keywords(spec))}
     data = {key: options.pop(key) for key in keys & set(options)}

@@ -173,8 +173,8 @@ def impact(
     rows = first_row_from(labels, start, "start")
     if not rows or np.isnan(whole.y[rows:]).all():
         raise ValueError(
-            f"start must have observed rows before it and from it on; got {start!r}, and y runs "
-            f"from {labels[0]} to {labels[-1]}"
+            f"start must have observed rows both before it and at or after it; got {start!r}, and "
+            f"y runs from {labels[0]} to {labels[-1]}"
         )
     fitted, idata = whole.first(rows, f"with start={start!r}"), None
     whole.warn_if_it_has_seen(rows, "spec")

@@ -282,7 +282,7 @@ def as_generator(random_seed: Seed) -> np.random.Generator:
 def require_same_rows(y: object, n_rows: int, other: object, n_other: int, name: str) -> None:
     """Refuse a companion of `y` that has another length, or another index."""
     if n_other != n_rows:
-        raise ValueError(f"{name} must have one row for each of y's {n_rows}; got {n_other}")
+        raise ValueError(f"{name} must have one row for each of y's {n_rows} rows; got {n_other}")
     require_same_index(other, y, name, "y")
 
 

@@ -86,7 +86,10 @@ class Series:
         """This series with unobserved rows appended, the same number to each sequence."""
         if times is not None:
             if not self.timed:
-                raise TypeError("future time stamps need the series' own: pass times= with y")
+                raise TypeError(
+                    "future_times can be used only if the series has time stamps: pass times= with "
+                    "y"
+                )
             future = clock.read_times(times, "future_times")
             if steps is not None and as_count(steps, "steps", least=1) != len(future):
                 raise ValueError(f"steps must match the {len(future)} future_times; got {steps}")

@@ -62,15 +62,17 @@ def _history(idata: xr.DataTree, name: str | None) -> xr.Dataset | None:
 
 def _exponentiated(rows: xr.Dataset) -> xr.Dataset:
     if rows.attrs.get(_DONE):
-        raise ValueError("forecast is on y's own scale already: back_transform made it")
+        raise ValueError(
+            "forecast is on y's own scale already, since it is a result of back_transform"
+        )
     read, drawn = forecasts.read_forecast(rows), "y" in rows
     if read.stale:
         raise ValueError(forecasts.STALE)
     family = laws.family_of(rows) if read.law is not None else None
     if (read.law is not None and read.law.discrete) or not (drawn or family == NORMAL):
         raise ValueError(
-            f"forecast must be of a continuous log y, with draws or a normal law; got the law "
-            f"{family!r}"
+            "forecast must be of a continuous log y, with draws or a normal distribution; got the "
+            f"distribution {family!r}"
         )
     kept = [key for key, x in rows.coords.items() if not {"component", "component_2"} & {*x.dims}]
     made = xr.Dataset(coords={key: rows[key].variable for key in kept})

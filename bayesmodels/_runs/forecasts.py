@@ -17,17 +17,17 @@ from bayesmodels._runs import reading
 from bayesmodels.exact.mixtures import MixtureLaw
 
 STALE = (
-    "y, or its law, has been changed since the forecast was made, so the two no longer agree. "
-    "To undo a logarithm, pass the untouched forecast to bm.back_transform"
+    "y, or its distribution, has been changed since the forecast was made, so the two no longer "
+    "agree. To undo a logarithm, pass the untouched forecast to bm.back_transform"
 )
 _NO_LAW = (
-    "this forecast does not carry the law of y, and a mean and an sd need not describe it. A "
-    "nonlinear model's is given by sample_forecast, as draws. If you know it to be normal, use "
-    'scipy.stats.norm(forecast["y_mean"], forecast["y_sd"])'
+    "this forecast does not include the distribution of y, and a mean and an sd may not be enough "
+    "to describe it. For a nonlinear model, use sample_forecast to get draws. If you know y to be "
+    'normal, use scipy.stats.norm(forecast["y_mean"], forecast["y_sd"])'
 )
 _CLASSES = (
-    "this forecast is of categories that are not whole numbers. Their chances are in "
-    "y_probability, which the measures for classes take, such as bm.calibration.nll"
+    "this forecast is of categories that are not whole numbers. Their probabilities are in "
+    "y_probability; pass that to a score for classes, such as bm.calibration.nll"
 )
 
 
@@ -145,8 +145,9 @@ def _by_label(y: DataLike, layout: xr.DataArray) -> DataLike:
         if len(ours) == len(theirs):
             return y  # which is refused, unless one side's labels only count the rows
         raise ValueError(
-            f"y must be labelled with the forecast's times, {wanted[0]} to {wanted[-1]}: some of "
-            f"them only, or all of them among others; got {given[0][0]} to {given[0][-1]}"
+            f"y must be labelled with the forecast's times, {wanted[0]} to {wanted[-1]}. Its "
+            f"labels may be a subset of those times, or include them all; got {given[0][0]} to "
+            f"{given[0][-1]}"
         )
     values = as_floats(as_labelled(y), "y", gaps=True)[places]
     values[places < 0] = np.nan

@@ -51,7 +51,8 @@ def match(layout: Layout, overlays: Iterable[Overlay], name: str | None) -> "lis
     """For each number of the statistic, its curves. `name` is the user's `var_name`."""
     if name is not None and len(layout.axes) > 1:
         raise ValueError(
-            f"var_name is for a result with one entry; take one, as in result[{name!r}]"
+            "var_name is for a result with one entry; select one entry first, as in "
+            f"result[{name!r}]"
         )
     found: dict[Hashable, list[tuple[str, Marginal | np.ndarray]]] = {k: [] for k in layout.axes}
     for label, variables, axes in overlays:
@@ -73,7 +74,7 @@ def match(layout: Layout, overlays: Iterable[Overlay], name: str | None) -> "lis
             found[key].append((label, values))
         if not matched:
             raise ValueError(
-                f"the {label} has {list(variables)}, and the result "
+                f"the {label} has {list(variables)}, and the result has "
                 f"{[name] if name else list(found)}; say with var_name= which variable the "
                 "statistic estimates"
             )

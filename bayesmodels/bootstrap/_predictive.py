@@ -91,5 +91,8 @@ def predictive(
         and found.group == "posterior_predictive"
         and "time" in found.layout.coords
     )
-    reason, notes = "predictive draws have no acceleration", [_ONE_STEP] if one_step else []
+    reason, notes = (
+        ("there is no BCa interval for posterior predictive draws"),
+        [_ONE_STEP] if one_step else [],
+    )
     return Result("posterior predictive", layout, estimate, refits, reason, notes=notes)

@@ -90,7 +90,9 @@ def nonparametric(
         raise ValueError(f"index must be one of {_index.CHOICES}, or None; got {index!r}")
     relabel = None if relabel is None else as_flag(relabel, "relabel")
     if relabel is not None and groups is None:
-        raise TypeError("relabel= says how drawn clusters are labelled; got no groups")
+        raise TypeError(
+            "relabel= applies only to the cluster bootstrap, which needs groups=; got no groups"
+        )
     rows = ResampledTables(data)
     units = Units(rows, groups, strata)
     if groups is None:
@@ -207,7 +209,10 @@ def block(
         numeric = [x for x in rows.columns() if pd.api.types.is_numeric_dtype(x)]
         numeric = [x for x in numeric if not is_saved_index(x.name)] or numeric
         if not numeric:
-            raise TypeError("length is needed, since data have no numeric column to choose it by")
+            raise TypeError(
+                "length is needed, since data have no numeric column from which to choose a block "
+                "length"
+            )
         length = max(
             _blocks.best_length(x.to_numpy(float, na_value=np.nan), scheme) for x in numeric
         )

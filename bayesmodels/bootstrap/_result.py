@@ -315,8 +315,8 @@ class Result:
             raise ValueError(f"method must be one of {_METHODS}; got {method!r}")
         if method != "percentile" and self.kind in _CENTERS:
             raise ValueError(
-                f'method must be "percentile" for a {self.kind}, which is no confidence '
-                f"procedure; got {method!r}"
+                f'method must be "percentile" for a {self.kind}, since the other methods are for '
+                f"confidence intervals; got {method!r}"
             )
         ends = self._percentiles(prob)
         if method == "basic":

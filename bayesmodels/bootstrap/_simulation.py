@@ -147,7 +147,7 @@ def sampling_distribution(
         )
     refits.warn("replicates")
     notes = ["The bias needs the true value: pass truth=."] if np.isnan(target).any() else []
-    reason = "a sampling distribution has no acceleration"
+    reason = "there is no BCa interval for a simulated sampling distribution"
     return Result("sampling distribution", task.layout, target, refits, reason, notes=notes)
 
 

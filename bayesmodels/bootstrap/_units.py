@@ -77,8 +77,8 @@ class Units:
         if (lone := np.flatnonzero(strata.sizes == 1)).size:
             raise ValueError(
                 f"strata must each hold at least 2 {self.noun}s, since one alone shows no "
-                f"variation; got 1 in {names[lone[0]]!r} ({lone.size} such of {len(strata)}). "
-                "Merge each with a similar stratum"
+                f"variation; got 1 in {names[lone[0]]!r} ({lone.size} of the {len(strata)} strata "
+                "have only 1). Merge each with a similar stratum"
             )
         return strata
 
@@ -94,7 +94,7 @@ class Units:
         each = self.count / (1 if self.strata is None else len(self.strata))
         if (shortfall := 1 - math.sqrt(1 - 1 / each)) < _NOTED_SHORTFALL:
             return []
-        where = "" if self.strata is None else " to a stratum"
+        where = "" if self.strata is None else " per stratum"
         return [
             f"With only {each:.2g} {self.noun}s{where}, intervals are too narrow: the standard "
             f"error of a mean is about {shortfall:.0%} too small."

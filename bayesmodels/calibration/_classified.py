@@ -156,7 +156,7 @@ def _from_tree(
         known = reading.classes(idata, name) if classes is None else read_classes(classes)
         labels = _as_codes(labels, known, drawn.values.max(initial=1) + 1)
     elif classes is not None:
-        raise TypeError("classes= says what held-out labels mean; got no labels")
+        raise TypeError("classes= applies only to held-out labels; got no labels")
     tree = _class_variable(idata, labels, var_name)
     name, rows = str(tree.y.name), np.arange(len(tree.codes))
     count = max(tree.highest() + 1, len(known or reading.classes(idata, name) or ()), 2)
@@ -171,9 +171,9 @@ def _from_tree(
     elif tree.drawn is not None:
         source, stack = FROM_DRAWS, tree.drawn
     else:
-        several = f"; {list(found)} could each be them" if found else ""
+        several = (f" (it is unclear which of {list(found)} holds them)") if found else ""
         raise ValueError(
-            f"idata must tell the probabilities of {name!r}{several}, or have a "
+            f"idata must hold the probabilities of {name!r}{several}, or have a "
             f"posterior_predictive group. {reading.how_to_add(idata, 'posterior_predictive')}"
         )
 

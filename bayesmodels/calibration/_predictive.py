@@ -76,8 +76,9 @@ class Predictive(Entries, ABC):
 
     is_forecast = False
     why_no_density = (
-        "which draws of a continuous y do not give: pass an exact predictive, a forecast that "
-        "carries its law, or a tree with a pointwise log_likelihood and no y; or use crps"
+        "which draws of a continuous y do not give. Pass an exact predictive, a forecast that "
+        "includes its distribution, or a DataTree with a pointwise log_likelihood (and omit y); or "
+        "use crps"
     )
 
     @abstractmethod
@@ -142,8 +143,8 @@ class Sampled(Predictive):
         with np.errstate(divide="ignore"):
             scores = 0 - np.log(self._share(self._drawn == self.y))
         cause = (
-            f"none of the {len(self._drawn):,} draws equals y, so its share is 0. Pass an exact "
-            "predictive or more draws, or use crps"
+            f"none of the {len(self._drawn):,} draws equals y, so its estimated probability is 0. "
+            "Pass an exact predictive or more draws, or use crps"
         )
         return warn_if_not_finite(scores, "log_score", cause)
 
@@ -282,7 +283,8 @@ def _of_forecast(forecast: forecasts.Forecast, y: DataLike) -> Predictive:
     else:
         raise ValueError(
             "the forecast's y_sd must be positive and finite wherever y is observed. It is "
-            "infinite if too few values pin down a diffuse start, and 0 if the model has no noise"
+            "infinite if there are too few observed values to determine a diffuse initial state, "
+            "and 0 if the model has no noise"
         )
     read.is_forecast = True
     return read
@@ -374,5 +376,5 @@ def _require_same_rows(distribution: Distribution, y: DataLike) -> None:
         try:
             require_same_index(y, part, "y", "the predictive")
         except ValueError as disagreement:  # one of the two may have been numbered anew
-            warn(f"{disagreement} to confirm that the rows pair by position, as they are taken")
+            warn(f"{disagreement} if the order is right. For now, the rows are paired by position")
             return

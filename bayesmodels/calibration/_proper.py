@@ -136,13 +136,14 @@ def log_losses(data: Classified) -> np.ndarray:
         terms = 0 - np.log(data.probabilities[np.arange(len(data.codes)), data.codes])
     if data.source == FROM_DRAWS:
         cause = (
-            "no predictive draw is of the class that came about, so its share is 0. Keep the "
-            "class probabilities in the model as a pm.Deterministic, take more draws, or use brier"
+            "no predictive draw is of the observed class, so its estimated probability is 0. Keep "
+            "the class probabilities in the model as a pm.Deterministic, take more draws, or use "
+            "brier"
         )
     else:
         cause = (
-            "the class that came about has probability 0. If that is rounding, work the "
-            "probabilities out from the logits in float64; or use brier, which stays finite"
+            "the observed class has probability 0. If that is rounding, work the probabilities out "
+            "from the logits in float64; or use brier, which stays finite"
         )
     return warn_if_not_finite(terms, "nll", cause)
 

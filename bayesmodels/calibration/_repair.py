@@ -162,8 +162,9 @@ def fit_temperature(
     best = scaling.fit_temperature(data.labelled_logits, data.codes)
     if best.trouble:
         warn(
-            f"No temperature minimises the NLL: {best.trouble}. T = {best.value:.3g} owes much to "
-            "a LogNormal(0, 1) prior; BayesianTemperature shows how little the data say",
+            f"No temperature minimises the NLL: {best.trouble}. T = {best.value:.3g} depends "
+            "heavily on a LogNormal(0, 1) prior; use BayesianTemperature to see how uncertain it "
+            "is",
             RuntimeWarning,
         )
     columns = fitted_columns(logits, data.logits, "logits")
@@ -207,8 +208,8 @@ def fit_vector(
     if not best.determined:
         warn(
             "No weights and biases minimise the NLL: a class is absent from labels, or the logits "
-            "separate it perfectly. This fit owes much to a prior around temperature scaling; "
-            "use more validation rows, or fit_temperature",
+            "separate it perfectly. This fit depends heavily on a prior centred on temperature "
+            "scaling; use more validation rows, or fit_temperature",
             RuntimeWarning,
         )
     weights, biases = frozen(best.weights), frozen(best.biases)

@@ -63,7 +63,10 @@ class Report(ABC):
         footer = f"{finding}: {verdict} ({_written(self.p_value)}). "
         footer += f"Intervals are {100 * self.prob:g}%."
         if self._is_forecast:
-            footer += " A forecast's steps err together, so the test and intervals overstate."
+            footer += (
+                " A forecast's errors are correlated across steps, so the p-value and the "
+                "intervals overstate the evidence."
+            )
         if self.scored_on == _weighting.IN_SAMPLE:
             footer += " In-sample scores flatter a model; see loo=True."
         return heading, footer

@@ -62,6 +62,7 @@ def loo_weights(terms: np.ndarray) -> np.ndarray:
         if bad := int(np.sum(~(shapes <= limit))):
             warn(
                 f"leave-one-out weights are unreliable for {bad} of {terms.shape[1]} entries "
-                f"(Pareto k above {limit:.2f}), so the scores may still flatter; hold rows out"
+                f"(Pareto k above {limit:.2f}), so the scores may still be optimistic. Score "
+                "held-out rows instead"
             )
     return weights / weights.sum(axis=0)

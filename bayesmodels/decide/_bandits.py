@@ -43,7 +43,9 @@ def thompson(coins: Posteriors, *, random_seed: Seed = None) -> Hashable:
     """
     named, rng = by_name(coins, "coins"), as_generator(random_seed)
     if others := [key for key, coin in named.items() if not isinstance(coin, CoinPosterior)]:
-        raise TypeError(f"coins must hold posteriors of bm.Coin; got another at {others[0]!r}")
+        raise TypeError(
+            f"coins must hold posteriors of bm.Coin; got something else at {others[0]!r}"
+        )
     drawn = np.array([coin["theta"].rvs(random_state=rng) for coin in named.values()])
     return list(named)[int(_best(drawn, rng))]
 

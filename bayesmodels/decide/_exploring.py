@@ -101,8 +101,8 @@ def expected_improvement(
         fits, tail_df = exact._fits(x)
         if np.any(tail_df <= 1):
             raise ValueError(
-                "exact must give the weights a finite mean, for an improvement to have one; its "
-                "tails are too heavy. Use a prior with lighter tails, or more rows"
+                "exact must give the weights a finite mean, or the expected improvement does not "
+                "exist; its tails are too heavy. Use a prior with lighter tails, or more rows"
             )
         return exact._masses @ np.maximum(sign * (fits - best), 0)
     masses, means, sds, _ = exact._mixture(x)

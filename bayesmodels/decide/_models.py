@@ -146,7 +146,8 @@ def _with_point_nulls(models: Any, y: DataLike | None, data: Mapping[str, object
     if not nulls and (given := [*data] if y is None else ["y", *data]):
         raise TypeError(
             f"model_probabilities got {', '.join(given)}, but data are only for a spec with "
-            "nothing unknown, and posteriors holds none. The models' weights are prior="
+            "nothing unknown, and posteriors holds none. To give the models prior probabilities, "
+            "pass prior="
         )
     return named | nulls
 
@@ -162,8 +163,8 @@ def _point_null(
         )
     if y is None and not data:
         raise TypeError(
-            f"y is needed: {key!r} is a spec, which holds no data. Pass those that the posteriors "
-            "were given, as in model_probabilities(posteriors, y)"
+            f"y is needed: {key!r} is a spec, which holds no data. Pass the data that the "
+            "posteriors were given, as in model_probabilities(posteriors, y)"
         )
     evidence = spec.log_likelihood(y, **data)
     if hasattr(evidence, "method"):  # a StateSpace names the filter that approximated it
@@ -181,7 +182,10 @@ def _require_same_y(models: Mapping[Hashable, Posterior]) -> None:
     given = {name: model._fingerprint() for name, model in models.items()}
     sizes = {name: y.count for name, y in given.items() if y.count is not None}
     if len(set(sizes.values())) > 1:
-        raise ValueError(f"posteriors must all be given the same y; got these many values: {sizes}")
+        raise ValueError(
+            "posteriors must all be given the same y; their numbers of observations differ: "
+            f"{sizes}"
+        )
     for first, second in combinations(given, 2):
         if given[first].differs_from(given[second]):
             raise ValueError(

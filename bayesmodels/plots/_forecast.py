@@ -120,7 +120,9 @@ def _chosen(wanted: object, known: list[str], name: str) -> list[str]:
     if wanted is None:
         return known
     if known == [""]:
-        raise ValueError(f"{name} chooses among several, and this forecast has only one")
+        raise ValueError(
+            f"{name}= is for a forecast with more than one {name}, and this forecast has only one"
+        )
     many = pd.api.types.is_list_like(wanted)
     chosen = [str(label) for label in (pd.Index(wanted) if many else [wanted])]
     if not chosen or not set(chosen) <= set(known):
@@ -142,7 +144,9 @@ def _given(
         return None
     given = given_series(y, groups)
     if (given.groups is None) != (sequences == [""]):
-        raise TypeError("y must come with groups= if, and only if, the forecast was made with them")
+        raise TypeError(
+            "y must come with groups= if the forecast was made with them, and without if it was not"
+        )
     if given.groups is not None and not set(given.groups) & set(sequences):
         raise ValueError(f"groups must name some of {sequences}; got {str(given.groups[0])!r}")
     if set(shown) <= set(given.columns):

@@ -62,7 +62,9 @@ def regression(
     """
     _require_regression(exact)
     if hasattr(exact._spec, "formula"):
-        raise TypeError("exact must be a LinearRegression's. For a formula, use bm.plots.effect")
+        raise TypeError(
+            "exact must be a LinearRegression's posterior. For a formula, use bm.plots.effect"
+        )
     columns = (exact._rows if isinstance(exact, StudentPosterior) else exact._layout).x.columns
     if len(columns.names) != 1:
         raise ValueError(f"exact must have one predictor to be drawn; it has {list(columns.names)}")

@@ -87,14 +87,14 @@ def _read(residuals: object) -> dict[str, np.ndarray]:
         )
     if set(residuals.dims) not in ({"time"}, {"time", "series"}):
         raise ValueError(
-            f"residuals must have the dimension time, and at most series; got {residuals.dims}"
+            f"residuals must have the dimension time, and no other but series; got {residuals.dims}"
         )
     values = as_floats(residuals.transpose(..., "time").values, "residuals", gaps=True)
     table = dict(zip(column_names(residuals), np.atleast_2d(values), strict=True))
     for column, series in table.items():
         if len(np.unique(series[~np.isnan(series)])) < 2:
             which = f" in {column!r}" if column else ""
-            raise ValueError(f"residuals must have two different values{which}; got fewer")
+            raise ValueError(f"residuals must have at least two different values{which}; got fewer")
     return table
 
 

@@ -108,9 +108,10 @@ class ModelDensity:
             drawn = batched_function([row], graphs, seed=int(rng.integers(2**30)))(rows)
         except ValueError as error:
             raise ValueError(
-                f"the parameters of {', '.join(rv.name for rv in self.drawn)} must be valid "
-                f"wherever the other unknowns can be; drawing gave: {str(error).splitlines()[0]}. "
-                "Bound those unknowns by their priors, or use a link such as exp"
+                f"the parameters of {', '.join(rv.name for rv in self.drawn)} must be valid at "
+                "every value that the other unknowns can take; drawing from them raised: "
+                f"{str(error).splitlines()[0]}. Give those unknowns bounded priors, or use a link "
+                "function such as exp"
             ) from None
         return np.hstack([rows, *(x.reshape(len(rows), -1) for x in drawn)])
 

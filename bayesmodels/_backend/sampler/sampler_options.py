@@ -25,7 +25,7 @@ _REFUSED = {
     "model": f"it builds its own model. {_OWN_MODEL}",
     "step": f"a step method belongs to the model that it was made for. {_OWN_MODEL}",
     "return_inferencedata": f"it always returns a DataTree. {_OWN_MODEL}",
-    "var_names": "every unknown is needed here",
+    "var_names": "the result needs the draws of every unknown",
 }
 
 

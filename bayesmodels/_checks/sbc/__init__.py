@@ -135,7 +135,7 @@ def _of_spec(
         require_unknowns(spec, "sbc")
         joint = source
     if absent := [name for name in source.unknown if name not in fitted.unknown]:
-        raise ValueError(f"fit must have the model's unknowns; got none named {absent[0]}")
+        raise ValueError(f"fit must have the model's unknowns; it has no unknown named {absent[0]}")
     joint = joint.with_fixed_priors()
     return joint, joint if other is spec else fitted.with_fixed_priors()
 
@@ -150,7 +150,10 @@ def _of_model(
     if not isinstance(model, pm.Model):
         raise TypeError(f"model must be a spec, such as bm.Coin(), or a pm.Model; got {model!r}")
     if n is not None or like is not None or isinstance(fit, Spec):
-        raise TypeError("n, like= and a spec as fit= are for a spec; a pm.Model has its own data")
+        raise TypeError(
+            "n, like= and a spec as fit= can be used only when model is a spec; got a pm.Model, "
+            "which has its own data"
+        )
     target = ModelTarget(model, [var_names] if isinstance(var_names, str) else var_names)
     discrete = [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]
     if fit is None and discrete:

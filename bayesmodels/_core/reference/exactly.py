@@ -77,8 +77,8 @@ def by_quadrature(
         if excess > 0:
             raise QuadratureError("the grid has missed some of the mass")
         raise NoReference(
-            "the posterior has modes that only its grid can reach, which leaves the "
-            "Deterministics unknown. Leave those out with var_names=[]"
+            "the posterior has modes that quadrature finds but importance sampling misses, so the "
+            "Deterministics cannot be computed. Leave those out with var_names=[]"
         )
     shift = 0.11 * np.min([1 / np.linalg.norm(np.linalg.inv(p.root), axis=0) for p in peaks], 0)
     nodes = [_at_nodes(joint, grid, u, move, rng) for move in (0 * shift, shift)]
@@ -118,7 +118,7 @@ def _with_exact_moments(
     for i, marginal in on_grid.items():
         marginals[i], errors[i] = marginal, 0
     if (error := max(grid.error, errors.max())) > TOLERATED:
-        raise QuadratureError("a Deterministic is too rough")
+        raise QuadratureError("a Deterministic is not smooth enough to be integrated accurately")
     return Solution("quadrature", marginals, found.cloud, grid.log_evidence, error, grid.error, cov)
 
 

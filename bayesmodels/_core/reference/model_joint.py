@@ -179,7 +179,8 @@ class ModelJoint(Joint):
                 del self.axes[v.name]
                 warn(
                     f"{v.name} is left out of the answer: with its {sizes[v.name]:,} entries there "
-                    f"would be over {_MOST_SCALARS:,} scalars. Choose with var_names="
+                    f"would be over {_MOST_SCALARS:,} scalars. List the Deterministics that you "
+                    "want as var_names="
                 )
         self.whole_numbers = frozenset(k for k in self.axes if variables.is_discrete(model[k]))
 

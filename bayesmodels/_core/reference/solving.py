@@ -45,8 +45,8 @@ def solve(joint: Joint, rng: np.random.Generator, tolerance: float | None) -> So
     solution = _Problem(joint, rng, goals, may_straighten=joint.twins == 1).solve()
     if tolerance is not None and solution.method == IMPORTANCE and solution.error > tolerance:
         warn(
-            f"the reference's error is {solution.error:.2g} sd, over tolerance={tolerance:g}: it "
-            "has drawn as many points as it may"
+            f"the reference's error is {solution.error:.2g} sd, over tolerance={tolerance:g}, and "
+            "importance sampling has reached its limit on the number of points"
         )
     return solution
 
@@ -128,7 +128,9 @@ def _peaks(joint: Joint, fence: Fence, starts: np.ndarray, rng: np.random.Genera
     if joint.may_be_improper and any(peak.height > best - 20 for peak in level):
         raise no_decay(joint.names)
     if len(peaks) > MOST_MODES and 2 * sum(peak.rounded for peak in peaks) < len(peaks):
-        raise too_uneven(joint, "no maximum stands out, as where a scale can shrink to 0")
+        raise too_uneven(
+            joint, "the density has no clear maximum, as happens when a scale can shrink to 0"
+        )
     if joint.states > 1 and peaks:
 
         def term(rows: np.ndarray) -> np.ndarray:

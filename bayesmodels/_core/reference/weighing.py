@@ -154,9 +154,9 @@ class _Weigher:
 
 def no_decay(names: Sequence[str]) -> NoReference:
     return NoReference(
-        f"the posterior of {', '.join(dict.fromkeys(names))} does not fall off, so it is improper, "
-        "or has mass where floating point cannot follow. Give a proper prior that vanishes at the "
-        "extremes, such as a Normal, or a Gamma or LogNormal for a scale"
+        f"the posterior of {', '.join(dict.fromkeys(names))} does not fall off in its tails, so it "
+        "is improper, or has mass at values too extreme for floating point. Give a proper prior "
+        "that vanishes at the extremes, such as a Normal, or a Gamma or LogNormal for a scale"
     )
 
 

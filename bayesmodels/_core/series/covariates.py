@@ -76,14 +76,14 @@ class CovariateData(SeriesData):
             return replace(longer, x=np.empty((len(longer), 0)))
         if x is None:
             raise TypeError(
-                f"{name} is needed: the coming values of {list(self.predictors.names)}, with a row "
+                f"{name} is needed: the future values of {list(self.predictors.names)}, with a row "
                 "for each step ahead"
             )
         x, count = self._by_group(x, name), len(self.bounds) - 1
         try:
             coming = read_predictors(x, self.predictors).values
         except ValueError as error:
-            raise ValueError(f"the coming {error}") from None
+            raise ValueError(f"the future {error}") from None
         steps = max(len(coming) // count, 1) if steps is None else as_count(steps, "steps", least=1)
         if len(coming) != steps * count:
             each = f" in each of {count} groups, one group after another" * (count > 1)
@@ -120,8 +120,9 @@ class CovariateData(SeriesData):
         codes = groups.get_indexer(table.index.get_level_values(0))
         if (codes < 0).any() or np.ptp(np.bincount(codes, minlength=len(groups))):
             raise ValueError(
-                f"{name} must have as many rows for each of the groups {list(groups)}, which the "
-                f"first level of its index or a column names; got {list(table.index.unique(0))}"
+                f"{name} must have the same number of rows for each of the groups {list(groups)}, "
+                "with the group named in a column or in the first level of its index; got "
+                f"{list(table.index.unique(0))}"
             )
         table = table.iloc[np.argsort(codes, kind="stable")].droplevel(0)
         return table.reset_index(drop=True) if labels.equals(pd.RangeIndex(len(table))) else table

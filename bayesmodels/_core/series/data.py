@@ -87,7 +87,9 @@ class SeriesData(Series, Data):
             raise ValueError(f"{name} must have {width} column(s); got {later.values.shape[1]}")
         had, has = ({"times": x.timed, "groups": x.groups is not None} for x in (self, later))
         if unlike := [key for key in had if had[key] != has[key]]:
-            raise TypeError(f"{name} must come with {unlike[0]}= if, and only if, the fit had them")
+            raise TypeError(
+                f"{name} must come with {unlike[0]}= if the fit had them, and without if it did not"
+            )
         owners, groups = np.zeros(len(later), np.int64), self.groups
         if groups is not None and later.groups is not None:
             owners, groups = groups.unique().get_indexer(later.groups), groups.append(later.groups)

@@ -80,6 +80,6 @@ class SeriesTarget[D: SeriesData, L: SeriesLikelihood](SpecTarget[D, L]):
         """The target of the `longer` series."""
         if future:
             raise TypeError(
-                f"future is for time-varying pieces, and this spec has none; got {list(future)}"
+                f"future is for time-varying matrices, and this spec has none; got {list(future)}"
             )
         return type(self)(self.spec, longer)

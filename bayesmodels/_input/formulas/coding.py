@@ -118,7 +118,7 @@ def finite(value: np.ndarray, name: str, rows: pd.Index) -> np.ndarray:
     if (broken := ~np.isfinite(value).reshape(len(rows), -1).all(axis=1)).any():
         raise ValueError(
             f"the formula's {name} must be finite; got {np.ravel(value[broken])[0]} in row "
-            f"{rows[broken][0]!r} ({broken.sum():,} such in all)"
+            f"{rows[broken][0]!r} ({broken.sum():,} such row(s) in all)"
         )
     return value
 
@@ -130,9 +130,9 @@ def _coded(value: Labelled, levels: list[str], name: str) -> _Coded:
     if unseen := [text for text, place in zip(texts, places, strict=True) if place < 0]:
         frames.refuse_twins(unseen, levels, name)
         raise ValueError(
-            f"{name} has the level {unseen[0]!r}, which no fitted row with a response had, so it "
-            f"has no weight; those had {brief(levels)}. To predict new levels, make it a group "
-            "term"
+            f"{name} has the level {unseen[0]!r}, which no fitted row with an observed response "
+            f"had, so it has no weight; the fitted levels are {brief(levels)}. To predict new "
+            "levels, make it a group term"
         )
     chosen = getattr(value.contrast, "reference", None) or getattr(value.contrast, "omit", None)
     if chosen is not None and chosen not in levels:

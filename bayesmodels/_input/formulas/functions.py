@@ -142,7 +142,8 @@ def check(node: Node) -> None:
             )
         if isinstance(part, expr.Variable) and part.level is not None:
             raise ParseError(
-                f"{written(part)} can only be the response. Write I(column == 'label')"
+                f"{written(part)} can only be the response. To use a label in a term, write "
+                "I(column == 'label')"
             )
         if isinstance(part, expr.Binary):
             kind, left = part.operator.kind, part.left
@@ -155,9 +156,11 @@ def check(node: Node) -> None:
             ):
                 raise ParseError(f"write {written(part)} as a product, such as (0 < x) * (x < 1)")
             if kind == "STAR_STAR" and isinstance(left, expr.Unary | expr.Binary):
-                raise ParseError(f"{written(part)} needs brackets, to say what is raised to what")
+                raise ParseError(f"{written(part)} needs brackets, to show the base of the power")
     if not columns_in(node):
-        raise ParseError(f"{written(node)} names no column")
+        raise ParseError(
+            f"{written(node)} names no column; each term must use a column of the data"
+        )
 
 
 def evaluate(node: Node, frame: pd.DataFrame, memory: Memory) -> Any:

@@ -158,8 +158,8 @@ class _Reader(Resolver):
         listed = [frozenset(term) for block in blocks for term in block]
         if len(set(listed)) < len(listed):
             raise ParseError(
-                f"a term varies by {':'.join(columns)} twice. (x | g) has an intercept of its "
-                "own: leave it out with (0 + x | g)"
+                f"a term appears twice in the group terms for {':'.join(columns)}. (x | g) has an "
+                "intercept of its own: leave it out with (0 + x | g)"
             )
         wide = any(functions.is_wide(self.variables[name]) for term in listed for name in term)
         name = re.sub(r"\W", "_", "_".join(columns))
@@ -177,7 +177,7 @@ class _Reader(Resolver):
 
     def visitLiteralExpr(self, node: expr.Literal) -> object:
         if node.value not in (0, 1):
-            raise ParseError(f"{written(node)} is no term. Put arithmetic inside I()")
+            raise ParseError(f"{written(node)} is not a valid term. Put arithmetic inside I()")
         return super().visitLiteralExpr(node)
 
     def visitAssignExpr(self, node: Node) -> None:
@@ -189,7 +189,7 @@ class _Reader(Resolver):
             self.grouped.append(node)
             return terms.Model()
         if kind not in ("PLUS", "MINUS", "STAR", "COLON", "SLASH", "STAR_STAR"):
-            raise ParseError(f"{written(node)} is no term. Put it inside I()")
+            raise ParseError(f"{written(node)} is not a valid term. Put it inside I()")
         if kind == "STAR_STAR":
             return self._power(node)
         joined = {"PLUS": [], "MINUS": [node.right]}.get(kind, [node.left, node.right])
@@ -205,13 +205,15 @@ class _Reader(Resolver):
             return terms.Model(*(x for x in listed if frozenset(_as_term(x)) not in gone))
         if kind == "STAR" and set(sides[0]) == set(sides[1]):  # formulae would drop the products
             raise ParseError(
-                f"write {written(node)} inside I() or, for a sum's products, with ** 2"
+                f"{written(node)} multiplies terms by themselves. For arithmetic, write it inside "
+                "I(); for all the pairwise interactions of a sum, write (a + b) ** 2"
             )
         try:
             return super().visitBinaryExpr(node)
         except (AttributeError, TypeError, ValueError):
             raise ParseError(
-                f"{written(node)} is no sum of terms. To leave out an intercept, begin with 0 +"
+                f"{written(node)} is not a valid combination of terms. To leave out an intercept, "
+                "begin with 0 +"
             ) from None
 
     def _power(self, node: expr.Binary) -> object:

@@ -95,7 +95,9 @@ def in_same_zone(future: pd.Index, past: pd.Index) -> pd.Index:
     """`future` in the time zone of `past`, which must be of the same kind."""
     zone = getattr(past, "tz", None)
     if not same_kind(future, past) or (zone is None) != (getattr(future, "tz", None) is None):
-        raise TypeError(f"future_times must be like times ({past.dtype}); got {future.dtype}")
+        raise TypeError(
+            f"future_times must be of the same kind as times ({past.dtype}); got {future.dtype}"
+        )
     return future if zone is None else future.tz_convert(zone)
 
 

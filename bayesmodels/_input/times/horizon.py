@@ -59,7 +59,10 @@ def _own_step(times: pd.Index, timed: bool) -> Step | None:
     if timed:
         between = pd.Series(times.unique()).diff().dropna()
         if between.empty:
-            raise ValueError("future_times is needed: one time stamp gives no step to go on by")
+            raise ValueError(
+                "future_times is needed: the series has only one time stamp, so its time step is "
+                "unknown"
+            )
         return between.median()
     return 1 if len(times) == 1 and times.dtype.kind == "i" else None
 
