@@ -401,7 +401,4 @@ class SpecTarget[D: Data, L: Likelihood](Target):
 def _check_keywords(spec: Model, keywords: Keywords) -> None:
     if keywords and (strangers := [key for key in keywords if key not in data_keywords(spec)]):
         known = "".join(f", {key}=" for key in data_keywords(spec))
-        raise TypeError(
-            f"{type(spec).__name__}'s data are y{known}; got the unexpected argument "
-            f"{strangers[0]}="
-        )
+        raise TypeError(f"{type(spec).__name__}'s data are y{known}; got {strangers[0]}=")
