@@ -245,7 +245,7 @@ class SpecTarget[D: Data, L: Likelihood](Target):
     def why_no_evidence(self) -> str | None:
         """What to change for p(y) to exist, or None if it does."""
         flat = [name for name, prior in self.priors.items() if not prior.proper]
-        return (f"give {flat[0]} a proper prior in place of its flat prior") if flat else None
+        return f"give {flat[0]} a proper prior in place of its flat prior" if flat else None
 
     def value_and_gradient(self, around: Stacks) -> tuple[float, np.ndarray]:
         """The log-likelihood and its gradient, given `coordinates(...).around(point)`."""

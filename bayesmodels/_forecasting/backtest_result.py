@@ -103,7 +103,7 @@ class Backtest:
             f"{sizes['origin']:,} origin(s), up to {sizes['horizon']:,} step(s) ahead. Lower "
             f"scores are better. Coverage is that of {100 * prob:g}% intervals, and should be near "
             f"{prob:g}."
-            + (f" {missing:,} fit(s) are missing, so their origins are left out.") * bool(missing)
+            + f" {missing:,} fit(s) are missing, so their origins are left out." * bool(missing)
             + f" {unmixed:,} fit(s) have not mixed." * bool(unmixed)
         )
 

@@ -92,7 +92,7 @@ def predictive(
         and "time" in found.layout.coords
     )
     reason, notes = (
-        ("there is no BCa interval for posterior predictive draws"),
+        "there is no BCa interval for posterior predictive draws",
         [_ONE_STEP] if one_step else [],
     )
     return Result("posterior predictive", layout, estimate, refits, reason, notes=notes)

@@ -171,7 +171,7 @@ def _from_tree(
     elif tree.drawn is not None:
         source, stack = FROM_DRAWS, tree.drawn
     else:
-        several = (f" (it is unclear which of {list(found)} holds them)") if found else ""
+        several = f" (it is unclear which of {list(found)} holds them)" if found else ""
         raise ValueError(
             f"idata must hold the probabilities of {name!r}{several}, or have a "
             f"posterior_predictive group. {reading.how_to_add(idata, 'posterior_predictive')}"

@@ -208,7 +208,7 @@ def _require_determined(table: logistic.Table, terms: pd.Index, prior: Prior, ve
     alone = table._replace(design=table.design[:, columns])
     if logistic.Fit(alone, np.zeros(size), np.zeros((size, size))).separable():
         cause = (
-            ("a linear boundary in x has no row on its wrong side")
+            "a linear boundary in x has no row on its wrong side"
             if table.counts.any(axis=0).all()
             else "a class never occurs in y"
         )

@@ -64,7 +64,7 @@ def usable(graphs: StateGraphs) -> dict[str, str | None]:
         "kalman": None if graphs.linear else f"{normal} and means linear in the state",
         "grid": None
         if graphs.m == 1
-        else (f"a one-dimensional state, and this one has {graphs.m} dimensions"),
+        else f"a one-dimensional state, and this one has {graphs.m} dimensions",
         "unscented": None if graphs.gaussian else normal,
         "particle": None,
     }

@@ -161,7 +161,7 @@ def _remedy(problem: Problem, verb: str) -> str:
     columns = problem.emission._collapsible(problem.data)
     tallies = [np.unique(x, return_counts=True) for x in columns if len(x)]
     repeats, value = max(((n.max(), x[n.argmax()]) for x, n in tallies), default=(0, 0.0))
-    cause = (f"y has the value {value:g} repeated {repeats} times. ") * int(repeats > _FEW_REPEATS)
+    cause = f"y has the value {value:g} repeated {repeats} times. " * int(repeats > _FEW_REPEATS)
     if problem.emission._COLLAPSE_REMEDY:
         return cause + problem.emission._COLLAPSE_REMEDY
     if not cause and verb != "map":

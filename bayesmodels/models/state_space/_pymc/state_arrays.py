@@ -162,6 +162,6 @@ class _Bound:
                 hint = (
                     "An array that is looked up by t must cover every step, forecasts included"
                     if isinstance(error, IndexError)
-                    else ("The state may have overflowed, or a parameter may be out of range")
+                    else "The state may have overflowed, or a parameter may be out of range"
                 )
                 raise ValueError(f"{name} failed at {steps}: {reason}. {hint}") from None
