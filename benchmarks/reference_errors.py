@@ -1,4 +1,4 @@
-"""Whether `bm.reference` reports its error truthfully: the table of docs/reference.md.
+"""Whether `bm.reference` reports its error truthfully: the table of docs/methods/answer-keys.md.
 
 ./run python -m benchmarks.reference_errors [SEEDS]
 """

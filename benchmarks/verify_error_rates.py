@@ -1,4 +1,4 @@
-"""How often `verify` fails right draws, and passes wrong ones: the table of docs/verify.md.
+"""How often `verify` fails right draws, and passes wrong ones: the table of docs/methods/verify.md.
 
 ./run python -m benchmarks.verify_error_rates [TRIALS]
 """

@@ -1,4 +1,4 @@
-"""How often `verify` fails draws of several variables, right and wrong: a table of docs/verify.md.
+"""How often `verify` fails right and wrong draws of several variables, for docs/methods/verify.md.
 
 ./run python -m benchmarks.verify_joint_rates [TRIALS]
 """

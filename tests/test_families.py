@@ -241,3 +241,10 @@ def test_the_dispersion_is_found_past_a_peak_at_infinity():
     means, r = np.where(group, y[group].mean(), y[~group].mean()), np.geomspace(0.01, 1e6, 20_000)
     heights = stats.nbinom.logpmf(y[:, None], r, r / (r + means[:, None])).sum(axis=0)
     assert fit.dispersion == pytest.approx(r[heights.argmax()], rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_a_rate_too_large_to_draw_from_is_refused_with_its_cause(family):
+    spec, frame = bm.Regression("y ~ x", family, weights=[0, 1]), pd.DataFrame({"x": [1.0, 60]})
+    with pytest.raises(ValueError, match=r"rate must be at most 9e\+18 .* narrow those"):
+        spec.given(**{"dispersion": 5} if family != "poisson" else {}).simulate(x=frame)

@@ -16,7 +16,7 @@ def test_states_draws_the_band_of_the_given_probability():
         smoothed["state_mean"][:, 0] + stats.norm.ppf(0.75) * smoothed["state_cov"][:, 0, 0] ** 0.5
     )
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(top.max())
-    labels = ["observed", "smoothed", "ahead of y", "ahead of level"]
+    labels = ["observed", "smoothed", "ahead of y", "50% of y", "ahead of level"]
     assert ax.get_legend_handles_labels()[1] == labels
     assert ax.get_xlabel() == "year"
     with pytest.raises(ValueError, match="component must be one of"):

@@ -288,7 +288,7 @@ class Spec[T: SpecTarget](Model):
         >>> import bayesmodels as bm
         >>> bm.Coin().mle("HH").standard_errors
         {'theta': nan}
-        NaN in theta: the estimate is on a bound of its range. The other errors hold it there.
+        NaN in theta: the estimate is on a bound of its range. The other errors take it as fixed.
         """
         return self._assessed("standard_errors").errors()
 

@@ -1,6 +1,6 @@
 """The distribution of a statistic: by resampling, by simulation, or over predictive draws.
 
-Every function returns a `Result`. docs/bootstrap.md has the methods and their measured coverage.
+Every function returns a `Result`. docs/methods/bootstrap.md has the methods and their coverage.
 """
 
 from bayesmodels.bootstrap._predictive import predictive

@@ -81,7 +81,9 @@ def states(
                 ax.plot(t, middle, label=label, **style)
                 continue
             ax.plot(t, coming[1, rows], label=label and f"{label} of y", **style)
-            ax.plot(t, coming[::2, rows].T, ":", color=color, marker="_" if len(rows) == 1 else "")
+            end = "_" if len(rows) == 1 else ""
+            lower, _ = ax.plot(t, coming[::2, rows].T, ":", color=color, marker=end)
+            lower.set_label(label and f"{100 * prob:g}% of y")
             ax.plot(t, middle, "--", color=color, linewidth=1, label=label and f"{label} of {name}")
     mark_time(ax, found[0].time.rename(getattr(row_labels(y), "name", None) or found[0].time.name))
     ax.set_ylabel(f"{name}, with {100 * prob:g}% band", parse_math=False)

@@ -83,7 +83,7 @@ def small_panels(ax: AxesLike | None, count: int) -> list[Axes]:
 def note(ax: Axes, text: str) -> None:
     """Small print in the panel's lower right corner, such as the probability of its regions."""
     backing = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-    place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+    place: Style = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
     ax.text(0.99, 0.015, text, size="x-small", color=GREY, bbox=backing, **place)
 
 

@@ -1,7 +1,7 @@
 """Simulation-based calibration (Talts and others; with the log-likelihood, Modrák and others).
 
 If the truth is drawn from the prior and data from the truth, then the truth is one more draw from
-the posterior, and its rank among the sampler's draws is uniform. docs/sbc.md has the method.
+the posterior, and its rank among the sampler's draws is uniform. See docs/methods/sbc.md.
 """
 
 from collections.abc import Callable, Sequence

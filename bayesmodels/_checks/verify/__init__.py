@@ -1,4 +1,4 @@
-"""Judging draws against an answer. docs/verify.md has the method and its measured error rates."""
+"""Judging draws against an answer. docs/methods/verify.md has the method and its error rates."""
 
 from collections.abc import Iterable, Mapping
 from typing import cast

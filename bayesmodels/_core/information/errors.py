@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from bayesmodels._core.parameters import frozen
 
-ON_BOUND = "the estimate is on a bound of its range. The other errors hold it there"
-SINGULAR = "the estimate is a singular matrix. The other errors hold its rank fixed"
+ON_BOUND = "the estimate is on a bound of its range. The other errors take it as fixed"
+SINGULAR = "the estimate is a singular matrix. The other errors take its rank as fixed"
 UNIDENTIFIED = "the data do not identify it, since the information is singular in its direction"
 UNCONVERGED = "the search had not converged"
 NO_MAXIMUM = "the estimate is not a maximum of the likelihood"

@@ -12,5 +12,6 @@ bounds      sequence g is the steps bounds[g] to bounds[g + 1]
 If an observation also depends on the p states before its own, the table has K^(p + 1) rows. Row m
 is then the *history* whose digits in base K are those states, with the newest as the lowest digit.
 
-`emissions` makes the tables of the built-in emissions. docs/hmm-gradient.md derives the recursions.
+`emissions` makes the tables of the built-in emissions.
+docs/methods/hmm-gradient.md derives the recursions.
 """

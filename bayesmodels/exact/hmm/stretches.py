@@ -7,7 +7,8 @@ the end are padding: sequences of one step, whose table is 0.
 A stretch starts from where its neighbour ends, which is not known yet, so the first sweep starts
 each from a guess. The next starts each from its neighbour's end. A chain forgets its start, so that
 sweep soon merges with the one before, to rounding, and can stop there. If it does not, more follow.
-Each makes one more stretch exact, so `LANES` always suffice. docs/hmm-gradient.md has the details.
+Each makes one more stretch exact, so `LANES` always suffice.
+docs/methods/hmm-gradient.md has the details.
 """
 
 import math

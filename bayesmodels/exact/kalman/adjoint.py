@@ -1,7 +1,7 @@
 """The adjoint of the filter: one backward sweep gives the gradient in every system matrix.
 
 r is the gradient of the log-likelihood in the state's mean, and ½(r rᵀ − N) that in its
-covariance; r1 and N1 are their terms in 1/κ. docs/gradients.md has the derivation.
+covariance; r1 and N1 are their terms in 1/κ. docs/methods/gradients.md has the derivation.
 """
 
 import numpy as np

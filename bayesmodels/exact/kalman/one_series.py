@@ -1,4 +1,4 @@
-"""The filter and its adjoint for one series of a few states, as docs/gradients.md writes them.
+"""The filter and its adjoint for one series of a few states, as in docs/methods/gradients.md.
 
 The covariances do not depend on the values of y, so they have passes of their own, forward and
 back. Copies of a model that have the same start and the same gaps, as the axes of a track do,

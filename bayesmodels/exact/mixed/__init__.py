@@ -1,4 +1,4 @@
 """Gaussian effects of groups, integrated out by a sparse factorisation.
 
-docs/mixed-models.md has the algebra.
+docs/methods/regression.md has the algebra.
 """

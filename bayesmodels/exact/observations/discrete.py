@@ -10,6 +10,18 @@ from bayesmodels.exact.observations.base import Distribution, weighted_mean
 
 _LARGE = 1e4
 
+_LARGEST_RATE = 9e18  # whose counts still fit in 64 bits
+
+
+def _draw_counts(rate: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if np.any(rate > _LARGEST_RATE):
+        raise ValueError(
+            f"a count's rate must be at most {_LARGEST_RATE:.0e} for it to be drawn; got "
+            f"{np.nanmax(rate):.3g}. If the parameters were drawn from their priors, narrow those: "
+            "a regression's weights multiply the rate by their exponentials"
+        )
+    return rng.poisson(rate, shape)
+
 
 @dataclass(frozen=True)
 class Poisson(Distribution):
@@ -25,7 +37,7 @@ class Poisson(Distribution):
         return stats.poisson.cdf(y, self.rate)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(self.rate, shape)
+        return _draw_counts(self.rate, shape, rng)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.rate, self.rate
@@ -68,7 +80,8 @@ class NegativeBinomial(Distribution):
         return stats.nbinom.cdf(y, **self.scipy_arguments())
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(rng.gamma(self.dispersion, self.mean / self.dispersion, shape))
+        rates = rng.gamma(self.dispersion, self.mean / self.dispersion, shape)
+        return _draw_counts(rates, shape, rng)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.mean, self.mean + self.mean**2 / self.dispersion

@@ -6,15 +6,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from bayesmodels._runs import uniformity
-from bayesmodels.plots._style import (
-    BLUE,
-    GREY,
-    VERMILION,
-    AxesLike,
-    note,
-    show_verdict,
-    small_panels,
-)
+from bayesmodels.plots._style import BLUE, GREY, VERMILION, AxesLike, show_verdict, small_panels
 
 _BINS = 10
 
@@ -36,7 +28,7 @@ def rank_panels(
         draw(panel, ranks[label].to_numpy(), levels, alpha, BLUE if verdict == "ok" else VERMILION)
         panel.set(xlabel=f"rank of the true {label}", xlim=(0, levels))
         show_verdict(panel, verdict, if_ok="uniform")
-    note(axes[0], f"band: {100 * (1 - alpha):.4g}% if uniform")
+    axes[0].set_ylabel(f"{axes[0].get_ylabel()}, with {100 * (1 - alpha):.4g}% band")
     return axes
 
 
