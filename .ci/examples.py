@@ -4,6 +4,7 @@
 
 A block may be followed by an `output` block, by a picture, or by both in that order. It must then
 print or draw something, and --save writes that into the page and the picture's file.
+Without --save, its verdicts must be those on the page. Numbers differ between processors.
 """
 
 import argparse
@@ -26,6 +27,7 @@ EXAMPLE = re.compile(
     r"(?:\n!\[[^\]]+\]\((?P<picture>[^)]+)\))?",
     re.S | re.M,
 )
+VERDICT = re.compile(r"PASSED|FAILED|INCONCLUSIVE|True|False")
 
 
 def run(example: re.Match[str], page: Path, names: dict[str, object], save: bool) -> str:
@@ -43,6 +45,8 @@ def run(example: re.Match[str], page: Path, names: dict[str, object], save: bool
         return example[0]
     if not (printed := re.sub(r" +$", "", stream.getvalue(), flags=re.M)):
         sys.exit(f"{page.name}: a block before an output prints nothing")
+    if not save and VERDICT.findall(printed) != VERDICT.findall(example["output"]):
+        sys.exit(f"{page.name} shows\n{example['output']}but its example prints\n{printed}")
     start, end = (place - example.start() for place in example.span("output"))
     return example[0][:start] + printed + example[0][end:]
 

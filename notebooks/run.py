@@ -4,6 +4,7 @@
 """
 
 import argparse
+import re
 import sys
 import time
 from pathlib import Path
@@ -29,6 +30,12 @@ def execute(client: NotebookClient, notebook: nbformat.NotebookNode, skip: str =
                 numbered.execution_count = count
 
 
+def verdicts(notebook: nbformat.NotebookNode) -> list[str]:
+    outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
+    printed = "".join(x.get("text") or x.get("data", {}).get("text/plain", "") for x in outputs)
+    return re.findall(r"PASSED|FAILED|INCONCLUSIVE", printed)
+
+
 def finish(path: Path, notebook: nbformat.NotebookNode, seconds: float, save: bool) -> bool:
     """Say whether the outputs are fit to keep, and save them if so."""
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
@@ -39,6 +46,8 @@ def finish(path: Path, notebook: nbformat.NotebookNode, seconds: float, save: bo
     problems = [f"is over {MOST_BYTES:,} bytes"] * (size > MOST_BYTES)
     places = (Path.home(), HERE.parent)
     problems += ["shows a local path, as a warning does"] * any(f"{p}/" in text for p in places)
+    now, saved = verdicts(notebook), verdicts(nbformat.read(path, as_version=4))
+    problems += [f"gives the verdicts {now}, not the saved {saved}"] * (now != saved and not save)
     for problem in problems:
         print(f"{name} {problem}", file=sys.stderr)
     if save and not problems:
@@ -47,13 +56,14 @@ def finish(path: Path, notebook: nbformat.NotebookNode, seconds: float, save: bo
 
 
 def run(lesson: Path, save: bool) -> bool:
-    # The solutions begin by running their lesson. Here it has just run, in the same kernel.
-    opening = f"%%capture\n%run ../{lesson.name}"
+    # The solutions begin by running their lesson. Here it has just run, in the same kernel, so that
+    # cell is skipped. The quickest lesson does run again, to show that the cell works.
+    opening = "" if lesson.name == "01-coin.ipynb" else f"%%capture\n%run ../{lesson.name}"
     client = NotebookClient(
         nbformat.v4.new_notebook(), timeout=600, kernel_name="python3", record_timing=False
     )
     sound = []
-    with client.setup_kernel():
+    with client.setup_kernel(cwd=HERE / "solutions"):
         for path in (lesson, HERE / "solutions" / lesson.name):
             notebook, began = nbformat.read(path, as_version=4), time.perf_counter()
             execute(client, notebook, skip=opening)

@@ -248,3 +248,9 @@ def test_a_rate_too_large_to_draw_from_is_refused_with_its_cause(family):
     spec, frame = bm.Regression("y ~ x", family, weights=[0, 1]), pd.DataFrame({"x": [1.0, 60]})
     with pytest.raises(ValueError, match=r"rate must be at most 9e\+18 .* narrow those"):
         spec.given(**{"dispersion": 5} if family != "poisson" else {}).simulate(x=frame)
+
+
+def test_a_state_whose_counts_would_overflow_is_refused_too():
+    spec = bm.Mixture(2, bm.emissions.Poisson(rate=[1e19, 2e19]), weights=[0.5, 0.5])
+    with pytest.raises(ValueError, match=r"rate must be at most 9e\+18"):
+        spec.simulate(3)

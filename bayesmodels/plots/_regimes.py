@@ -114,6 +114,9 @@ def regimes(
     for column, beside in enumerate(made[rows + 1 :]):
         densities(beside, problem, points, column, "state")
         beside.set_xlabel(drawn[column][0], parse_math=False)
+        if column == 0:
+            band = ", with 90% band" * (len(points) > 1)
+            beside.set_title(f"dashed: all states{band}", size="small", loc="right")
     return made
 
 

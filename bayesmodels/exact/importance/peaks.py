@@ -165,7 +165,7 @@ def climb(
 
 
 def log_volumes(frames: np.ndarray) -> np.ndarray:
-    """The log of the volume that each frame's columns span, which is −inf if they are dependent.
+    """The log of the volume that each frame's columns span, which is −inf if one of them is 0.
 
     Far from a mode, one column can be 1e-40 times as long as another. An SVD would lose it in
     rounding, so the lengths are taken out first.

@@ -13,14 +13,14 @@ _LARGE = 1e4
 _LARGEST_RATE = 9e18  # whose counts still fit in 64 bits
 
 
-def _draw_counts(rate: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def require_drawable(rate: np.ndarray) -> None:
+    """Refuse a Poisson rate whose counts would overflow."""
     if np.any(rate > _LARGEST_RATE):
         raise ValueError(
             f"a count's rate must be at most {_LARGEST_RATE:.0e} for it to be drawn; got "
-            f"{np.nanmax(rate):.3g}. If the parameters were drawn from their priors, narrow those: "
-            "a regression's weights multiply the rate by their exponentials"
+            f"{np.nanmax(rate):.3g}. If the parameters were drawn from their priors, narrow those. "
+            "In a regression, the rate grows exponentially with the weights"
         )
-    return rng.poisson(rate, shape)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Poisson(Distribution):
         return stats.poisson.cdf(y, self.rate)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        return _draw_counts(self.rate, shape, rng)
+        require_drawable(self.rate)
+        return rng.poisson(self.rate, shape)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.rate, self.rate
@@ -81,7 +82,8 @@ class NegativeBinomial(Distribution):
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         rates = rng.gamma(self.dispersion, self.mean / self.dispersion, shape)
-        return _draw_counts(rates, shape, rng)
+        require_drawable(rates)
+        return rng.poisson(rates)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.mean, self.mean + self.mean**2 / self.dispersion

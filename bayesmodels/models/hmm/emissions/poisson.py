@@ -12,6 +12,7 @@ from bayesmodels.exact import observations
 from bayesmodels.exact.domains import POSITIVE
 from bayesmodels.exact.hmm.emissions import poisson
 from bayesmodels.exact.hmm.emissions.shared import moments
+from bayesmodels.exact.observations.discrete import require_drawable
 from bayesmodels.models.hmm.data import Observations, Point
 from bayesmodels.models.hmm.emissions.common.base import MStep, ratio, require_counts
 from bayesmodels.models.hmm.emissions.common.compiled import CompiledEmission
@@ -52,6 +53,12 @@ class Poisson(CompiledEmission):
 
     def _slots(self, data: Observations, states: int) -> dict[str, Slot]:
         return {"rate": rate_slot(data, "rate", *self._layout(data, states))}
+
+    def _draw(
+        self, data: Observations, point: Point, path: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        require_drawable(point["rate"])
+        return super()._draw(data, point, path, rng)
 
     def _m_step(self, step: MStep) -> Point:
         rate, extra = step.point["rate"], step.regularize
