@@ -1,7 +1,7 @@
 """Basis functions, which turn the predictors of a regression into its features.
 
 Any callable from an array of predictors to an array of features will do as well. None of these
-includes a constant column: the regression's intercept is that.
+includes a constant column: the regression adds its own intercept.
 """
 
 import math
@@ -21,7 +21,9 @@ __all__ = ["Gaussian", "Polynomial", "Sigmoid"]
 
 @dataclass(frozen=True)
 class Polynomial:
-    """x, x², …, x^degree; with several predictors, every product up to that total degree.
+    """Polynomial features: x, x², …, x^degree.
+
+    With several predictors, the features are all their products up to that total degree.
 
     Parameters
     ----------

@@ -1,8 +1,8 @@
 """The parts that a `Structural` model adds up.
 
 Each parameter is a number, a prior, a variable of an enclosing model, or None for a default prior
-scaled to the data. A component that wanders without limit starts diffuse. One that returns to zero,
-as a damped slope, a damped cycle and an ARMA do, starts from its stationary law.
+scaled to the data. A nonstationary component, such as a level, has a diffuse start. A damped slope,
+a damped cycle and an ARMA are stationary, and start from their stationary distribution.
 """
 
 from bayesmodels.models.structural.components.arma import ARMA

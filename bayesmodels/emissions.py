@@ -1,9 +1,9 @@
-"""What each hidden state emits: the `emission` of an `HMM` or a `Mixture`.
+"""The distribution of the data in each hidden state: the `emission` of an `HMM` or `Mixture`.
 
 Each parameter has one row for each state, and is a number, a prior, a variable of an enclosing
-model, or None for a default prior scaled to the data. A number or a prior is broadcast.
-The parameters named in `shared=` are the same in every state, and have no such row. A dict of
-emissions has one for each column of `y`.
+model, or None for a default prior scaled to the data. A single number, or a prior of one number,
+applies to each entry. The parameters named in `shared=` are the same in every state, and have no
+such row. A dict of emissions has one for each column of `y`.
 """
 
 from bayesmodels.models.hmm.emissions.autoregressive import Autoregressive

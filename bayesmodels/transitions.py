@@ -1,4 +1,4 @@
-"""How an `HMM` moves between its states, where one matrix will not do."""
+"""Transition probabilities of an HMM that change with covariates."""
 
 from bayesmodels.models.hmm.transitions import Logistic
 

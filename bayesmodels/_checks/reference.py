@@ -21,8 +21,8 @@ def reference(
     """The posterior of a small PyMC model, with no Markov chain, to judge a sampler by.
 
     Up to three continuous unknowns are integrated by quadrature, which is exact. More, up to 60,
-    are integrated by adaptive importance sampling on scrambled Sobol points, which reports its own
-    error. Discrete unknowns with few values are summed out.
+    are integrated by adaptive importance sampling on evenly spread random points (scrambled Sobol
+    points), which reports its own error. Discrete unknowns with few values are summed out.
 
     Parameters
     ----------

@@ -66,12 +66,15 @@ class Posterior(Stored, Mapping[str, Marginal]):
 
     @property
     def method(self) -> str:
-        """`"closed form"`, `"quadrature"`, `"enumeration"` or `"importance sampling"`."""
+        """How the posterior was worked out.
+
+        One of `"closed form"`, `"quadrature"`, `"enumeration"` or `"importance sampling"`.
+        """
         return self._answer.method
 
     @property
     def is_exact(self) -> bool:
-        """Whether this is the posterior itself, to within `error`, and no estimate of it.
+        """Whether the result is exact to within `error`, as opposed to a Monte Carlo estimate.
 
         Examples
         --------
@@ -83,7 +86,11 @@ class Posterior(Stored, Mapping[str, Marginal]):
 
     @property
     def error(self) -> float:
-        """In posterior sds: a cautious bound if exact, or the largest standard error of a mean."""
+        """The numerical error of this posterior, in posterior standard deviations.
+
+        For an exact result it is a cautious bound. Otherwise it is the largest standard error of
+        any mean.
+        """
         return self._answer.error
 
     @property
@@ -93,7 +100,10 @@ class Posterior(Stored, Mapping[str, Marginal]):
 
     @property
     def log_evidence(self) -> float:
-        """log p(y), every constant included. It needs proper priors and a proper start."""
+        """The log of the evidence p(y), every constant included.
+
+        It is not defined under a flat prior or a diffuse start.
+        """
         if self._improper:
             raise ValueError(f"log_evidence needs proper priors: {self._improper}")
         return float(self._answer.log_evidence)
@@ -248,7 +258,7 @@ class Posterior(Stored, Mapping[str, Marginal]):
 class ExactPosterior(Posterior):
     """The posterior of a spec's unknown parameters, reached without sampling.
 
-    `exact["theta"]` is one parameter's marginal, with SciPy's verbs: `mean()`, `std()`, `pdf`,
+    `exact["theta"]` is one parameter's marginal, with SciPy's methods: `mean()`, `std()`, `pdf`,
     `cdf`, `ppf`, `interval` and `rvs`, entry by entry for an array.
 
     Examples

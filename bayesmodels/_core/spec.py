@@ -118,7 +118,7 @@ class Spec[T: SpecTarget](Model):
         y : array-like
             The data, with the model's other data by keyword.
         random_seed : int or Generator, optional
-            The same seed gives the same tree.
+            The same seed gives the same draws.
         **options
             Those of `pm.sample`, such as `draws`, `tune`, `chains` (4 by default), `cores`,
             `target_accept`, `initvals` and `quiet`.
@@ -187,7 +187,7 @@ class Spec[T: SpecTarget](Model):
         random_seed: Seed = None,
         **data: object,
     ) -> Posterior:
-        """The best answer within reach: `posterior` if there is one, or else importance sampling.
+        """An answer key: the exact `posterior` if there is one, or else importance sampling.
 
         It uses the package's own likelihood, not the PyMC model's, so that `bm.verify` against it
         tests that model as well as the sampler.
@@ -278,9 +278,10 @@ class Spec[T: SpecTarget](Model):
 
     @property
     def standard_errors(self) -> StandardErrors:
-        """On what `mle` returns: a dict by estimated parameter, from the observed information.
+        """The standard errors of an estimate from `mle`, as a dict by parameter.
 
-        An entry is NaN if the estimate is on a bound or is not identified, or if the search had not
+        They come from the observed information: the curvature of the log-likelihood at its peak. An
+        entry is NaN if the estimate is on a bound or is not identified, or if the search had not
         converged. The dict's `reasons` say which, and are printed with it.
 
         Examples
@@ -294,9 +295,10 @@ class Spec[T: SpecTarget](Model):
 
     @property
     def aic(self) -> float:
-        """On what `mle` returns: −2 log p(y | θ) + 2k, for k free numbers estimated.
+        """The AIC of an estimate from `mle`: −2 log p(y | θ) + 2k.
 
-        Diffuse states are not among those. Lower is better, among fits that score the same data.
+        k counts the free numbers that were estimated, which do not include diffuse states. Lower is
+        better, among estimates whose likelihoods cover the same data.
 
         Examples
         --------
@@ -308,7 +310,7 @@ class Spec[T: SpecTarget](Model):
 
     @property
     def bic(self) -> float:
-        """On what `mle` returns: −2 log p(y | θ) + k log n, with k as for `aic`.
+        """The BIC of an estimate from `mle`: −2 log p(y | θ) + k log n, with k as for `aic`.
 
         n counts the rows of y that have a term in the likelihood, however many columns they have.
 
@@ -321,7 +323,7 @@ class Spec[T: SpecTarget](Model):
         return self._assessed("bic").criteria().bic
 
     def log_likelihood(self, y: DataLike | None = None, **data: Any) -> float:
-        """log p(y | θ), every constant included. All parameters must be known.
+        """The log-likelihood log p(y | θ), every constant included. All parameters must be known.
 
         Parameters
         ----------
@@ -356,7 +358,7 @@ class Spec[T: SpecTarget](Model):
         Parameters
         ----------
         n : int, optional
-            The number of rows, unless the other data tell it.
+            The number of rows. It is not needed if other data, such as `x=`, give it.
         like : array-like, optional
             A `y` that supplies the length, gaps, labels, default priors, and a start in place of a
             diffuse one.
@@ -397,7 +399,7 @@ class Spec[T: SpecTarget](Model):
         idata : xr.DataTree
             A fit of this spec, from `sample` or `pm.sample`.
         name : str, optional
-            The one that `model` was given, if any.
+            The `name=` prefix that was passed to the verb `model`, if any.
         random_seed : int or Generator, optional
         **new
             What to predict: a regression's `x=`, a classifier's `logits=`, `n=` new rows, or the

@@ -38,10 +38,11 @@ def backtest(
     random_seed: Seed = None,
     **options: object,
 ) -> Backtest:
-    """Forecast from many origins, each time with only the rows up to it, and score what came.
+    """Score models by the forecasts that they would have made from past rows, called origins.
 
-    Each fit's default priors are scaled to its own rows. An origin reweights the draws of an
-    earlier one where that is accurate, and samples again where it is not.
+    Each forecast uses only the rows up to its origin, and default priors are scaled to the rows
+    that were fitted. An origin reweights the draws of an earlier one where that is accurate, and
+    samples again where it is not.
 
     Parameters
     ----------
@@ -63,12 +64,12 @@ def backtest(
     log : bool, or list of names
         Fit all the specs, or those named, to the logarithm of `y`. Scores are on y's own scale.
     period : int, optional
-        The season of the naive forecast, in rows. By default it is the specs' shortest season, or
-        the usual one for y's dates, or 1.
+        The length of a season, in rows, for the baseline forecast that repeats the last season. By
+        default it is the specs' shortest season, or the usual one for y's dates, or 1.
     prob : float
         The probability of the central interval that `covered` tests.
     executor : concurrent.futures.Executor, optional
-        Shares out blocks of 16 origins. It changes no result.
+        Runs blocks of 16 origins in parallel. It changes no result.
     random_seed : int or Generator, optional
     **options
         `times=`, and options of `sample`. By default there are 4 chains of 250 draws.

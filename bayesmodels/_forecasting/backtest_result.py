@@ -25,7 +25,7 @@ class Backtest:
     scores : xr.Dataset
         Over (model, origin, horizon), and NaN where y is a gap. For `crps` and `log_score`, lower
         is better. `covered` is 1 if y fell in the central interval, and a share if a count is on
-        its edge. `error` is y less the forecast's median.
+        its edge. `error` is y minus the forecast's median.
     baseline : xr.Dataset
         The same for the seasonal naive forecast, which repeats the last season.
     forecasts : xr.Dataset

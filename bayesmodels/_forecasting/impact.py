@@ -24,13 +24,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Impact:
-    """What happened from some row on, beside what was forecast for it.
+    """The result of `bm.impact`: the data after an event, and the forecast made without it.
 
     Attributes
     ----------
     effects : xr.Dataset
         Draws over (draw, time): the `counterfactual`, which is the forecast; the `effect`, which is
-        y less that; and the `cumulative` effect. A gap in y has no effect, and adds nothing.
+        y minus the forecast; and the `cumulative` effect. A gap in y has no effect, and adds
+        nothing.
     y : Series
         All of the data.
     idata : xr.DataTree or None
@@ -121,7 +122,7 @@ def impact(
     random_seed: Seed = None,
     **options: object,
 ) -> Impact:
-    """What happened from `start` on, less what the rows before it forecast.
+    """Estimate an event's effect: y from `start` on, minus its forecast from the earlier rows.
 
     That is the event's effect only if the model would have gone on holding without it, and if the
     event did not change the covariates.
@@ -134,7 +135,7 @@ def impact(
         The series before and after the event, with NaN for gaps.
     start : label
         The first row that the event may have changed: a label of y's index or, if it has none, a
-        position. A time between two rows means the later.
+        position. A time between two rows means the later row.
     x : table, optional
         Covariates for all the rows, such as similar series that the event did not reach.
     log : bool

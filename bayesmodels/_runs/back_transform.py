@@ -14,23 +14,23 @@ _DONE = "back_transformed"
 
 
 def back_transform[F: (xr.Dataset, xr.DataTree)](forecast: F, *, name: str | None = None) -> F:
-    """A forecast of log y, as a forecast of y itself, ready to be scored and plotted.
+    """Turn a forecast of log y into a forecast of y itself, ready to be scored and plotted.
 
-    A normal law becomes log-normal. So `y_mean` is the mean of y, exp(μ + σ² / 2), which is above
-    the median, and a log score includes the Jacobian.
+    A normal distribution becomes log-normal. So `y_mean` is the mean of y, exp(μ + σ² / 2), which
+    is above the median. A log score is then that of y, not of log y.
 
     Parameters
     ----------
     forecast : xr.Dataset or xr.DataTree
         What `forecast` or `sample_forecast` returned, for a model of `np.log(y)`.
     name : str, optional
-        The one that `model` was given, if any.
+        The `name=` prefix that was passed to the verb `model`, if any.
 
     Returns
     -------
     xr.Dataset or xr.DataTree
-        The same kind, without the states. A tree has only `predictions` and `constant_data`, whose
-        `y` is on its own scale too. If its law is not normal in each state, it keeps only draws.
+        The same kind, without the states. A DataTree keeps only `predictions` and `constant_data`,
+        both on the scale of y. If log y is not normal given the state, only the draws are kept.
 
     Examples
     --------

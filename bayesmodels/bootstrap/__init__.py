@@ -1,6 +1,6 @@
 """The distribution of a statistic: by resampling, by simulation, or over predictive draws.
 
-Every function returns a `Result`. docs/methods/bootstrap.md has the methods and their coverage.
+Every function returns a `Result`. A replicate is one resampled or simulated copy of the data.
 """
 
 from bayesmodels.bootstrap._predictive import predictive

@@ -27,21 +27,22 @@ def predictive(
 ) -> Result:
     """A posterior predictive check: the distribution of `statistic` over predictive draws.
 
-    For a statistic T and replicated data y*, the p-value is P(T(y*) ≥ T(y) | y).
+    For a statistic T and replicated data `y_rep`, the p-value is `P(T(y_rep) ≥ T(y) | y)`.
 
     Parameters
     ----------
     statistic : callable
-        Gets a NumPy array, and returns what `nonparametric`'s does. A vector comes without its
-        gaps, and a matrix has NaN where the data have.
+        Gets a NumPy array, and returns the same kinds of value as in `nonparametric`. A vector
+        comes without its gaps, and a matrix has NaN where the data have.
     idata : DataTree
         From any sampler, with the groups `posterior_predictive` and `observed_data`.
     y : array, optional
-        Takes the place of `observed_data`, and goes with the group `predictions` if there is one.
+        Takes the place of `observed_data`. It is compared with the group `predictions`, if there is
+        one.
     var_name : str, optional
         The observed variable, if there are several.
     executor : concurrent.futures.Executor, optional
-        Shares out the work.
+        Runs the work in parallel.
 
     Returns
     -------

@@ -39,7 +39,7 @@ def nonparametric(
     Parameters
     ----------
     statistic : callable
-        Returns a number, an array, a Series, a dict of those, or a fitted spec.
+        Returns a number, an array, a Series, a dict of those, or an estimate from `mle` or `map`.
     *data : arrays or tables
         Of equal length. Their rows stay paired, and each keeps its type.
     draws : int
@@ -47,7 +47,7 @@ def nonparametric(
     random_seed : int or Generator, optional
         The same seed gives the same resamples.
     executor : concurrent.futures.Executor, optional
-        Shares out the work. The numbers are the same with it and without.
+        Runs the work in parallel. The numbers are the same with it and without.
     index : {"keep", "reset"}, optional
         Whether the rows of a labelled resample keep their labels, which then repeat, or are
         numbered from 0. By default they keep them, unless trial calls show that `statistic` joins
@@ -173,7 +173,8 @@ def block(
     statistic, *data, draws, random_seed, executor
         As for `nonparametric`. An index of times must run forwards evenly, and a resample keeps it.
     length : int, optional
-        Of a block. By default the longest that Politis and White's rule gives any numeric column.
+        The number of rows in a block. By default Politis and White's rule gives a length for each
+        numeric column, and the longest is used.
     scheme : {"circular", "moving", "stationary"}
         Circular blocks wrap round the end of the series, and moving blocks do not. Stationary
         blocks wrap, and have geometric lengths of mean `length`.

@@ -49,9 +49,9 @@ class Result:
     requested : int
         How many replicates were asked for.
     failures : dict
-        How many failed, for each reason. They are in none of the figures.
+        How many failed, for each reason. They are left out of every result.
     failed_replicates : dict
-        The number of each that failed, counted from 0, with its reason.
+        The index of each replicate that failed, counted from 0, with its reason.
     complete : bool
         False if the run was interrupted or lost a worker.
     distinct_share : float or None
@@ -115,7 +115,7 @@ class Result:
 
     @property
     def bias(self) -> Value:
-        """The replicates' mean less the estimate."""
+        """The replicates' mean minus the estimate."""
         return self._layout.shaped(self._bias())
 
     @property
@@ -125,7 +125,7 @@ class Result:
 
     @property
     def acceleration(self) -> Value:
-        """BCa's constant a. A jackknife works it out on first use."""
+        """The constant a of the BCa interval, estimated by a jackknife on first use."""
         return self._layout.shaped(self._accelerations())
 
     @property
@@ -135,7 +135,7 @@ class Result:
 
     @property
     def failed_replicates(self) -> dict[int, str]:
-        """The number of each replicate that failed, with its reason."""
+        """The index of each replicate that failed, with its reason."""
         return dict(self._failed)
 
     @property
@@ -153,7 +153,8 @@ class Result:
     def interval(self, prob: float = 0.89, method: str = "percentile") -> tuple[Value, Value]:
         """An interval for each number of the statistic.
 
-        With q the replicates' quantile function, the end at tail level α is:
+        BCa stands for bias-corrected and accelerated. With q the replicates' quantile function and
+        Φ the standard normal cdf, the end at tail level α is:
 
         - percentile: q(α);
         - basic: 2·estimate − q(1 − α);
@@ -165,7 +166,7 @@ class Result:
         prob : float
             The probability between the ends.
         method : {"percentile", "basic", "bca"}
-            Predictive and sampling distributions have only the first.
+            Predictive and sampling distributions have only `"percentile"`.
 
         Returns
         -------
@@ -192,7 +193,7 @@ class Result:
         return pd.DataFrame(columns | {f"{name}_lb": low, f"{name}_ub": high}, self._layout.labels)
 
     def to_datatree(self) -> xr.DataTree:
-        """The replicates as one chain of the group `posterior`, for ArviZ; and `estimate`."""
+        """A DataTree for ArviZ, with the replicates as one chain of `posterior`, and `estimate`."""
         posterior = self._layout.dataset(self._replicates[None], "chain", "draw")
         estimate = self._layout.dataset(self._estimate)
         tree = xr.DataTree.from_dict({"posterior": posterior, "estimate": estimate})

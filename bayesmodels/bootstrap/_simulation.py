@@ -36,10 +36,13 @@ def parametric(
     executor: Executor | None = None,
     **options: Any,
 ) -> Result:
-    """Fit by `mle`, then simulate data like `y` from that fit and fit again, `draws` times.
+    """The parametric bootstrap: how much the estimate from `mle` varies between data sets.
+
+    It estimates the parameters from `y`, simulates `draws` data sets like `y` from that estimate,
+    and runs `mle` again on each.
 
     The states of an HMM, the components of a mixture and the axes of a PPCA are aligned to the
-    first fit. A refit that raises or does not converge is counted in `result.failures`.
+    estimate from `y`. A refit that raises or does not converge is counted in `result.failures`.
 
     Parameters
     ----------
@@ -48,12 +51,13 @@ def parametric(
     y : array-like
         Its data.
     statistic : callable, optional
-        A function of a fitted spec, in place of its unknown parameters.
+        A function of an estimate (the spec that `mle` returns), to use in place of the unknown
+        parameters.
     draws : int
         The number of refits.
     random_seed : int or Generator, optional
     executor : concurrent.futures.Executor, optional
-        Shares out the work. The numbers are the same with it and without.
+        Runs the work in parallel. The numbers are the same with it and without.
     **options
         The model's other data, such as `x=`, and the options of its `mle`.
 
@@ -112,11 +116,11 @@ def sampling_distribution(
     ----------
     spec : spec
     estimator : callable
-        It gets `y` as a NumPy array, and returns numbers or a fitted spec.
+        It gets `y` as a NumPy array, and returns numbers, or an estimate from `mle` or `map`.
     n, like, **data
         What to simulate, as in `spec.simulate`.
     truth : optional
-        The value that is estimated. If the estimator returns a fitted spec, as `bm.Coin().map`
+        The value that is estimated. If the estimator returns a spec, as `bm.Coin().map`
         does, it is `spec`'s own parameters.
     draws, random_seed, executor
         As in `parametric`.

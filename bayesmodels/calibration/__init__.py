@@ -1,8 +1,8 @@
 """Calibration: when a model says 90%, is it right 90% of the time?
 
 The first argument of each measure is a DataTree from any PyMC model, or plain predictions followed
-by what happened. One probability for each row means P(y = 1). One column for each class means the
-confidence of the predicted class.
+by what happened. One probability for each row means P(y = 1). With one column for each class, the
+confidence is the probability of the predicted class.
 
 >>> import bayesmodels as bm
 >>> round(bm.calibration.ece([0.9, 0.9, 0.9, 0.9], [1, 1, 0, 0]), 3)

@@ -29,8 +29,9 @@ def pit(
 ) -> xr.DataArray:
     """The probability integral transform, P(prediction ≤ y): uniform, if the model is calibrated.
 
-    Where y has mass of its own, as a count does, the value is drawn evenly from the step of the
-    cdf. For the fitted rows of this package's sequence models each value is one step ahead.
+    For a discrete y, such as a count, the value is drawn uniformly between P(prediction < y) and
+    P(prediction ≤ y). In this package's models of series, each fitted row is predicted from the
+    rows before it.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ def pit(
     loo : bool
         Weight a DataTree's draws so that each row is predicted from the others alone.
     random_seed : int or Generator, optional
-        For the draw within a step of the cdf.
+        For the uniform draw that a discrete y needs.
 
     Returns
     -------
@@ -80,8 +81,8 @@ def coverage(
 ) -> float | xr.DataArray:
     """The share of y inside its central predictive interval.
 
-    A count on the interval's end counts for the part of its mass that lies inside, so a calibrated
-    model's coverage is `prob` for counts too.
+    If a count falls exactly on an end of the interval, only the share of its probability that lies
+    inside is counted. So a calibrated model's coverage is `prob` for counts too.
 
     Parameters
     ----------
@@ -116,7 +117,7 @@ def coverage_curve(
     var_name: str | None = None,
     loo: bool = False,
 ) -> pd.DataFrame:
-    """`coverage` at several levels.
+    """The `coverage` of central predictive intervals at several levels.
 
     Parameters
     ----------
@@ -158,7 +159,7 @@ def crps(
 ) -> float | xr.DataArray:
     """The mean continuous ranked probability score, E|X − y| − E|X − X′| / 2.
 
-    X and X′ are independent draws from the predictive. S draws take S log S time.
+    X and X′ are independent draws from the predictive. For S draws it takes O(S log S) time.
 
     Parameters
     ----------
@@ -197,9 +198,10 @@ def log_score(
     loo: bool = False,
     pointwise: bool = False,
 ) -> float | xr.DataArray:
-    """The mean of −log(predictive density at y).
+    """The log score: the mean of −log(predictive density at y).
 
-    It needs an exact predictive, a forecast or a tree's `log_likelihood`. For counts, draws do.
+    It needs a density: an exact predictive, a forecast, or a fit's `log_likelihood`. For counts,
+    draws are enough.
 
     Parameters
     ----------
@@ -211,7 +213,7 @@ def log_score(
     Returns
     -------
     float or DataArray
-        In nats. Smaller is better. If it is not finite, a warning says why.
+        In nats (natural logarithms). Smaller is better. If it is not finite, a warning says why.
 
     Examples
     --------

@@ -29,7 +29,8 @@ def ece(
 ) -> float:
     """The expected calibration error: Σ (n_b / N) · |accuracy_b − confidence_b| over the bins.
 
-    It is above 0 even for a calibrated model; `ece_test` says by how much.
+    Rows are binned by their confidence, and bin b holds n_b of the N rows. By chance, the ECE is
+    above 0 even for a calibrated model; `ece_test` says by how much.
 
     Parameters
     ----------
@@ -156,7 +157,12 @@ def reliability(
 
 
 class EceTest(NamedTuple):
-    """An ECE, with its uncertainty."""
+    """An ECE with its uncertainty, as `ece_test` returns it.
+
+    `low` and `high` bound the ECE that unlimited data would show in these bins. `expected` is the
+    mean ECE of a calibrated model that made the same predictions. `p_value` is the chance that such
+    a model's ECE would be at least as large as `ece`.
+    """
 
     ece: float
     low: float  # an interval for the ECE that unlimited data would show in these bins

@@ -24,7 +24,11 @@ _BLOCK = 2**21
 
 
 class Independence(NamedTuple):
-    """The test that one-step errors are independent, as a report holds it."""
+    """The test that one-step errors are independent, as a report holds it.
+
+    A small `p_value` says that they are not. `lags` is the longest lag that was tested.
+    `autocorrelation` is at lag 1, after the errors' ranks are turned into normal quantiles.
+    """
 
     p_value: float
     lags: int  # the longest that was tested

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IsotonicScaler(Stored):
-    """Non-decreasing curves: one for the second of two classes, and otherwise one for each class.
+    """The recalibration that `fit_isotonic` returns.
+
+    It holds non-decreasing curves: one for the second of two classes, and otherwise one for each
+    class.
 
     A curve is straight between its knots, and level beyond the first and the last.
 
@@ -116,7 +119,9 @@ class IsotonicScaler(Stored):
 def fit_isotonic(
     probabilities: DataLike, labels: DataLike, *, classes: DataLike | None = None
 ) -> IsotonicScaler:
-    """The non-decreasing map of the probabilities that minimises the Brier score.
+    """Recalibrate a classifier's probabilities by isotonic regression.
+
+    It finds the non-decreasing map of the probabilities that minimises the Brier score.
 
     Equal probabilities are pooled. With three or more classes, each is fitted against the rest
     and each row is divided by its sum; a row whose classes all get 0 becomes uniform.

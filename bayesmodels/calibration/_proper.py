@@ -39,7 +39,7 @@ def nll(
     Returns
     -------
     float
-        In nats. Smaller is better.
+        In nats (natural logarithms). Smaller is better.
 
     Examples
     --------
@@ -86,7 +86,12 @@ def brier(
 
 
 class BrierDecomposition(NamedTuple):
-    """brier = miscalibration − discrimination + uncertainty."""
+    """The parts of a Brier score: brier = miscalibration − discrimination + uncertainty.
+
+    `miscalibration` is what the best order-keeping recalibration would save. `uncertainty` is the
+    score of always predicting the base rate. `discrimination` is how much better than that the
+    recalibrated predictions score.
+    """
 
     brier: float
     miscalibration: float  # what the best order-keeping recalibration would save

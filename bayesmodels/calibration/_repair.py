@@ -96,7 +96,7 @@ class Scaler(Stored, ABC):
 
 @dataclass(frozen=True, eq=False)
 class TemperatureScaler(Scaler):
-    """softmax(logits / temperature)."""
+    """The recalibration that `fit_temperature` returns: softmax(logits / temperature)."""
 
     temperature: float
 
@@ -106,7 +106,10 @@ class TemperatureScaler(Scaler):
 
 @dataclass(frozen=True, eq=False)
 class VectorScaler(Scaler):
-    """softmax(weights · logits + biases) or, for one column, the sigmoid of that."""
+    """The recalibration that `fit_vector` returns: softmax(weights · logits + biases).
+
+    For one column, the sigmoid takes the place of the softmax.
+    """
 
     weights: np.ndarray | float
     biases: np.ndarray | float
@@ -126,10 +129,12 @@ def fit_temperature(
     probabilities: bool | None = None,
     classes: DataLike | None = None,
 ) -> TemperatureScaler:
-    """The T > 0 that minimises the NLL of softmax(logits / T). It changes no predicted class.
+    """Recalibrate a classifier by temperature scaling, which changes no predicted class.
 
-    If no T does, as when every row is classified correctly, there is a warning, and T is the
-    mode of log T under a standard normal prior.
+    It finds the temperature T > 0 that minimises the NLL of softmax(logits / T).
+
+    If the NLL has no minimum, as when every row is classified correctly, there is a warning. Then
+    log T is set to its posterior mode under a standard normal prior.
 
     Parameters
     ----------
@@ -138,7 +143,8 @@ def fit_temperature(
     labels : array
         Those rows' classes. Missing labels are left out.
     probabilities : bool, optional
-        Whether `logits` holds probabilities. Rows that look like them are refused unless you say.
+        Whether `logits` holds probabilities. If this is left out, rows that look like probabilities
+        are refused.
     classes : sequence, optional
         The label of each column, if labels are neither column numbers nor column names.
 
@@ -178,7 +184,9 @@ def fit_vector(
     probabilities: bool | None = None,
     classes: DataLike | None = None,
 ) -> VectorScaler:
-    """The `weights` and `biases` that minimise the NLL of softmax(weights · logits + biases).
+    """Recalibrate a classifier by vector scaling: a weight and a bias for each class.
+
+    It finds those that minimise the NLL of softmax(weights · logits + biases).
 
     For one column this is Platt scaling. Unlike a temperature it can change the predicted class.
     If the NLL has no minimum there is a warning, and a normal prior around temperature scaling

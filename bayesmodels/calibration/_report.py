@@ -116,7 +116,7 @@ class ValueReport(Report):
     curve: pd.DataFrame  # as from `coverage_curve`
 
     def plot(self, *, ax: "AxesLike | None" = None) -> "list[Axes]":
-        """Draw the PIT's ECDF less the uniform one, and coverage against its level.
+        """Draw the PIT's ECDF minus the uniform cdf, and coverage against its level.
 
         `ax` holds two axes; by default a new figure is made. They are returned.
         """
@@ -143,8 +143,8 @@ def report(
 ) -> ClassReport | ValueReport:
     """Every score with its uncertainty, and a test of calibration. Print it, or call `.plot()`.
 
-    On the fitted rows of a sequence model, it also tests that the one-step errors are independent.
-    So it does for `report(spec.residuals(y))`. `p_value` is then of both tests.
+    For the fitted rows of a series, and for `report(spec.residuals(y))`, it also tests that the
+    one-step errors are independent. `p_value` then covers both tests.
 
     Parameters
     ----------

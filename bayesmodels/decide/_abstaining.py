@@ -10,7 +10,7 @@ from bayesmodels._input.types import DataLike
 
 
 def hold_back(probabilities: DataLike, share: float) -> np.ndarray:
-    """Whether each row is among the `share` of rows whose prediction is least confident.
+    """Flag the `share` of rows whose predictions are least confident, for a person to review.
 
     Parameters
     ----------
@@ -51,9 +51,9 @@ def error_curve(
     Returns
     -------
     DataFrame
-        A row for each distinct `confidence`: the share `answered` by taking all rows that reach
-        it, their `error` rate, and the `expected_error` that their probabilities claim. The last
-        two match if the probabilities are calibrated.
+        A row for each distinct confidence. It gives the share `answered` if all rows at least that
+        confident are taken, their `error` rate, and the `expected_error` that their probabilities
+        claim. The last two match if the probabilities are calibrated.
 
     Examples
     --------

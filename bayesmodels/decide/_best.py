@@ -17,14 +17,14 @@ def probability_best(
 
         P(i is best) = ∫ pdf[i](x) · Π_{j≠i} cdf[j](x) dx
 
-    The options are taken to be independent, as they are if each has its own data and prior. A tree
-    counts by the empirical distribution of its draws, so their order and their seed play no part.
-    Ties are split evenly.
+    The options are taken to be independent, as they are if each has its own data and prior. A fit
+    is represented by the empirical distribution of its draws, so their order does not matter. Ties
+    are split evenly.
 
     Parameters
     ----------
     options : list or dict
-        Exact posteriors, answers of `reference`, or trees of draws, in any mixture.
+        Exact posteriors, answers of `reference`, or fits, in any combination.
     var_name : str, optional
         The parameter, if there are several. An entry of an array is named as `summary` names it,
         such as `"weights[x]"`.

@@ -19,8 +19,8 @@ type Fit = Regression | xr.DataTree | DataLike
 def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = None) -> np.ndarray:
     """How much a label for each row is expected to tell about the parameters, in nats.
 
-    This is the mutual information H(y) − E H(y | parameters), so noise that no label can remove
-    counts for nothing. The row with the highest is the next worth labelling.
+    This is the mutual information H(y) − E H(y | parameters), where H is the entropy. So noise that
+    no label can remove counts for nothing. The row with the highest is the next worth labelling.
 
     Parameters
     ----------
@@ -67,7 +67,9 @@ def information_gain(fit: Fit, x: DataLike | None = None, *, name: str | None = 
 def expected_improvement(
     exact: Regression, x: DataLike, *, best: float, minimize: bool = False
 ) -> np.ndarray:
-    """E max(f(x) − best, 0) at each row of `x`, where f is the regression function without noise.
+    """How much each row of `x` is expected to improve on `best`, to choose what to try next.
+
+    This is E max(f(x) − best, 0), where f is the regression function without noise.
 
     Parameters
     ----------

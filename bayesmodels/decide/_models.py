@@ -33,8 +33,8 @@ def model_probabilities(
     ----------
     posteriors : list or dict of posteriors
         From `spec.posterior`, `spec.reference` or `bm.reference`. All with proper priors, and
-        given the same y. A spec with nothing unknown, such as `bm.Coin(theta=0.5)`, may stand
-        among them as a point null. Its evidence is its likelihood.
+        given the same y. A spec with nothing unknown, such as `bm.Coin(theta=0.5)`, may be included
+        as a point null: a hypothesis that fixes every parameter. Its evidence is its likelihood.
     y : array-like, optional
         The data, which a point null needs because a spec holds none.
     prior : array or dict, optional
@@ -90,7 +90,7 @@ def average_predictive(
     Returns
     -------
     distribution
-        With SciPy's verbs. Its spread includes the models' disagreement.
+        With SciPy's methods. Its spread includes the models' disagreement.
 
     References
     ----------

@@ -30,9 +30,9 @@ def components(
     result : Dataset or DataTree
         From `decompose`, or from `sample_components`, whose draws give a median and a band.
     y : array, optional
-        The series. A tree holds its own.
+        The series. It is not needed with a fit, which holds its data.
     prob : float
-        The probability that a band holds.
+        The probability inside a band.
     name : str, optional
         The `name=` that the model had inside a larger one.
     ax : list of Axes, optional

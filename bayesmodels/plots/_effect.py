@@ -32,8 +32,9 @@ def effect(
 ) -> Axes:
     """The mean response against one predictor: its posterior median, and a band.
 
-    Other numbers are held at their means, and other labels at the most common one. Group effects
-    are 0, as in a typical group. A binomial's response is drawn as a share of its trials.
+    Other numeric columns are held at their means, and categorical ones at their most common label.
+    Group effects are 0, as in a typical group. A binomial's response is drawn as a share of its
+    trials.
 
     Parameters
     ----------
@@ -48,7 +49,7 @@ def effect(
     at : dict, optional
         Values at which to hold other columns.
     prob : float
-        The probability that the band holds.
+        The probability inside the band.
     name : str, optional
         The `name=` that the model had inside a larger one.
     ax : Axes, optional

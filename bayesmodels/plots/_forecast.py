@@ -42,7 +42,7 @@ def forecast(
     Parameters
     ----------
     ahead : Dataset or DataTree
-        From `forecast`, `sample_forecast` or `bm.back_transform`. A tree holds its own history.
+        From `forecast`, `sample_forecast` or `bm.back_transform`. A fit holds its own history.
     y : array or table, optional
         The history, the values that came afterwards, or both. Its index says which rows are
         which. Without one it starts where the history does, unless it has one row for each step
@@ -52,7 +52,7 @@ def forecast(
     last : int, optional
         How many rows of the history to show. By default all.
     prob : float or list of float
-        The probability that each band holds.
+        The probability inside each band.
     series, sequence : label or list of labels, optional
         Which columns of y, and which of its groups, to draw. By default all, up to 12 panels.
     name : str, optional

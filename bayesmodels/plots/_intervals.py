@@ -27,7 +27,7 @@ def intervals(
         `idata["posterior"]["weights"]`, or a column of draws for each quantity. A dict sets
         several fits side by side, matching their rows by label.
     prob : float
-        The probability that an interval holds.
+        The probability inside each interval.
     ax : Axes, optional
         Where to draw. By default a new figure is made.
 

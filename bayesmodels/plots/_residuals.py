@@ -36,7 +36,7 @@ def residuals(
     lags : int, optional
         The longest lag. By default a third of the longest sequence, up to 40.
     prob : float
-        The probability that a band holds.
+        The probability inside a band.
     ax : list of Axes, optional
         Where to draw, three for each series. By default a new figure is made.
 

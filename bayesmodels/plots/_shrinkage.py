@@ -24,9 +24,9 @@ def shrinkage(
 ) -> Axes:
     """Each group's estimate from its own data alone, beside its posterior median and interval.
 
-    The groups with the least data are on the left, and move the most. A regression's own estimate
-    is the group's effect by maximum likelihood, with all else at its posterior mean. A group that
-    has none, as when all its counts are 0, has no such mark.
+    The groups with the least data are on the left, and move the most. In a regression, a group's
+    own estimate is its effect by maximum likelihood, with all else at its posterior mean. A group
+    that has none, as when all its counts are 0, has no such mark.
 
     Parameters
     ----------
@@ -38,7 +38,7 @@ def shrinkage(
     term : str, optional
         Which of a group's effects. By default the first.
     prob : float
-        The probability that an interval holds.
+        The probability inside each interval.
     name : str, optional
         The `name=` that the model had inside a larger one.
     ax : Axes, optional

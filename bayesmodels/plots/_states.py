@@ -40,7 +40,7 @@ def states(
     component : str or int, optional
         A label or a position. By default the first component.
     prob : float
-        The probability that a band holds.
+        The probability inside a band.
     ax : Axes, optional
         Where to draw. By default a new figure is made.
 

@@ -40,9 +40,12 @@ def sbc(
     executor: Executor | None = None,
     **options: object,
 ) -> Report:
-    """Draw from the prior, simulate, sample, and test that the truth's rank is uniform.
+    """Test a way of fitting on made-up data, by simulation-based calibration (SBC).
 
-    Each unknown scalar is ranked, and so is the joint log-likelihood. A right procedure fails at
+    Each simulation draws true parameters from the prior, simulates data, and fits them. The rank of
+    the truth among the posterior draws should then be uniform.
+
+    Each unknown scalar is ranked, and so is the joint log-likelihood. A correct procedure fails at
     most 1 time in 100.
 
     Parameters
@@ -60,7 +63,7 @@ def sbc(
     var_names : list of str, optional
         For a PyMC model, the variables and deterministics to rank; by default the free variables.
     executor : concurrent.futures.Executor, optional
-        Shares out the work. The ranks are the same with it and without.
+        Runs the work in parallel. The ranks are the same with it and without.
     **options
         The spec's other data, such as `x=`, and the options of `spec.sample`. Two chains of 300
         draws are the default, and are lengthened where they hold too few effective draws.

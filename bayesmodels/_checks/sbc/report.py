@@ -30,7 +30,7 @@ _OF_THE_LIKELIHOOD = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report(Verdict):
-    """Where the truth ranked among the posterior's draws, over many simulations.
+    """The report of `bm.sbc`: where the truth ranked among the draws, in each simulation.
 
     Attributes
     ----------
@@ -50,7 +50,7 @@ class Report(Verdict):
     failures : dict
         How many simulations failed, for each reason.
     failed_simulations : dict
-        The number of each simulation that failed, counted from 0 as in `ranks`, with its reason.
+        The index of each simulation that failed, counted from 0 as in `ranks`, with its reason.
     complete : bool
         False if the run was interrupted or lost a worker.
     """
@@ -63,7 +63,7 @@ class Report(Verdict):
 
     @property
     def failed_simulations(self) -> dict[int, str]:
-        """The reason why each simulation failed, by its number."""
+        """The reason why each simulation failed, by its index."""
         return dict(self._failed)
 
     def plot(self, *, kind: str = "ecdf", ax: "AxesLike | None" = None) -> "list[Axes]":
@@ -74,7 +74,7 @@ class Report(Verdict):
         Parameters
         ----------
         kind : "ecdf" or "hist"
-            The ECDF less the uniform one, or a histogram.
+            The ECDF minus the uniform cdf, or a histogram.
         ax : Axes or list of Axes, optional
             One for each panel. By default a new figure is made.
 

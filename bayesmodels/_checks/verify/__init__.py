@@ -27,9 +27,10 @@ def verify(
     name: str | None = None,
     names: Mapping[str, str] | None = None,
 ) -> Verification:
-    """Compare draws from any sampler with an answer: each marginal, and their dependence.
+    """Compare draws from any sampler with an answer key: each marginal, and their dependence.
 
-    Right draws fail at most 1 time in 100. Under about 100 effective draws, none pass.
+    A correct sampler fails at most 1 time in 100. A fit with fewer than about 100 effective draws
+    never passes.
 
     Parameters
     ----------
@@ -42,8 +43,8 @@ def verify(
     name : str, optional
         The prefix that the model had, if any.
     names : dict, optional
-        From a variable's name in the draws to its name in the answer, where those differ. With it,
-        even if it is empty, the draws may lack some of the answer's unknowns.
+        From a variable's name in the draws to its name in the answer, where those differ. If it is
+        given, even as `{}`, the draws may lack some of the answer's unknowns.
 
     Returns
     -------

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Verification(Verdict):
-    """How draws compare with an answer. In a condition it is true if they passed.
+    """The report of `bm.verify`. In an `if` statement, it is true if the draws passed.
 
     Attributes
     ----------
@@ -35,7 +35,8 @@ class Verification(Verdict):
         The distance in `table` beyond which draws disagree.
     joint : DataFrame
         One row for each check of dependence, with its exact and sampled value, `z`, `threshold`
-        and a verdict. Its correlations are of normal scores, and |a| is the size of a's score.
+        and a verdict. Correlations are taken after each scalar is transformed to a standard normal.
+        The label `|a|` means the absolute value of the transformed `a`.
     """
 
     _joint: pd.DataFrame  # with the labels of each row's two scalars
@@ -52,8 +53,8 @@ class Verification(Verdict):
         Parameters
         ----------
         pairs : int, optional
-            How many pairs of scalars to show, the most telling first. By default there is one if
-            several samplers are compared or a joint check failed, unless `ax` is given.
+            How many pairs of scalars to show, the most informative first. By default there is one
+            if several samplers are compared or a joint check failed, unless `ax` is given.
         ax : Axes or list of Axes, optional
             One for each of the first twelve scalars, then one for each pair and sampler.
 
@@ -114,7 +115,7 @@ class Verification(Verdict):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Verification):
-    """Several samplers against one answer. It has passed if all of them have.
+    """The report of `bm.verify` on several samplers. It has passed if all of them have.
 
     `report["NUTS"]` is one sampler's own report. In `table` and `joint`, the index has the
     sampler's name as its first level.

@@ -45,10 +45,10 @@ class Solution(NamedTuple):
 
 
 class Reference(Posterior):
-    """The best answer within reach, as `bm.reference` and `spec.reference` return it.
+    """An answer key, exact or estimated, as `bm.reference` and `spec.reference` return it.
 
     It has the methods of an exact posterior. If it is not exact, `summary` also gives the standard
-    error of each mean, and a mean or sd that heavy tails hide is NaN.
+    error of each mean, and a mean or sd is NaN if the tails are too heavy to estimate it.
 
     Examples
     --------

@@ -27,7 +27,9 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
     _fitted_rows = 0  # how many rows those had
 
     def filter(self, y: DataLike, **data: Any) -> xr.Dataset:
-        """p(state[t] | y[0], …, y[t]) for each row t. All parameters must be known.
+        """Estimate the hidden state at each row from the rows so far.
+
+        This is p(state[t] | y[0], …, y[t]). All parameters must be known.
 
         Parameters
         ----------
@@ -38,8 +40,9 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         -------
         xr.Dataset
             `state_mean` and `state_cov` or, for discrete states, `state_probability`. `y_mean`
-            and `y_sd` predict each row from the rows before it; if diffuse, they are NaN and inf.
-            `PPCA` and categories that are text have neither.
+            and `y_sd` predict each row from the rows before it. They are NaN and inf while a
+            diffuse start leaves the prediction undetermined. They are absent for `PPCA`, and for
+            categories that are text.
 
         Examples
         --------
@@ -50,7 +53,9 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         return self._states(bind(self, y, data), "filter")
 
     def smooth(self, y: DataLike, **data: Any) -> xr.Dataset:
-        """p(state[t] | all of y) for each row t. All parameters must be known.
+        """Estimate the hidden state at each row from all the rows.
+
+        This is p(state[t] | all of y). All parameters must be known.
 
         Parameters
         ----------
@@ -92,7 +97,7 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         future_times : array-like, optional
             The coming time stamps, in place of `steps`, if the series was given `times=`.
         future_x : table, optional
-            The coming covariates, if the series was given `x=`. Its rows can stand for `steps`.
+            The coming covariates, if the series was given `x=`. With them, `steps` can be left out.
             They may instead be left at the end of `x`.
         future : dict, optional
             The coming values of the arguments that vary in time, by name.
@@ -100,7 +105,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         Returns
         -------
         xr.Dataset
-            The variables of `filter`, with the law of y. `bm.calibration` scores it as it is.
+            The variables of `filter`, with the predictive distribution of y. It can be passed
+            straight to `bm.calibration`.
 
         Examples
         --------
@@ -118,16 +124,17 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
     def residuals(self, y: DataLike, *, random_seed: Seed = None, **data: Any) -> xr.DataArray:
         """The one-step-ahead errors, which are independent standard normals if the model is right.
 
-        Each is Φ⁻¹(F(y[t])), where F is the cdf of y[t] given the rows before. For a linear
-        Gaussian model that is the error over its sd. With several series, an entry is also
-        conditioned on those to its left. All parameters must be known.
+        Each is Φ⁻¹(F(y[t])), where Φ is the standard normal cdf and F is the cdf of y[t] given the
+        rows before. For a linear Gaussian model that is the error over its sd. With several series,
+        an entry is also conditioned on those to its left. All parameters must be known.
 
         Parameters
         ----------
         y : array-like
             The data, with the model's other data by keyword.
         random_seed : int or Generator, optional
-            For a discrete y, whose F is drawn evenly from the step of the cdf, and for particles.
+            Used by a particle filter, and for a discrete y, whose F is drawn uniformly within the
+            jump of the cdf.
 
         Returns
         -------
@@ -199,13 +206,14 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
         steps, future_times, future
             As for `forecast`.
         x : table, optional
-            The coming covariates, if the fit has any. Its rows can stand for `steps`.
+            The coming covariates, if the fit has any. With them, `steps` can be left out.
 
         Returns
         -------
         xr.DataTree
             A copy of `idata`, with the draws in the group `predictions`. Beside each draw of `y`
-            are the `y_mean`, `y_sd` and law that it came from, which `bm.calibration` scores.
+            are the `y_mean`, `y_sd` and predictive distribution that it came from, which
+            `bm.calibration` scores.
 
         Examples
         --------
@@ -224,7 +232,8 @@ class SequenceSpec[T: SeriesTarget](Spec[T]):
     ) -> xr.DataTree:
         """The fit with later rows added: what `sample` would give on all the rows, but sooner.
 
-        It reweights the draws that it has. If too few would carry weight, it samples again.
+        It reweights the fit's draws by importance sampling. If that would leave too few effective
+        draws, it runs NUTS again.
 
         Parameters
         ----------

@@ -1,7 +1,7 @@
 """An autoregression whose coefficients switch with the state: its draws, and its coming moments.
 
 y[t] = level[s] + u[t]
-u[t] = constant[s] + Σ ar[s, k] · u[t − 1 − k] + Normal(0, sd[s]²), in state s
+u[t] = constant[s] + Σ ar[s, k] · u[t − 1 − k] + Normal(0, sd[s]), in state s
 """
 
 from collections.abc import Iterable, Iterator

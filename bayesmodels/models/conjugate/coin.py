@@ -44,7 +44,7 @@ class Coin(Spec[CoinTarget]):
     alpha, beta : float
         The Beta prior of `theta`, as counts of imagined heads and tails.
     theta : number, prior or variable, optional
-        Takes the place of that prior. A prior that is no Beta is integrated by quadrature.
+        Takes the place of that prior. A prior that is not a Beta is integrated by quadrature.
 
     References
     ----------
@@ -74,9 +74,10 @@ class Coin(Spec[CoinTarget]):
 
     @staticmethod
     def hoeffding_bound(n: int, epsilon: float) -> float:
-        """2·exp(−2nε²): a bound on the chance that the share of heads misses theta by ε or more.
+        """A bound on the chance that the share of heads misses theta by `epsilon` or more.
 
-        It holds for every theta. A value above 1 says nothing, and is returned as it is.
+        The bound is 2·exp(−2nε²), and holds for every theta. A value above 1 says nothing, and is
+        returned as it is.
 
         Parameters
         ----------
@@ -108,7 +109,7 @@ class Coin(Spec[CoinTarget]):
         Parameters
         ----------
         epsilon, delta : float
-            The size of a miss, and the largest chance of one to accept.
+            The error in the share of heads, and the largest acceptable chance of an error that big.
 
         Returns
         -------

@@ -51,7 +51,7 @@ class GammaPoisson(Spec[SpecTarget]):
     alpha, beta : float
         The Gamma prior of `rate`, as `alpha` imagined events in an exposure of `beta`.
     rate : number, prior or variable, optional
-        Takes the place of that prior. A prior that is no Gamma is integrated by quadrature.
+        Takes the place of that prior. A prior that is not a Gamma is integrated by quadrature.
 
     References
     ----------

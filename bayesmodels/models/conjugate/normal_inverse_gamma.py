@@ -65,8 +65,8 @@ class NormalInverseGamma(Spec[_Target]):
     alpha, beta : float
         The prior of `sd`, as 2 · alpha imagined observations whose sum of squares is 2 · beta.
     mu, sd : number, prior or variable, optional
-        Each takes the place of its own prior. A known `sd` leaves a closed form too, and any other
-        change is integrated by quadrature.
+        Each takes the place of its own prior. With a known `sd` the posterior still has a closed
+        form. After any other change it is integrated by quadrature.
 
     References
     ----------

@@ -92,7 +92,7 @@ class ChainTarget(DiscreteTarget):
 
 
 class HMM(DiscreteSpec):
-    """A series that switches between a few hidden regimes.
+    """A hidden Markov model: a series that switches between a few hidden regimes.
 
         state[0]     ~ Categorical(initial)
         state[t + 1] ~ Categorical(transition[state[t]])
@@ -105,13 +105,13 @@ class HMM(DiscreteSpec):
     ----------
     n_states : int
     emission : one of `bm.emissions`, or a dict with one for each column of `y`
-        Its parameters are this spec's too: `given(rate=...)`, `fit.emission.rate`. A dict's keys
-        go before their names, as in `step_mean`.
+        By default `Normal()`. Its parameters are this spec's too: `given(rate=...)`,
+        `spec.emission.rate`. With a dict, each name is prefixed by its column, as in `step_mean`.
     transition : array, prior, variable or `bm.transitions.Logistic`, optional
-        `transition[i, j]` is P(next = j | now = i). The default Dirichlet rows favour staying, two
-        times in three. NaN marks entries to learn while the others, such as structural zeros, stay
-        as given; a zero in a Dirichlet's `a` is structural too. Known transitions may vary in
-        time, as (time, state, state).
+        `transition[i, j]` is P(next = j | now = i). By default each row has a Dirichlet prior,
+        under which the mean probability of staying is 2/3. In an array, NaN marks the entries to
+        learn, and the others stay as given. A zero in the array, or in a Dirichlet's `a`, forbids
+        that move. Known transitions may vary in time, as (time, state, state).
     initial : array, prior, variable, "uniform" or "stationary", optional
         The first state's distribution. By default it is learned, under a flat Dirichlet.
 
@@ -170,7 +170,7 @@ class HMM(DiscreteSpec):
             For transitions that depend on covariates, some rows of those. The result has a `row`
             for each, and says what would happen if the covariates stayed there.
         name : str, optional
-            The one that `model` was given, if any.
+            The `name=` prefix that was passed to the verb `model`, if any.
 
         Returns
         -------

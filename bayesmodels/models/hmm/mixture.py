@@ -50,13 +50,15 @@ class Mixture(DiscreteSpec):
         y[t]     ~ emission(state[t])
 
     The data are `y`, with NaN for gaps. Its rows may come in any order, and lie along the dimension
-    `time` as in the other latent-state models. `smooth` gives the responsibilities.
+    `time` as in the other latent-state models. `smooth` gives each row's probability of coming from
+    each component.
 
     Parameters
     ----------
     n_components : int
     emission : one of `bm.emissions`, or a dict with one for each column of `y`
-        Its parameters are this spec's too: `given(sd=...)`, `fit.emission.mu`.
+        By default `Normal()`. Its parameters are this spec's too: `given(sd=...)`,
+        `spec.emission.mu`.
     weights : array, prior or variable, optional
         By default Dirichlet with 2 for each component, which keeps them from emptying.
 

@@ -128,18 +128,19 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
     ) -> Self:
         """The maximum likelihood estimate: the θ that maximises p(y | θ).
 
-        A state that collapses onto a point has an unbounded likelihood. That is a warning, or an
-        error if no start escapes it.
+        The likelihood is unbounded if a state collapses onto a single value, with no spread. That
+        gives a warning, or an error if it happens from every starting point.
 
         Parameters
         ----------
         y : array-like
             The data, with the model's other data by keyword.
         method : {"em", "gradient"}
-            Expectation-maximisation, which for an HMM is Baum-Welch, or BFGS. Where EM has no
-            closed step, it only finds the starts, and BFGS does the rest.
+            Expectation-maximisation, which for an HMM is Baum-Welch, or the gradient-based
+            optimiser BFGS. Where EM's update has no formula, EM only finds starting points for
+            BFGS.
         starts : int
-            The number of starting points. The best few are followed to the end.
+            The number of starting points. The best few are run until they converge.
         max_iterations : int
             A search that has not converged by then gives a warning.
 
@@ -161,9 +162,10 @@ class DiscreteSpec(SequenceSpec[DiscreteTarget]):
         return self._estimate(bind(self, y, data), search)
 
     def decode(self, y: DataLike, **data: object) -> xr.DataArray:
-        """The path of states that maximises p(path | y). All parameters must be known.
+        """The most probable path of states (Viterbi's algorithm). All parameters must be known.
 
-        It is the best path as a whole, which the best state at each step need not add up to.
+        It maximises p(path | y) as a whole. So it may differ from the most probable state at each
+        step, which `smooth` gives.
 
         Parameters
         ----------

@@ -32,12 +32,12 @@ def _check_weights(value: Parameter, name: str) -> Parameter:
 
 
 class Logistic(Description):
-    """Transitions that depend on `x=`, by a multinomial logit for each state that is left.
+    """Transitions that depend on `x=`, by a multinomial logistic regression for each state.
 
         log(P(i to j) / P(i to i)) = weights[move, 0] + Σ weights[move, c] · x[t, c]
 
-    The covariates are those of the row t that is entered. A stationary start is that of the matrix
-    of each sequence's first row.
+    The move into row t uses the covariates of row t. With `initial="stationary"`, each sequence
+    starts from the stationary distribution of the transition matrix at its first row.
 
     Parameters
     ----------
@@ -46,8 +46,8 @@ class Logistic(Description):
     weights : array, prior or variable, optional
         The model's `transition_weights`, as (move, term). The moves are "0 to 1", "0 to 2", …,
         "1 to 0", and so on, and the intercept is the first term. By default the log odds at the
-        covariates' means are normal with an sd of 2, about staying two times in three. One sd of
-        a covariate adds Normal(0, 1).
+        covariates' means are normal with an sd of 2, centred where the probability of staying is
+        2/3. The effect of one sd of a covariate is Normal(0, 1).
 
     Examples
     --------

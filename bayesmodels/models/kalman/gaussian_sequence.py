@@ -56,7 +56,8 @@ class GaussianSequence(SequenceSpec[KalmanTarget]):
         y : array-like
             The data, with the model's other data by keyword.
         method : {"gradient", "em"}
-            BFGS on the filter's exact gradient from several starts, or expectation-maximisation.
+            The optimiser BFGS, with exact gradients and several starting points, or
+            expectation-maximisation.
         max_iterations : int
             A search that has not converged by then gives a warning.
 

@@ -52,24 +52,25 @@ class _Series(SeriesData):
 
 
 class LinearGaussianSSM(WithUnknowns, GaussianSequence):
-    """A state that moves linearly, observed linearly, with Gaussian noise on both.
+    """A linear Gaussian state-space model, whose matrices you give.
 
         state[t + 1] = transition[t] @ state[t] + transition_offset[t] + noise
         y[t]         = observation[t] @ state[t] + observation_offset[t] + noise
 
     The noises have the covariances `transition_cov[t]` and `observation_cov[t]`.
 
-    Each piece is numbers, a prior, a variable of an enclosing model, None for a default prior, or
-    a function of your own unknowns. With one more axis in front, of y's length, it varies in time:
-    `transition[t]` takes step t to t + 1. A number or vector given as a covariance is its diagonal.
-    The data are `y`, (time,) or (time, series), with NaN for gaps, and optionally `groups=`.
+    Each matrix, offset or initial value is given as numbers, a prior, a variable of an enclosing
+    model, None for a default prior, or a function of your own unknowns. With an extra first axis of
+    y's length, it varies in time: `transition[t]` takes step t to t + 1. A number or vector given
+    as a covariance is its diagonal. The data are `y`, (time,) or (time, series), with NaN for gaps,
+    and optionally `groups=`.
 
     Parameters
     ----------
     transition, transition_offset, transition_cov
-        The state's equation: (states, states), (states,) and (states, states).
+        The state's equation, with shapes (states, states), (states,) and (states, states).
     observation, observation_offset, observation_cov
-        The observations' equation: (series, states), (series,) and (series, series).
+        The equation of y, with shapes (series, states), (series,) and (series, series).
     initial_mean, initial_cov
         The first state, before it is observed. `initial_cov` may be `"diffuse"`, `"stationary"`,
         or a list of those words, one for each state. `np.inf` on its diagonal is diffuse too.

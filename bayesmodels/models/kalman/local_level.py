@@ -47,8 +47,8 @@ class LevelTarget(KalmanTarget[KalmanLikelihood]):
 class LocalLevel(GaussianSequence, Decomposable[KalmanTarget]):
     """A level that drifts as a random walk, observed with noise.
 
-        level[t + 1] = level[t] + Normal(0, level_sd²)
-        y[t]         = level[t] + Normal(0, noise_sd²)
+        level[t + 1] = level[t] + Normal(0, level_sd)
+        y[t]         = level[t] + Normal(0, noise_sd)
 
     The data are one series `y`, with NaN for gaps, and optionally `groups=` and `times=`. With
     `times=`, the level's variance grows by `level_sd`² per unit of time; dates count in days.
@@ -58,7 +58,7 @@ class LocalLevel(GaussianSequence, Decomposable[KalmanTarget]):
     level_sd, noise_sd : number, prior or variable, optional
         By default half-normal, on the scale of the changes from one observation to the next.
     initial_mean, initial_sd : number, prior or variable
-        The first level, before it is observed. `"diffuse"` knows nothing of it.
+        The normal prior of the first level. With `"diffuse"`, nothing is assumed about it.
 
     References
     ----------

@@ -83,19 +83,20 @@ class TrackingTarget(KalmanTarget[Motion]):
 
 
 class Tracking(GaussianSequence):
-    """Position, velocity and acceleration along each column of `y`, of which positions are seen.
+    """Track an object's position, velocity and acceleration from noisy positions.
 
         A = [[1, h, h²/2], [0, 1, h], [0, 0, exp(−alpha·h)]]  moves an axis over a step of length h
 
-    The state is ordered pos1, vel1, accel1, pos2, and so on. The data are `y`, (time, axis), with
-    NaN for gaps, and optionally `groups=` and `times=`: numbers, or dates, which count in seconds.
+    Each column of `y` is one axis of space. The state is ordered pos1, vel1, accel1, pos2, and so
+    on. The data are `y`, (time, axis), with NaN for gaps, and optionally `groups=` and `times=`:
+    numbers, or dates, which count in seconds.
 
     Parameters
     ----------
     accel_sd : number, prior or variable, optional
-        How far the acceleration wanders in one unit of time.
+        The sd of the random change in acceleration over one unit of time.
     noise_sd : number, prior or variable, optional
-        The error of a position.
+        The sd of the error in a measured position.
     alpha : number, prior or variable, optional
         The rate at which acceleration dies away; 0 for not at all.
     dt : float

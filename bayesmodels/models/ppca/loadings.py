@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class PrincipalLoadings(Prior):
-    """Independent Normal(0, sd²) entries, rotated to their principal axes.
+    """Independent Normal(0, sd) entries, rotated to their principal axes.
 
     Neither this prior nor the likelihood tells rotations apart, so choosing one changes no
     prediction. Each column points along that of `reference`.

@@ -42,7 +42,7 @@ def _check_loadings(value: object, name: str) -> object:
 class PPCA(SequenceSpec[PPCATarget]):
     """Probabilistic principal components of a table `y`, (row, column), with NaN for gaps.
 
-        state[n] ~ Normal(0, I),  y[n] = mu + loadings @ state[n] + Normal(0, noise_sd² I)
+        state[n] ~ MvNormal(0, I),  y[n] ~ MvNormal(mu + loadings @ state[n], noise_sd² I)
 
     Results call the rows `time` and the columns `series`, as the state-space models do. The
     states are the latent scores. Unknown loadings come with orthogonal columns, longest first,
@@ -53,12 +53,12 @@ class PPCA(SequenceSpec[PPCATarget]):
     n_components : int
         Fewer than the columns of y.
     loadings : matrix (column, component), prior or variable, optional
-        By default normal about 0, on the scale of the columns. A prior that tells rotations apart,
-        which is any but a normal about 0, is used as it is.
+        By default normal with mean 0, on the scale of the columns. They are rotated as described
+        above only if their prior treats all rotations alike, as the default does.
     mu : number, vector, prior or variable, optional
-        By default normal about the columns' means.
+        By default normal, centred on the columns' means.
     noise_sd : number, prior or variable, optional
-        One for all columns, so put them on one scale. By default half-normal, on that scale.
+        All columns share it, so put them on one scale. By default half-normal, on that scale.
 
     References
     ----------

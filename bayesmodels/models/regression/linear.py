@@ -1,4 +1,4 @@
-"""Linear regression: y = features(x) · weights + noise, with the noise Normal(0, noise_sd²).
+"""Linear regression: y = features(x) · weights + noise, with the noise Normal(0, noise_sd).
 
 Under a Gaussian prior the weights' posterior is Gaussian given the scales, and is found by QR.
 Unknown scales are then integrated by quadrature. A horseshoe is such a prior with a scale for each
@@ -65,8 +65,8 @@ class LinearRegression(RegressionSpec[NormalTarget]):
         By default half-normal, on the scale of y's standard deviation.
     prior_mean, prior_sd : number, vector, prior or variable, optional
         The weights' Gaussian prior. By default it is centred and scaled from the data. A given
-        `prior_sd` applies to every weight as it stands, the intercept too, around `prior_mean`
-        or 0; `np.inf` is flat; a distribution makes it an unknown.
+        `prior_sd` applies unscaled to every weight, the intercept too, around `prior_mean` or 0.
+        `np.inf` gives a flat prior. A distribution makes `prior_sd` an unknown.
     intercept : bool
         Whether a constant is the first term.
     basis : callable, optional
@@ -74,11 +74,12 @@ class LinearRegression(RegressionSpec[NormalTarget]):
     weights : vector, prior or variable, optional
         Takes the place of the Gaussian prior.
     noise_df : number, prior or variable
-        The degrees of freedom of Student-t noise, whose scale is then `noise_sd`. Few, such as 4,
-        let outliers be; `np.inf` is Gaussian.
+        The degrees of freedom of Student-t noise, whose scale is then `noise_sd`. A small value,
+        such as 4, limits the influence of outliers. `np.inf` gives Gaussian noise.
     horseshoe : number, optional
-        A guess at how many slopes are far from 0. It gives the slopes a regularised horseshoe
-        prior within the Gaussian one, with the further unknowns `global_scale` and `local_scale`.
+        For a sparse regression: a guess at how many slopes are far from 0. The slopes then get a
+        regularised horseshoe prior, which shrinks the others towards 0, and is no wider than the
+        Gaussian prior. It adds the unknowns `global_scale` and `local_scale`.
 
     References
     ----------

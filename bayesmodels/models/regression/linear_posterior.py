@@ -29,7 +29,7 @@ class RegressionPosterior(ExactPosterior):
     """A linear regression's exact posterior, which can also predict and learn from more rows."""
 
     def __init__(self, spec: Model, first: RegressionData, data: Factor) -> None:
-        """`spec` has its priors fixed. `first` supplies labels, and `data` all the rows so far."""
+        # `spec` has its priors fixed. `first` supplies labels, and `data` all the rows so far.
         layout = first.summarised(data)
         self._spec, self._layout = spec, layout
         target = NormalTarget(spec, layout)

@@ -56,9 +56,10 @@ class LogisticRegression(RegressionSpec[LogisticTarget]):
     Parameters
     ----------
     prior_mean, prior_sd : number, vector, prior or variable, optional
-        The weights' Gaussian prior. By default its sd is 2.5 for a step of one sd in a feature, and
-        for the log odds at the mean row. A given `prior_sd` applies to every weight as it stands,
-        the intercept too; `np.inf` is flat; a distribution makes it an unknown.
+        The weights' Gaussian prior. By default the log odds at the features' means have an sd of
+        2.5, and so does the effect of one sd of a feature. A given `prior_sd` applies unscaled to
+        every weight, the intercept too. `np.inf` gives a flat prior. A distribution makes
+        `prior_sd` an unknown.
     intercept : bool
         Whether a constant is the first term.
     basis : callable, optional

@@ -138,10 +138,13 @@ class StudentTarget(NormalTarget):
 
 
 class StudentPosterior(ExactPosterior):
-    """By quadrature over every unknown, the weights too. It keeps the rows, to `update` with."""
+    """The exact posterior of a linear regression with Student-t noise.
+
+    Every unknown, the weights too, is integrated by quadrature. It keeps the data for `update`.
+    """
 
     def __init__(self, target: StudentTarget) -> None:
-        """`target` has its priors fixed."""
+        # `target` has its priors fixed.
         (answer, grid), priors = by_quadrature(target), target.priors
         super().__init__(answer, target.axes, target.why_no_evidence())
         self._spec, self._rows, self._masses = target.spec, target.data, grid.weights

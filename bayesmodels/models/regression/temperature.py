@@ -45,7 +45,8 @@ class BayesianTemperature(Spec[TemperatureTarget]):
     Parameters
     ----------
     temperature : number, prior or variable, optional
-        By default LogNormal(0, 1): as likely to be over- as underconfident.
+        By default LogNormal(0, 1): the classifier is as likely to be overconfident as
+        underconfident.
     probabilities : bool, optional
         Whether `logits=` will be given probabilities.
 

@@ -64,7 +64,7 @@ class _Series(SeriesData):
 
 
 class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
-    """A state that moves by any function plus noise, observed through any PyMC distribution.
+    """A nonlinear state-space model: any transition function, and any PyMC distribution for y.
 
         state[0]     ~ initial
         state[t + 1] = transition(state[t], t) + state_noise
@@ -77,7 +77,7 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
     - `"kalman"`: exact, where everything is Gaussian and the functions are linear;
     - `"grid"`: exact up to a reported error, for a state of one number;
     - `"unscented"`: approximate, where everything is Gaussian;
-    - `"particle"`: approximate, for any model. `particles=` asks for it, and for other than 4,000.
+    - `"particle"`: approximate, for any model. Passing `particles=` selects it.
 
     Parameters
     ----------
@@ -91,7 +91,7 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
     parameters : dict, optional
         Your unknowns, each a number, a prior or a variable. Functions take them by name.
     parameterization : {"auto", "whitened", "whitened_shocks", "noncentered", "centered"}
-        The coordinates that NUTS moves the states in, which change its speed but not its target.
+        How the states are written for NUTS. It changes the speed of sampling, not the posterior.
         `"auto"` chooses by a quick trial fit to the data.
 
     References
@@ -148,7 +148,9 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         random_seed: Seed = 0,
         **data: object,
     ) -> xr.Dataset:
-        """p(state[t] | y[0], …, y[t]) for each row t. All parameters must be known.
+        """Estimate the hidden state at each row from the rows so far.
+
+        This is p(state[t] | y[0], …, y[t]). All parameters must be known.
 
         Parameters
         ----------
@@ -179,7 +181,9 @@ class StateSpace(WithUnknowns, SequenceSpec[StateTarget]):
         random_seed: Seed = 0,
         **data: object,
     ) -> xr.Dataset:
-        """p(state[t] | all of y) for each row t. All parameters must be known.
+        """Estimate the hidden state at each row from all the rows.
+
+        This is p(state[t] | all of y). All parameters must be known.
 
         Parameters
         ----------

@@ -44,11 +44,12 @@ class ARIMA(BlockSpec[ARIMATarget]):
     """A series that is a stationary ARMA once it is differenced, with an optional regression.
 
         y[t] = mean + x[t] · weights + u[t]
-        (1 − Σ ar[i] Bⁱ) (1 − B)ᵈ u[t] = (1 + Σ ma[j] Bʲ) Normal(0, noise_sd²)
+        (1 − Σ ar[i] Bⁱ) (1 − B)ᵈ u[t] = (1 + Σ ma[j] Bʲ) Normal(0, noise_sd)
 
-    B shifts a series one row back. The seasonal terms are further factors, in Bˢ. The signs are
-    those of R and statsmodels. The likelihood is the exact one of the differenced series. With
-    gaps, it is that of the rows which the earlier rows can predict.
+    B is the backshift operator: B u[t] = u[t − 1]. The seasonal terms multiply each side by similar
+    factors in Bˢ. The signs are those of R and statsmodels. The likelihood is the exact one of the
+    differenced series. With gaps, a row adds to it only if the earlier rows are enough to predict
+    that row.
 
     The data are one series `y`, with NaN for gaps, and optionally `x=` and `groups=`.
 
@@ -59,7 +60,8 @@ class ARIMA(BlockSpec[ARIMATarget]):
     seasonal : (P, D, Q, s), optional
         The same for the seasonal terms, and the number of rows in a season.
     ar, ma, seasonal_ar, seasonal_ma : array, prior or variable, optional
-        By default uniform over the stationary coefficients, and over the invertible ones.
+        By default `ar` is uniform over the coefficients that are stationary, and `ma` over those
+        that are invertible.
     noise_sd : number, prior or variable, optional
         By default half-normal, on the scale of the differenced series.
     mean : number, prior or variable, optional

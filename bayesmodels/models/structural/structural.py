@@ -44,7 +44,7 @@ def _check_components(value: tuple[object, ...], name: str) -> tuple[object, ...
 class Structural(BlockSpec[SumTarget]):
     """A series as a sum of components, such as a trend, seasons and covariates, plus noise.
 
-        y[t] = Σ component[t] + Normal(0, noise_sd²)
+        y[t] = Σ component[t] + Normal(0, noise_sd)
 
     The data are one series `y`, with NaN for gaps, and optionally `groups=`. A `Regression`
     component takes `x=`. Each group has its own states, the coefficients of `x` among them.
@@ -54,8 +54,8 @@ class Structural(BlockSpec[SumTarget]):
     *components
         From `bm.components`. Their parameters are the model's.
     noise_sd : number, prior or variable, optional
-        By default half-normal, on the scale of what a fixed trend, season and regression leave of
-        the changes in `y`. So are the components' scales.
+        By default half-normal. Its scale is the sd of the changes in y, after a fixed trend, season
+        and regression are removed. The components' default priors are scaled from the same number.
 
     References
     ----------

@@ -69,21 +69,22 @@ class _Target(HierarchyTarget):
 
 
 class HierarchicalBinomial(Hierarchy):
-    """A count of successes for each group, whose chances differ but are alike.
+    """Successes in several groups, whose chances of success come from one population.
 
         theta[j] ~ Beta(mean · concentration, (1 − mean) · concentration)
         y[j] ~ Binomial(trials[j], theta[j])
 
-    `theta` is integrated out, so NUTS meets no funnel, and the posterior is exact. Fits and
-    posteriors hold `theta` beside the two parameters.
+    `theta` is integrated out, so there is no funnel to trouble NUTS, and the posterior is exact.
+    Fits and posteriors hold `theta` beside the two parameters.
 
     Parameters
     ----------
     mean : number, prior or variable, optional
         The population's mean chance. By default uniform.
     concentration : number, prior or variable, optional
-        How many trials the population is worth to each group. By default its density falls as
-        concentration^(−3/2) from 0.1 on, which is Gelman and others' prior, made proper.
+        How alike the groups are: the population's mean has the weight of this many trials in each
+        group's posterior. By default its density falls as concentration^(−3/2). That is the prior
+        of Gelman and others, cut off below 0.1 to make it proper.
 
     References
     ----------

@@ -69,8 +69,8 @@ class HierarchicalNormal(Hierarchy):
 
         theta[j] ~ Normal(mu, tau),  y[j] ~ Normal(theta[j], sd[j])
 
-    `theta` is integrated out, so NUTS meets no funnel, and the posterior is exact. Fits and
-    posteriors hold `theta` beside the two parameters.
+    `theta` is integrated out, so there is no funnel to trouble NUTS, and the posterior is exact.
+    Fits and posteriors hold `theta` beside the two parameters.
 
     Parameters
     ----------

@@ -37,7 +37,9 @@ _COMPILED = "Categorical, Exponential, MvNormal, Normal and Poisson"
 
 
 class HiddenMarkov(SeriesDistribution):
-    """A whole series, (time,) or (time, series), with its discrete states summed out.
+    """The PyMC distribution of a series from a hidden Markov model.
+
+    One value is a whole series, (time,) or (time, series). The states are summed out.
 
     p(y) = Σ over paths z of initial[z₀] · Πₜ transition[zₜ₋₁, zₜ] · Πₜ emission(yₜ | zₜ)
 
@@ -58,9 +60,10 @@ class HiddenMarkov(SeriesDistribution):
     n_states : int, optional
         Checked against `transition`, if given.
     steps : int, optional
-        The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying piece says.
+        The number of rows, if neither `observed`, `shape`, `dims` nor a time-varying argument gives
+        it.
     groups : array, optional
-        One label for each row: independent sequences that share the rest.
+        One label for each row: independent sequences that share the parameters.
 
     References
     ----------

@@ -51,22 +51,25 @@ class Autoregressive(LinearEmission):
         "intercept":  y[t] = mu[s[t]] + Σ ar[s[t], k] · y[t − k] + noise
         "mean":       y[t] = mu[s[t]] + Σ ar[s[t], k] · (y[t − k] − mu[s[t − k]]) + noise
 
-    After a switch, the first moves to its new level gradually, and the second at once. The first
-    `order` values of each sequence are taken as given. y may have gaps only at its ends.
+    After a switch, y moves to its new level gradually in the `"intercept"` form, and at once in the
+    `"mean"` form. The first `order` values of each sequence are taken as given. y may have gaps
+    only at its ends.
 
     Parameters
     ----------
     order : int
         The number of lags.
     form : "intercept" or "mean"
-        The second is Hamilton's. Its work grows as the number of states to the power `order` + 1,
-        which may be at most 4,096.
+        `"mean"` is Hamilton's form. Its cost grows as `n_states ** (order + 1)`, which may be at
+        most 4,096.
     mu : optional
-        (state,). By default a mean is as `Normal`'s, and an intercept may be nearer to 0.
+        (state,). By default a mean has the prior of `Normal`'s `mu`. An intercept has a wider one,
+        centred halfway between that and 0.
     ar : optional
         (state, lag). By default Normal(0, 0.5 / √lag). A state need not be stationary.
     sd : optional
-        (state,), the sd of the noise. By default log-normal about what one autoregression leaves.
+        (state,), the sd of the noise. By default log-normal, scaled to the residual sd of a single
+        autoregression on all the data.
     shared : list of str
         The parameters that are the same in every state.
 

@@ -54,7 +54,7 @@ class Categorical(CompiledEmission):
     categories : list, optional
         What the columns of `probs` stand for. By default they are the columns of a DataFrame
         `probs`, the categories of a pandas categorical `y`, 0 and up for whole numbers, or else
-        the distinct values of `y`, sorted. A fitted spec remembers them.
+        the distinct values of `y`, sorted. An estimate from `mle` or `map` remembers them.
     shared : list of str
         The parameters that are the same in every state.
 

@@ -28,8 +28,8 @@ class Exponential(CompiledEmission):
     Parameters
     ----------
     rate : optional
-        One over the mean: (state,), or (state, series). By default a gamma that is worth one short
-        wait: the data's quantile at 1 / (2 × states).
+        One over the mean: (state,), or (state, series). By default Gamma(1, w), where w is the
+        data's quantile at 1 / (2 × states).
     shared : list of str
         The parameters that are the same in every state.
 

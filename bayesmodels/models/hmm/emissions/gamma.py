@@ -110,8 +110,8 @@ class Gamma(Emission):
     Parameters
     ----------
     mean, sd : optional
-        (state,), or (state, series). By default `mean` is log-normal about the sizes of the data,
-        and `sd` is a log-normal multiple of it.
+        (state,), or (state, series). By default `mean` is log-normal, scaled to the positive values
+        of y, and `sd` is a log-normal multiple of it.
     zero_probability : optional
         Shaped like `mean`. With None it is learned, under a Beta(1, 9) prior.
     shared : list of str

@@ -53,7 +53,7 @@ class LogNormal(Emission):
     Parameters
     ----------
     mu, sd : optional
-        (state,), or (state, series). By default as `Normal` has them for the logarithms of y.
+        (state,), or (state, series). The default priors are those of `Normal`, applied to log y.
     shared : list of str
         The parameters that are the same in every state.
 

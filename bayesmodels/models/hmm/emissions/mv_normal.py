@@ -42,7 +42,7 @@ def _check_cov(given: Parameter, name: str) -> Parameter:
 class MvNormal(CompiledEmission):
     """Gaussian observations whose columns are correlated within each state.
 
-    In state k, y ~ Normal(mu[k], cov[k]). A gap in part of a row is integrated out.
+    In state k, y ~ MvNormal(mu[k], cov[k]). A gap in part of a row is integrated out.
 
     Parameters
     ----------

@@ -34,10 +34,11 @@ class Normal(CompiledEmission):
     Parameters
     ----------
     mu : optional
-        (state,), or (state, series). By default normal about the middle of the data's range, with
-        half that range as its sd.
+        (state,), or (state, series). By default normal, centred on the middle of the data's range,
+        with half that range as its sd.
     sd : optional
-        Shaped like `mu`. By default log-normal about the data's sd over the number of states.
+        Shaped like `mu`. By default log-normal, whose median is the data's sd divided by the number
+        of states.
     shared : list of str
         The parameters that are the same in every state.
 

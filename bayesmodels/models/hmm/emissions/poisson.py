@@ -29,8 +29,8 @@ class Poisson(CompiledEmission):
     Parameters
     ----------
     rate : optional
-        The mean count: (state,), or (state, series). By default a gamma about the data's mean, with
-        twice the data's variance or so.
+        The mean count: (state,), or (state, series). By default a wide gamma distribution, scaled
+        to the data's mean and variance.
     shared : list of str
         The parameters that are the same in every state.
 

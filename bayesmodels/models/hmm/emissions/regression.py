@@ -42,11 +42,13 @@ class Regression(LinearEmission):
     Parameters
     ----------
     weights : optional
-        (state, term), with the intercept first. By default the value at the covariates' means is
-        as `Normal`'s `mu`, and one sd of a covariate adds Normal(0, 2.5 times y's sd). A `Mixture`
-        has `weights` of its own, and calls these `regression_weights`.
+        (state, term), with the intercept first. By default the mean of y at the covariates' means
+        has the prior of `Normal`'s `mu`. The effect of one sd of a covariate is
+        Normal(0, 2.5 times y's sd). A `Mixture` has `weights` of its own, and calls these
+        `regression_weights`.
     sd : optional
-        (state,). By default log-normal about what one regression for all the states leaves.
+        (state,). By default log-normal, scaled to the residual sd of a single regression on all the
+        data.
     columns : list of str, optional
         The columns of `x` to use. By default all are.
     shared : list of str

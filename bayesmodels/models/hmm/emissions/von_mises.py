@@ -96,7 +96,8 @@ def _log_arc(start: ndarray, stop: ndarray, kappa: ndarray) -> ndarray:
 class VonMises(Emission):
     """Angles in radians, such as an animal's turns.
 
-    In state k, p(y) = exp(kappa[k] · cos(y − mu[k])) / (2π I₀(kappa[k])).
+    In state k, p(y) = exp(kappa[k] · cos(y − mu[k])) / (2π I₀(kappa[k])), where I₀ is a modified
+    Bessel function.
 
     The draws of each state's `mu` lie within π of its mode, so they may pass beyond π and need no
     unwrapping. `y_mean` and `y_sd` are the circular mean and the circular sd.
@@ -106,7 +107,8 @@ class VonMises(Emission):
     mu : optional
         (state,), or (state, series). By default uniform on the circle.
     kappa : optional
-        Shaped like `mu`. 0 is no preferred direction. By default LogNormal(0, 1.5).
+        Shaped like `mu`. The concentration about `mu`: 0 means no preferred direction. By default
+        LogNormal(0, 1.5).
     shared : list of str
         The parameters that are the same in every state.
 

@@ -24,12 +24,14 @@ _AXES = "(ta,m,m),(tc,m),(tq,m,m),(tb,p,m),(td,p),(tr,p,p),(k,m),(k,m,m),(o),(g)
 
 
 class LinearGaussian(SeriesDistribution):
-    """A whole series, (time,) or (time, series), with its states integrated out.
+    """The PyMC distribution of a series from a linear Gaussian state-space model.
+
+    One value is a whole series, (time,) or (time, series). The states are integrated out.
 
     ```text
-    state[0]     ~ Normal(initial_mean, initial_cov)
-    state[t + 1] ~ Normal(transition @ state[t] + transition_offset, transition_cov)
-    y[t]         ~ Normal(observation @ state[t] + observation_offset, observation_cov)
+    state[0]     ~ MvNormal(initial_mean, initial_cov)
+    state[t + 1] ~ MvNormal(transition @ state[t] + transition_offset, transition_cov)
+    y[t]         ~ MvNormal(observation @ state[t] + observation_offset, observation_cov)
     ```
 
     The log-density is Σ log p(y[t] | earlier rows), from the Kalman filter. It has first
@@ -100,22 +102,22 @@ class LinearGaussian(SeriesDistribution):
     ) -> Tensor:
         """The distribution without a name, for `pm.logp` and `pm.draw`.
 
-        A piece of either equation varies in time if it has one more axis in front. A number or
+        Each matrix or offset varies in time if it has an extra first axis. A number or
         vector given as a covariance is its diagonal.
 
         Parameters
         ----------
         transition, transition_offset, transition_cov : array_like or tensor
-            The state's equation: (states, states), (states,) and (states, states).
+            The state's equation, with shapes (states, states), (states,) and (states, states).
         observation, observation_offset, observation_cov : array_like or tensor
-            The observations' equation: (series, states), (series,) and (series, series).
+            The equation of y, with shapes (series, states), (series,) and (series, series).
         initial_mean, initial_cov : array_like or tensor
             The first state. `initial_cov` may be `"diffuse"`, `"stationary"`, or a list of those
             words, one for each state.
         steps : int or tensor, optional
-            The number of rows, if no observed series, shape or time-varying piece gives it.
+            The number of rows, if no observed series, shape or time-varying argument gives it.
         groups : array_like, optional
-            One label for each row: independent sequences that share the pieces.
+            One label for each row: independent sequences that share the parameters.
         shape : int or tuple, optional
             (time,) or (time, series). For several draws at once, pass PyMC's `size=`.
 

@@ -1,4 +1,4 @@
-"""The distribution of a table with rows Normal(mu, W Wᵀ + sd² I), whose gaps are integrated out."""
+"""The distribution of a table with rows MvNormal(mu, W Wᵀ + sd² I), with gaps integrated out."""
 
 import pytensor.tensor as pt
 from numba.core.dispatcher import Dispatcher

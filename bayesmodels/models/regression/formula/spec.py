@@ -95,11 +95,12 @@ class Regression(RegressionSpec[SpecTarget]):
     """A regression on the columns of a data frame, with effects that may vary between groups.
 
         eta[i] = terms[i] · weights + offset[i] + Σ over factors g of z[i] · g_effects[group of i]
-        g_effects[j] ~ Normal(0, the covariance that g_sd and g_corr make)
+        g_effects[j] ~ MvNormal(0, the covariance that g_sd and g_corr make)
         y[i] ~ family(eta[i])
 
-    The frame stands where other models take `y`. In the normal family the weights and the effects
-    are integrated out, so NUTS and quadrature see only the sds and the correlations.
+    `eta` is the linear predictor, and `z[i]` holds the terms whose effects vary by group. Pass the
+    data frame where other models take `y`. In the normal family the weights and the effects are
+    integrated out, so NUTS and quadrature see only the sds and the correlations.
 
     Parameters
     ----------
@@ -120,7 +121,8 @@ class Regression(RegressionSpec[SpecTarget]):
         The weights' prior or values, as in `LinearRegression`. The first two also take a dict by
         term, such as `prior_sd={"days": 5}`. The terms that it leaves out keep their defaults.
     **groups : number, vector, prior or variable
-        For a factor g: `g_sd`, with an entry for each effect, and `g_corr`, with one for each pair.
+        For a grouping factor `g`: `g_sd` has the sd of each effect that varies by group, and
+        `g_corr` the correlation of each pair of them.
 
     References
     ----------
@@ -213,7 +215,8 @@ class Regression(RegressionSpec[SpecTarget]):
     def given(self, **values: Parameter) -> Self:
         """The same spec with these parameters known, or given other priors.
 
-        A fit forgets its levels and knots once its weights are unknown again.
+        An estimate remembers the levels of its factors and the knots of its splines. It forgets
+        them if its weights are made unknown again.
 
         Parameters
         ----------
@@ -230,7 +233,7 @@ class Regression(RegressionSpec[SpecTarget]):
         return spec._with({}, _coding=None)
 
     def summary(self) -> pd.DataFrame:
-        """On what `mle` returns: each estimate and its standard error, by name.
+        """A table of the values that `mle` estimated, with their standard errors.
 
         Returns
         -------

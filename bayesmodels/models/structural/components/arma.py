@@ -23,7 +23,8 @@ class ARMA(Component):
     p, q : int
         The numbers of `ar` and of `ma` coefficients.
     ar, ma : array, prior or variable, optional
-        By default uniform over the stationary coefficients, and over the invertible ones.
+        By default `ar` is uniform over the coefficients that are stationary, and `ma` over those
+        that are invertible.
     arma_sd : number, prior or variable, optional
         The sd of the shocks. If `q` is at least `p`, the data cannot tell the model's noise from
         this component, so give `Structural` a `noise_sd` of 0.

@@ -48,9 +48,9 @@ class _Named(Component):
 class Season(_Named):
     """A pattern that repeats every `period` rows, and may change slowly.
 
-    By default there is an effect for each row of the period, and any `period` effects in a row sum
-    to Normal(0, sd²). With `harmonics`, it is a sum of waves whose two coordinates each drift by
-    Normal(0, sd²) at every step.
+    By default there is an effect for each row of the period, and any `period` consecutive effects
+    sum to Normal(0, sd). With `harmonics`, it is a sum of waves whose two coordinates each drift
+    by Normal(0, sd) at every step.
 
     Parameters
     ----------
@@ -141,7 +141,7 @@ class Cycle(_Named):
     """A wave whose size and phase wander, such as a business cycle.
 
     Its two states turn by 2π / `period` at each step, shrink by `damping`, and each get
-    Normal(0, sd²). The first is the cycle.
+    independent Normal(0, sd) noise. The first state is the cycle's part of y.
 
     Parameters
     ----------

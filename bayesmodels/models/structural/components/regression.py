@@ -12,7 +12,9 @@ from bayesmodels.models.structural.components.base import Component, Scales
 
 
 class Regression(Component):
-    """A coefficient for each column of `x=`, as a state with that column's name and a flat prior.
+    """The effect of the covariates `x=`, with one coefficient for each column.
+
+    Each coefficient is a hidden state, which has its column's name and a flat prior.
 
     Parameters
     ----------

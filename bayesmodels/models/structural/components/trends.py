@@ -25,7 +25,7 @@ def warn_if_absent(what: str, sd_name: str, sd: object, damping: object) -> None
 
 
 class Level(Component):
-    """A random walk: level[t + 1] = level[t] + Normal(0, sd²).
+    """A random walk: level[t + 1] = level[t] + Normal(0, sd).
 
     Parameters
     ----------
@@ -58,8 +58,8 @@ class Level(Component):
 class Trend(Component):
     """A level with a slope, both of which drift.
 
-        level[t + 1] = level[t] + slope[t] + Normal(0, level_sd²)
-        slope[t + 1] = damping · slope[t] + Normal(0, slope_sd²)
+        level[t + 1] = level[t] + slope[t] + Normal(0, level_sd)
+        slope[t + 1] = damping · slope[t] + Normal(0, slope_sd)
 
     Parameters
     ----------
