@@ -24,7 +24,10 @@ class DistributionSignatures(griffe.Extension):
 
 
 class OwnDefaults(griffe.Extension):
-    """Where parameters share a line of a docstring, Griffe gives them all the first's default."""
+    """Where parameters share a line of a docstring, Griffe gives them all the first's default.
+
+    If the line names no type, they get the first's type too.
+    """
 
     def on_object(self, *, obj: griffe.Object, **_: Any) -> None:
         if not (obj.docstring and isinstance(obj, griffe.Class | griffe.Function)):
@@ -33,4 +36,7 @@ class OwnDefaults(griffe.Extension):
             if section.kind is griffe.DocstringSectionKind.parameters:
                 for described in section.value:
                     if described.name in obj.parameters:
-                        described.default = obj.parameters[described.name].default
+                        own = obj.parameters[described.name]
+                        described.default = own.default
+                        if any(described.annotation is x.annotation for x in obj.parameters):
+                            described.annotation = own.annotation
