@@ -10,6 +10,7 @@ Without --save, its verdicts must be those on the page. Numbers differ between p
 import argparse
 import contextlib
 import io
+import os
 import re
 import sys
 import tempfile
@@ -63,7 +64,7 @@ def run_page(page: Path, save: bool) -> None:
         page.write_text(text, "utf-8")
     if count:
         seconds = time.perf_counter() - began
-        print(f"{page.relative_to(ROOT)}: {count} block(s), {seconds:.0f} s", flush=True)
+        print(f"{os.path.relpath(page)}: {count} block(s), {seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
